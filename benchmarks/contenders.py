@@ -1,11 +1,14 @@
 """Runs tpugan's commands and its peers, each in a process of its own, and reads what they report."""
 
+import atexit
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +23,50 @@ print("{}")
 """
 
 
-def run(*line: object, onednn: bool = False) -> dict[str, Any]:
-    """The JSON that the process printed last, its peak `megabytes`, and the time when it was `started`."""
-    environment = {name: value for name, value in os.environ.items() if name != _ONEDNN}
-    environment.update({_ONEDNN: "1"} if onednn else {})
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
-        started = time.time()
-        process = subprocess.Popen(list(map(str, line)), env=environment, stdout=out, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0), errors.seek(0)
-        if process.returncode:
-            sys.exit(errors.read())
-        printed = json.loads(out.read().splitlines()[-1])
-    return {**printed, "megabytes": usage.ru_maxrss / 1024, "started": started}
+class Contender:
+    """A process. By default `onednn` is as TensorFlow ships it, which depends on the processor."""
+
+    def __init__(self, *line: object, onednn: bool | None = None) -> None:
+        self._line = list(map(str, line))
+        self._environment = {name: value for name, value in os.environ.items() if name != _ONEDNN}
+        self._environment.update({} if onednn is None else {_ONEDNN: str(int(onednn))})
+        self._process: subprocess.Popen[bytes] | None = None
+        # The JSON that it printed last, its peak `megabytes`, and the time when it was `started`.
+        self.result: dict[str, Any] = {}
+
+    def take_turn(self) -> None:
+        """Runs it until it stops itself or ends."""
+        if self._process is None:
+            self._out, self._errors = (tempfile.TemporaryFile("w+") for _ in range(2))  # noqa: SIM115
+            self._started = time.time()
+            self._process = subprocess.Popen(
+                self._line, env=self._environment, stdout=self._out, stderr=self._errors
+            )
+            atexit.register(self._process.kill)  # A stopped process would outlive a failed benchmark.
+        else:
+            os.kill(self._process.pid, signal.SIGCONT)
+        _, status, usage = os.wait4(self._process.pid, os.WUNTRACED)
+        if os.WIFSTOPPED(status):
+            return
+        self._process.returncode = os.waitstatus_to_exitcode(status)
+        with self._out as out, self._errors as errors:
+            out.seek(0), errors.seek(0)
+            if self._process.returncode:
+                sys.exit(errors.read())
+            printed = json.loads(out.read().splitlines()[-1])
+        self.result = {**printed, "megabytes": usage.ru_maxrss / 1024, "started": self._started}
+
+
+def in_turns(contenders: Mapping[str, Contender]) -> dict[str, dict[str, Any]]:
+    """Runs one at a time, in short turns, so that all meet the same changes in a shared machine's speed."""
+    while waiting := [contender for contender in contenders.values() if not contender.result]:
+        for contender in waiting:
+            contender.take_turn()
+    return {name: contender.result for name, contender in contenders.items()}
+
+
+def run(*line: object, onednn: bool | None = None) -> dict[str, Any]:
+    return in_turns({"alone": Contender(*line, onednn=onednn)})["alone"]
 
 
 def command(name: str, *flags: object, python: str = sys.executable) -> dict[str, Any]:

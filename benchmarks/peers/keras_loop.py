@@ -80,4 +80,4 @@ if __name__ == "__main__":
     options = arguments()
     train = tf.function({"fashion_dcgan": fashion_dcgan, "celeba_ae": celeba_ae}[options.model]())
     batches = itertools.cycle(np.split(options.images, len(options.images) // options.batch_size))
-    time_steps(lambda: float(train(next(batches))), options.steps)
+    time_steps(lambda: float(train(next(batches))), options)

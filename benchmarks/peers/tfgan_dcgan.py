@@ -3,12 +3,11 @@
 import collections
 import inspect
 import tempfile
-import time
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from protocol import LATENT, arguments, report
+from protocol import LATENT, Stopwatch, arguments
 
 # TF-GAN 2.1 calls a function that Python 3.11 removed.
 ArgSpec = collections.namedtuple("ArgSpec", "args varargs keywords defaults")
@@ -38,13 +37,13 @@ def discriminator(images: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
 class Clock(tf.compat.v1.train.SessionRunHook):
     """Counts the minutes from the end of the first step, so start-up costs TF-GAN nothing."""
 
-    def __init__(self, minutes: float) -> None:
+    def __init__(self, stopwatch: Stopwatch, minutes: float) -> None:
+        self.stopwatch = stopwatch
         self.minutes = minutes
-        self.ends: list[float] = []
 
     def after_run(self, context: Any, _: Any) -> None:
-        self.ends.append(time.time())
-        if self.ends[-1] - self.ends[0] > 60 * self.minutes:
+        self.stopwatch.step_ended()
+        if self.stopwatch.ends[-1] - self.stopwatch.ends[0] > 60 * self.minutes:
             context.request_stop()
 
 
@@ -63,7 +62,7 @@ def main() -> None:
     def noise(params: dict[str, int]) -> tf.data.Dataset:
         return tf.data.Dataset.range(100).map(lambda _: tf.random.normal([100, LATENT]))
 
-    clock = Clock(options.minutes)
+    clock = Clock(Stopwatch(options.turn), options.minutes)
     with tempfile.TemporaryDirectory() as folder:
         estimator = tfgan.estimator.TPUGANEstimator(
             generator_fn=generator,
@@ -82,7 +81,7 @@ def main() -> None:
         if options.samples:
             samples = np.stack([sample["generated_data"] for sample in estimator.predict(noise)])
             np.save(options.samples, np.round((samples + 1) * 127.5).astype(np.uint8))
-    report(clock.ends)
+    clock.stopwatch.report()
 
 
 if __name__ == "__main__":

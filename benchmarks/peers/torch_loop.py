@@ -71,4 +71,4 @@ if __name__ == "__main__":
     options = arguments()
     train = {"fashion_dcgan": fashion_dcgan, "celeba_ae": celeba_ae}[options.model]()
     batches = itertools.cycle(torch.from_numpy(options.images).permute(0, 3, 1, 2).split(options.batch_size))
-    time_steps(lambda: train(next(batches)), options.steps)
+    time_steps(lambda: train(next(batches)), options)
