@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 PEERS = Path(__file__).parent / "peers"
+TIMED_TRAINING = Path(__file__).parent / "timed_training.py"
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 _SAVE_IMAGES = """
 import sys, numpy, tpugan.data as data, tpugan.experiment as experiment

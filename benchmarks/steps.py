@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from contenders import PEERS, Contender, in_turns, save_images
+from contenders import PEERS, TIMED_TRAINING, Contender, in_turns, save_images
 
 _WARM_UP_TURNS = 3
 _LIMIT = "The limit"
@@ -40,7 +40,7 @@ def contenders(name: str, folder: Path, options: argparse.Namespace) -> dict[str
     def tpugan(python: str) -> Contender:
         flags = [f"--experiment={name}", f"--data={work.source}", "--set=validation_examples=16"]
         flags.append(f"--model_dir={tempfile.mkdtemp(dir=folder)}")
-        return Contender(python, PEERS.with_name("timed_training.py"), work.steps_a_turn, *flags, *common)
+        return Contender(python, TIMED_TRAINING, work.steps_a_turn, *flags, *common)
 
     def peer(script: str, python: str = sys.executable, onednn: bool | None = None) -> Contender:
         flags = [f"--model={name}", f"--turn={work.steps_a_turn}"]

@@ -41,9 +41,9 @@ class Stopwatch:
             os.kill(os.getpid(), signal.SIGSTOP)
             self._start = time.time()
 
-    def report(self, scale: float = 1) -> None:
+    def report(self, scale: float = 1, **more: object) -> None:
         by_turn = [scale * seconds for seconds in self._turns]
-        print(json.dumps({"step": len(self.ends), "first_step": self.ends[0], "by_turn": by_turn}))
+        print(json.dumps({"step": len(self.ends), "first_step": self.ends[0], "by_turn": by_turn, **more}))
 
 
 def time_steps(step: Callable[[], object], options: argparse.Namespace) -> None:

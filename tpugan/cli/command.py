@@ -1,6 +1,7 @@
 """What every command shares: its own flags, `--help`, `--json`, quiet start-up and exit codes."""
 
 import contextlib
+import gc
 import json
 import logging
 import math
@@ -118,7 +119,7 @@ class Command:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         warnings.filterwarnings("ignore", module=r"(tensorflow|keras|tf_keras|google|pkg_resources)")
-        with _native_messages_held_back():
+        with _native_messages_held_back(), _exempt_from_collection():
             import tensorflow as tf
         for logger in (tf.get_logger(), logging.getLogger("absl")):
             logger.setLevel(logging.CRITICAL)
@@ -171,6 +172,20 @@ def _native_messages_held_back() -> Iterator[None]:
         finally:
             sys.stderr.flush()
             os.dup2(original.fileno(), 2)
+
+
+@contextlib.contextmanager
+def _exempt_from_collection() -> Iterator[None]:
+    """TensorFlow's modules are never garbage, and each full collection spends a fifth of a second on them."""
+    if "tensorflow" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _strict_json(value: Any) -> Any:

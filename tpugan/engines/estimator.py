@@ -1,6 +1,6 @@
 """The TPUEstimator engine.
 
-The training loop owns the checkpoints, so Estimator gets a scratch folder and its weights from a hook.
+The training loop owns the checkpoints, so Estimator gets a scratch folder and its weights from a scaffold.
 """
 
 import logging
@@ -53,7 +53,8 @@ class EstimatorEngine(Engine):
         self._on_tpu = cluster.resolver is not None
         self._scratch = tempfile.TemporaryDirectory(prefix="tpugan-")
         self._training: _PausedTraining | None = None
-        self._weights: Weights = {}
+        # None while training has moved on from them.
+        self._weights: Weights | None = None
         self._quiet = _Quiet()
         tf.get_logger().addFilter(self._quiet)
 
@@ -62,7 +63,8 @@ class EstimatorEngine(Engine):
         self._weights = weights
 
     def weights(self) -> Weights:
-        if self._training and self._training.step != self._weights[STEP]:
+        if self._weights is None:
+            assert self._training
             self._weights = self._training.read_weights()
         return self._weights
 
@@ -72,31 +74,29 @@ class EstimatorEngine(Engine):
         if self._training and self._training.limit != limit:
             self.load(self.weights())
         if self._training is None:
-            self._training = training = _PausedTraining(self._weights, limit)
+            self._training = training = _PausedTraining(self.weights(), limit)
             estimator = self._estimator(
-                batch_size * len(self._setup.model.schedule()), host_fn=training.host_fn
+                batch_size * len(self._setup.model.schedule()), training.loader, host_fn=training.host_fn
             )
             stream = stream_from(training.step)
             training.start(estimator, _input_fn(stream, batch_size // self._setup.model.accumulate))
+        self._weights = None
         return self._training.run_once()
 
     def evaluate(
         self, stream: Input, examples: int, batch_size: int, metric_fn: MetricFn | None
     ) -> Mapping[str, float]:
-        hooks = [self._weights_for_inference()]
-        means = self._estimator(batch_size, metric_fn=metric_fn).evaluate(
-            _input_fn(stream, batch_size), steps=-(-examples // batch_size), hooks=hooks
+        means = self._estimator(batch_size, self._weights_for_inference(), metric_fn=metric_fn).evaluate(
+            _input_fn(stream, batch_size), steps=-(-examples // batch_size)
         )
         count = float(means.pop(EXAMPLES))
         sums = {name: float(mean) * count for name, mean in means.items() if name not in ("loss", STEP)}
         return {**sums, EXAMPLES: count}
 
     def predict(self, stream: Input, batch_size: int) -> Iterator[dict[str, np.ndarray]]:
-        hooks = [self._weights_for_inference()]
         # On a pod TPUEstimator predicts only if one host reads whole batches and slices them for the cores.
-        batches = self._estimator(batch_size, sliced=self._cluster.hosts > 1).predict(
-            _input_fn(stream, batch_size), hooks=hooks, yield_single_examples=False
-        )
+        estimator = self._estimator(batch_size, self._weights_for_inference(), sliced=self._cluster.hosts > 1)
+        batches = estimator.predict(_input_fn(stream, batch_size), yield_single_examples=False)
         # Estimator yields with its graph still the default, which would put the caller in graph mode.
         with ThreadPoolExecutor(1) as thread:
             try:
@@ -110,11 +110,11 @@ class EstimatorEngine(Engine):
         self._scratch.cleanup()
         tf.get_logger().removeFilter(self._quiet)
 
-    def _weights_for_inference(self) -> "_LoadWeights":
+    def _weights_for_inference(self) -> "_Loader":
         weights = self.weights()
         if self._on_tpu:  # Each session resets the TPU, so two cannot be open at once.
             self._stop_training()
-        return _LoadWeights(weights)
+        return _Loader(weights)
 
     def _stop_training(self) -> None:
         if self._training:
@@ -124,6 +124,7 @@ class EstimatorEngine(Engine):
     def _estimator(
         self,
         batch_size: int,
+        loader: "_Loader",
         metric_fn: MetricFn | None = None,
         host_fn: HostFn = lambda *_: [],
         sliced: bool = False,
@@ -143,7 +144,9 @@ class EstimatorEngine(Engine):
             ),
         )
         return tpu_estimator.TPUEstimator(
-            model_fn=build_model_fn(self._setup, metric_fn, None, host_fn),
+            model_fn=build_model_fn(
+                self._setup, metric_fn, loader.scaffold, host_fn, scaffold_has_weights=True
+            ),
             config=config,
             use_tpu=self._on_tpu,
             train_batch_size=batch_size,
@@ -187,12 +190,16 @@ def _divergence(error: BaseException, step: int) -> RunError | None:
     return None
 
 
-class _LoadWeights(tf.compat.v1.train.SessionRunHook):
+class _Loader:
+    """Starts a session from given weights, and then lets go of them.
+
+    Running the variables' own initializers first would leave their values in the session as constants.
+    """
+
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
-        self._loaded = False
 
-    def begin(self) -> None:
+    def scaffold(self) -> Any:
         (state,) = v1.get_collection(STATE_COLLECTION)
         self.variables = state.variables
         self._feeds = {name: v1.placeholder(variable.dtype) for name, variable in self.variables.items()}
@@ -200,22 +207,34 @@ class _LoadWeights(tf.compat.v1.train.SessionRunHook):
             tf.raw_ops.AssignVariableOp(resource=variable.handle, value=self._feeds[name])
             for name, variable in self.variables.items()
         ]
+        ours = {variable.name for variable in self.variables.values()}
+        self._assign += [other.initializer for other in v1.global_variables() if other.name not in ours]
+        # Estimator wants a saver, which it never runs, and would spend two session runs on checks.
+        saver, nothing_missing = v1.train.Saver([state.step], sharded=True), tf.constant([], tf.string)
+        v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
+        return v1.train.Scaffold(
+            init_op=tf.no_op(),
+            init_fn=self._load,
+            ready_op=nothing_missing,
+            ready_for_local_init_op=nothing_missing,
+            saver=saver,
+        )
 
-    def after_create_session(self, session: Any, coord: Any) -> None:
-        if self._loaded:  # A recovered session would start the input again at a position that is stale.
+    def _load(self, _: Any, session: Any) -> None:
+        if not self._weights:  # A recovered session would start the input again at a position that is stale.
             raise RunError("The session with the devices was lost. Run the same command to resume.")
-        self._loaded = True
         session.run(self._assign, {feed: self._weights[name] for name, feed in self._feeds.items()})
+        self._weights = {}
 
 
-class _PausedTraining(_LoadWeights):
+class _PausedTraining(tf.compat.v1.train.SessionRunHook):
     """One `TPUEstimator.train` call in a thread, held after each session run until asked for the next.
 
     That keeps one graph for a whole run, where a call for each stretch of steps would build it again.
     """
 
     def __init__(self, weights: Weights, limit: int | None) -> None:
-        super().__init__(weights)
+        self.loader = _Loader(weights)
         self.step = int(weights[STEP])
         self.limit = limit
         self._go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
@@ -247,7 +266,7 @@ class _PausedTraining(_LoadWeights):
         return result
 
     def read_weights(self) -> Weights:
-        return {name: np.array(value) for name, value in self._session.run(self.variables).items()}
+        return {name: np.asarray(value) for name, value in self._session.run(self.loader.variables).items()}
 
     def stop(self) -> None:
         self._go_on.put(False)
@@ -260,10 +279,14 @@ class _PausedTraining(_LoadWeights):
         self._next_logs = pending.dequeue()
         return [pending.enqueue(logs)]
 
+    def before_run(self, run_context: Any) -> Any:
+        # Without a TPU's loop a run is one step, whose logs can come back with it.
+        return v1.train.SessionRunArgs([] if self.limit else [self._next_logs])
+
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        self._session = run_context.session
-        step = int(self._session.run(self.variables[STEP])) if self.limit else self.step + 1
-        logs = [self._session.run(self._next_logs) for _ in range(step - self.step)]
+        self._session, logs = run_context.session, list(run_values.results)
+        step = int(self._session.run(self.loader.variables[STEP])) if self.limit else self.step + 1
+        logs += [self._session.run(self._next_logs) for _ in range(step - self.step - len(logs))]
         self.step = step
         self._results.put(logs)
         if not self._go_on.get():

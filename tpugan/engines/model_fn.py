@@ -51,7 +51,12 @@ def make_model_fn(
 
 
 def build_model_fn(
-    setup: Setup, metric_fn: MetricFn | None, scaffold_fn: Callable[[], Any] | None, host_fn: HostFn
+    setup: Setup,
+    metric_fn: MetricFn | None,
+    scaffold_fn: Callable[[], Any] | None,
+    host_fn: HostFn,
+    *,
+    scaffold_has_weights: bool = False,
 ) -> ModelFn:
     if not has_estimator():
         raise UserError(
@@ -64,7 +69,7 @@ def build_model_fn(
         features = dict(features) if isinstance(features, Mapping) else {_bare_name(setup, mode): features}
         if labels is not None:
             features.update(labels if isinstance(labels, Mapping) else {"label": labels})
-        state = _make_state(setup, training=mode == "train")
+        state = _make_state(setup, training=mode == "train", draws_weights=not scaffold_has_weights)
         if mode == "train":
             parts = _train(state, features, _replicas(params), functools.partial(_host_call, host_fn, config))
         elif mode == "eval":
@@ -84,11 +89,11 @@ def _bare_name(setup: Setup, mode: str) -> str:
 
 
 @elementwise_equality()
-def _make_state(setup: Setup, training: bool) -> State:
+def _make_state(setup: Setup, training: bool, draws_weights: bool) -> State:
     # On a TPU the model_fn runs inside the compiled loop, where building has no place.
     with tf.init_scope():
         state = State(setup, training=training, step=v1.train.get_or_create_global_step())
-        for name, value in state.initial_values().items():
+        for name, value in state.initial_values().items() if draws_weights else ():
             # As `init_from_checkpoint` does it, which leaves Estimator's warm start and `init_fn` free.
             variable = getattr(state.variables[name], "_variable", state.variables[name])
             variable._initializer_op = tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)

@@ -1,6 +1,7 @@
 """The one training loop. It owns logging, validation, saving and stopping for both engines."""
 
 import functools
+import gc
 import re
 import time
 
@@ -124,6 +125,8 @@ class TrainingLoop:
             self._checkpoints.prune(experiment.keep_checkpoints, [best.step for best in self._book.winners()])
         if not is_last and (validates or is_due(experiment.log_every)):
             self._report.refresh(has_news=validates)
+        if validates and not is_last:
+            gc.collect()  # A validation's graphs hold cycles, and would pile up.
 
     def _save(self) -> None:
         weights = self._engine.weights()

@@ -71,7 +71,8 @@ class Checkpoints:
         with files.reporting_write_failure(prefix):
             try:
                 with tf.device("/device:CPU:0"):
-                    tensors = [weights[name] for name in names]
+                    # One by one into TensorFlow's own pool, which has room to spare between steps.
+                    tensors = [tf.raw_ops.DeepCopy(x=weights[name]) for name in names]
                     tf.raw_ops.SaveV2(
                         prefix=partial,
                         tensor_names=names,
