@@ -4,7 +4,6 @@ import collections
 import hashlib
 import itertools
 import os
-import re
 import threading
 import unicodedata
 import warnings
@@ -20,6 +19,7 @@ from tpugan.data import cache, decoding, trees
 from tpugan.data.settings import Data
 from tpugan.data.sources.base import DEFAULT_SIZE, Contents, Example, Value, some_of
 from tpugan.data.spec import DataSpec, Field
+from tpugan.data.text import natural_order
 from tpugan.data.trees import UnreadableError
 from tpugan.errors import UserError
 
@@ -259,7 +259,7 @@ def number_classes(seen: set[Any], known: tuple[str, ...]) -> tuple[tuple[str, .
         names = known or tuple(map(str, range(max(seen) + 1)))
         numbers: dict[Any, int] = {number: number for number in range(len(names))}
     else:
-        names = known or tuple(sorted(map(str, seen), key=_natural_order))
+        names = known or tuple(sorted(map(str, seen), key=_class_order))
         by_name = {name: number for number, name in enumerate(names)}
         numbers = {label: by_name[str(label)] for label in seen if str(label) in by_name}
     for label in seen - numbers.keys():
@@ -267,6 +267,5 @@ def number_classes(seen: set[Any], known: tuple[str, ...]) -> tuple[tuple[str, .
     return names, numbers
 
 
-def _natural_order(name: str) -> tuple[list[Any], str]:
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [(not name.startswith("-")), *(int(p) if i % 2 else p for i, p in enumerate(parts))], name
+def _class_order(name: str) -> tuple[bool, list[str | int], str]:
+    return not name.startswith("-"), natural_order(name.casefold()), name

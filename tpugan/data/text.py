@@ -77,3 +77,8 @@ def whole_number(cell: str) -> str:
         value = float(number.replace(",", "."))
         return str(int(value)) if value.is_integer() else cell
     return cell
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A key that sorts 2 before 10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]

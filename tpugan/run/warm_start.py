@@ -7,6 +7,7 @@ import os
 import re
 
 from tpugan import files
+from tpugan.data.text import natural_order
 from tpugan.errors import UserError
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.state import OPTIMIZERS, STEP, Weights
@@ -73,11 +74,6 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
         source, int(stored[STEP]), copied, skipped, [name for name in offered if name not in used]
     )
     return {**initial, **{name: stored[origin] for name, origin in copied.items()}}, report
-
-
-def natural_order(name: str) -> list[str | int]:
-    """A key that sorts 2 before 10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _read(source: str) -> Weights:
