@@ -154,6 +154,11 @@ def test_what_is_not_a_picture_goes_in_an_array(run, tmp_path):
     np.testing.assert_allclose(np.load(path), load(run("points_autoencoder")).reconstruct(points), atol=1e-5)
 
 
+def test_data_settings_are_no_source(tmp_path):
+    with pytest.raises(tpugan.UserError, match="a path or a source's name, not a Data"):
+        tpugan.sample(tmp_path, tmp_path, data=tpugan.Data("toy_faces"))
+
+
 @pytest.mark.parametrize(
     ("name", "flags", "message"),
     [

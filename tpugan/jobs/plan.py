@@ -49,20 +49,26 @@ def describe_plan(
     for name, network in state.networks.items():
         rows += [("Warning", problem) for problem in shard_dependent_layers(network.layer, name)]
     if ignored := _ignored_keras_options(state):
-        advice = "Write a regularizer into the model's `losses`, and a constraint into its `after_update`."
+        advice = (
+            "Write a loss or regularizer into the model's `losses`, and a constraint into its `after_update`."
+        )
         rows.append(("Warning", f"These Keras options have no effect: {some_of(ignored)}. {advice}"))
     return "\n".join(f"{label:<9}{text}" for label, text in rows)
 
 
 def _ignored_keras_options(state: State) -> list[str]:
     """Only Keras's own `fit` and optimizers act on them."""
-    return [
-        f"{option.lstrip('_')} of {path}"
-        for name, network in state.networks.items()
-        for path, layer in layers_by_path(network.layer, name).items()
-        for option, value in vars(layer).items()
-        if option.endswith(("_regularizer", "_constraint")) and callable(value)
-    ]
+    ignored = []
+    for name, network in state.networks.items():
+        options = [
+            f"{option.lstrip('_')} of {path}"
+            for path, layer in layers_by_path(network.layer, name).items()
+            for option, value in vars(layer).items()
+            if option.endswith(("_regularizer", "_constraint")) and callable(value)
+        ]
+        # Keras lists a regularizer's term among the losses too.
+        ignored += options or [f"add_loss in {name}"] * bool(network.layer.losses)
+    return ignored
 
 
 def _warm_start_rows(warm: WarmStart) -> list[tuple[str, str]]:

@@ -72,6 +72,8 @@ def sample(
     view = views[0] if views else "grid" if grid else "each"
     if count is not None and whole_number("--count", count, 1) > MAX_COUNT:
         raise UserError(f"--count is limited to {MAX_COUNT:,}. For more, use tpugan.load(...).generate.")
+    if data and not isinstance(data, str | os.PathLike):
+        raise UserError(f"`data` takes a path or a source's name, not a {type(data).__name__}.")
     run = TrainedRun(model_dir, trust_code)
     if isinstance(run.setup.model, NextFrame) and view == "each" and not prediction:
         view = "rollout"

@@ -49,7 +49,9 @@ class Optimizer(Config):
         self, variable: tf.Variable, gradient: tf.Tensor, slots: Slots, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
         """Applies the `count`th update, from 1, to one variable."""
-        raise NotImplementedError
+        raise UserError(
+            f"{type(self).__name__} has no update rule. Use Adam, SGD or RMSProp, or define `update` in a subclass."
+        )
 
     def make_updater(self, variables: Mapping[str, tf.Variable]) -> "Updater":
         return Updater(self, variables)
