@@ -4,16 +4,19 @@ tpugan-train --experiment=fashion_gan --minutes=5
 """
 
 from tpugan import EMA, GAN, Data, Experiment
-from tpugan.networks import DCGANDiscriminator, DCGANGenerator
+from tpugan.networks import DCGANGenerator, DeviationDiscriminator
 from tpugan.optimizers import Adam
+from tpugan.penalties import R1
 
+revision = 1
 adam = Adam(2e-3, beta1=0.0, beta2=0.99)
 
 experiment = Experiment(
     GAN(
         generator=DCGANGenerator(width=32),
-        discriminator=DCGANDiscriminator(width=32),
+        discriminator=DeviationDiscriminator(width=32, hidden=128),
         latent_size=32,
+        penalties=(R1(1.0, every=8),),
         generator_optimizer=adam,
         discriminator_optimizer=adam,
         joint=True,

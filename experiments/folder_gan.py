@@ -2,29 +2,30 @@
 
 tpugan-train --experiment=folder_gan --data=FOLDER
 
-Augmentation and spectral norm keep the discriminator from learning so few pictures by heart. Without --data
-it trains on 300 toy faces. With an accelerator, --set=model.generator.width=64 and the same for the
-discriminator give it more room.
+Augmentation rises as the discriminator begins to learn so few pictures by heart; at full strength from the
+start it slows learning. Without --data it trains on 300 toy faces. With an accelerator,
+--set=model.generator.width=64 and the same for the discriminator give it more room.
 """
 
 from tpugan import EMA, GAN, Data, Experiment
-from tpugan.augment import DiffAugment
-from tpugan.losses import Hinge
-from tpugan.networks import DCGANGenerator, SpectralDiscriminator
+from tpugan.augment import Adaptive, DiffAugment
+from tpugan.networks import DCGANGenerator, DeviationDiscriminator
 from tpugan.optimizers import Adam
+from tpugan.penalties import R1
 
+revision = 1
 adam = Adam(2e-3, beta1=0.0, beta2=0.99)
 
 experiment = Experiment(
     GAN(
         generator=DCGANGenerator(width=32),
-        discriminator=SpectralDiscriminator(width=32),
-        latent_size=64,
-        loss=Hinge(),
+        discriminator=DeviationDiscriminator(width=32),
+        latent_size=32,
+        penalties=(R1(1.0, every=8),),
         generator_optimizer=adam,
         discriminator_optimizer=adam,
         joint=True,
-        augment=DiffAugment(),
+        augment=DiffAugment(probability=Adaptive(examples=100_000)),
         ema=EMA(0.999, ramp=0.05),
     ),
     Data("toy_faces:300", size=(64, 64), channels=3),

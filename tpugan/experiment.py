@@ -97,11 +97,15 @@ class Experiment(Config):
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """An experiment, its name, and the user's file that it came from, if any."""
+    """An experiment, its name, and the user's file that it came from, if any.
+
+    A built-in one raises its `revision` whenever it changes in a way that a run could not resume with.
+    """
 
     name: str
     experiment: Experiment
     file: "ExperimentFile | None" = None
+    revision: int = 0
 
 
 class ExperimentFile:
@@ -142,4 +146,5 @@ def load_recipe(source: "str | os.PathLike[str] | Experiment") -> Recipe:
         return Recipe(os.path.splitext(os.path.basename(path))[0], file.experiment, file)
     if source not in list_experiments():
         raise unknown_name("experiment", source, list_experiments())
-    return Recipe(source, importlib.import_module(f"tpugan.experiments.{source}").experiment)
+    module = importlib.import_module(f"tpugan.experiments.{source}")
+    return Recipe(source, module.experiment, revision=getattr(module, "revision", 0))

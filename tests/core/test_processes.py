@@ -50,6 +50,7 @@ def test_twenty_kills_change_nothing(tmp_path):
     folder, log, chance = tmp_path / "killed", tmp_path / "log", random.Random(0)
     flags = ["--experiment=demo", "--data=toy_faces:100", "--batch_size=8", "--set=data.size=8x8"]
     flags += ["--set=model.discriminator.dropout=0.1", "--set=log_every=1", "--set=validate_every=100000"]
+    flags += ["--set=model.penalties=[]"]  # A lazy penalty doubles the tracing at each start.
     line = command_line(
         "train", *flags, f"--model_dir={folder}", "--steps=100000", "--set=checkpoint_every=2"
     )

@@ -55,6 +55,21 @@ def trained_gan(tmp_path_factory):
     return folder
 
 
+def test_a_run_outlives_the_tuning_of_its_built_in_experiment(trained, tmp_path, monkeypatch, capsys):
+    folder = copy_of(trained, tmp_path)
+    record = json.loads((folder / "experiment.json").read_text())
+    del record["revision"]
+    (folder / "experiment.json").write_text(json.dumps({**record, "name": "celeba_ae"}))
+    with pytest.raises(UserError, match="Cannot resume"):
+        train(folder, "celeba_ae", data=FACES, steps=5)
+    monkeypatch.setattr("tpugan.experiments.celeba_ae.revision", 1, raising=False)
+    for steps in (5, 6):
+        assert train(folder, "celeba_ae", steps=steps).step == steps
+        assert "began with an earlier celeba_ae" in capsys.readouterr().err
+    train(tmp_path / "straight", steps=6)
+    assert_same_weights(latest_weights(tmp_path / "straight"), latest_weights(folder))
+
+
 class Logging(tpugan.Autoencoder):
     def losses(self, networks, batch, objectives):
         logs = {"inputs": tpugan.Images(batch["image"]), "levels": tpugan.Histogram(batch["image"])}
@@ -285,13 +300,25 @@ def keras_habits(data):
     return tf.keras.Sequential([convolution, layers.BatchNormalization(), layers.Activation("tanh")])
 
 
+class AddsLoss(tf.keras.layers.Dense):
+    def call(self, inputs):
+        self.add_loss(tf.reduce_mean(inputs))
+        return super().call(inputs)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_keras_habits_are_warned_of_and_still_train(engine, tmp_path, capsys):
-    model = tpugan.Autoencoder(encoder=keras_habits, decoder=lambda _: tf.keras.layers.Dense(3))
+    model = tpugan.Autoencoder(encoder=keras_habits, decoder=lambda _: AddsLoss(3))
     assert train(tmp_path, AUTOENCODER.replace(model=model), engine, steps=1).metrics["mse"] > 0
     said = capsys.readouterr().err
     assert "Keras's BatchNormalization" in said
     assert "kernel_regularizer of encoder/layers/0" in said and "kernel_constraint of" in said
+    assert "add_loss in decoder" in said and "add_loss in encoder" not in said
+
+
+def test_the_bare_optimizer_class_is_refused(tmp_path):
+    with pytest.raises(UserError, match="Optimizer has no update rule"):
+        tpugan.train(AUTOENCODER, model_dir=tmp_path, overrides=["model.optimizer=Optimizer"])
 
 
 @pytest.mark.estimator

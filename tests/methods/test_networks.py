@@ -12,6 +12,7 @@ from tpugan.networks import (
     BigGANDiscriminator,
     BigGANGenerator,
     DCGANGenerator,
+    DeviationDiscriminator,
     R3GANDiscriminator,
     R3GANGenerator,
     SNGANDiscriminator,
@@ -27,6 +28,7 @@ from tpugan.steps import predict_step, train_step
 
 PAIRS = {
     "dcgan": (DCGANGenerator(width=4), SpectralDiscriminator(width=4, noise=0.1, minibatch_deviation=True)),
+    "deviation": (DCGANGenerator(width=4), DeviationDiscriminator(width=4, noise=0.1, hidden=6)),
     "sngan": (SNGANGenerator(width=4), SNGANDiscriminator(width=4)),
     "biggan": (BigGANGenerator(width=2), BigGANDiscriminator(width=2)),
     "r3gan": (R3GANGenerator(width=4, blocks=1), R3GANDiscriminator(width=4, blocks=1)),

@@ -3,7 +3,7 @@
 from tpugan.networks.architecture import Architecture
 from tpugan.networks.biggan import BigGANDiscriminator, BigGANGenerator
 from tpugan.networks.convolutional import ConvDecoder, ConvEncoder
-from tpugan.networks.dcgan import DCGANDiscriminator, DCGANGenerator
+from tpugan.networks.dcgan import DCGANDiscriminator, DCGANGenerator, DeviationDiscriminator
 from tpugan.networks.dense import DenseDecoder, DenseEncoder
 from tpugan.networks.frames import FrameDecoder, FrameEncoder
 from tpugan.networks.lenet import LeNet
@@ -28,6 +28,7 @@ __all__ = [
     "DCGANGenerator",
     "DenseDecoder",
     "DenseEncoder",
+    "DeviationDiscriminator",
     "FrameDecoder",
     "FrameEncoder",
     "LeNet",

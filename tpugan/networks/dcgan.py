@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
-from tpugan.layers import BatchNorm, Dropout
+from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation
 from tpugan.layers.picture_conv import FromPicture, ToPicture
 from tpugan.networks.architecture import Architecture, crop_to, halved
 
@@ -55,6 +55,9 @@ class DCGANDiscriminator(_DCGAN):
     dropout: float = 0.0
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
+        return tf.keras.Sequential([*self._features(data), layers.Dense(1)])
+
+    def _features(self, data: DataSpec) -> list[tf.keras.layers.Layer]:
         stack: list[tf.keras.layers.Layer] = []
         for filters in self.level_widths(data):
             stack += [
@@ -62,4 +65,25 @@ class DCGANDiscriminator(_DCGAN):
                 layers.LeakyReLU(0.2),
             ]
             stack += [Dropout(self.dropout)] if self.dropout else []
-        return tf.keras.Sequential([*stack, layers.Flatten(), layers.Dense(1)])
+        return [*stack, layers.Flatten()]
+
+
+class DeviationDiscriminator(DCGANDiscriminator):
+    """DCGAN's, then a dense layer of `hidden` units, whose deviation across the batch the logit also sees.
+
+    The dense layer sharpens the samples, but without the deviation the generator drops whole classes.
+    `noise` is the deviation of noise added to the input.
+    """
+
+    noise: float = 0.0
+    minibatch_deviation: bool = True
+    hidden: int = 128
+
+    def validate(self) -> None:
+        super().validate()
+        self.require_positive("hidden")
+
+    def _features(self, data: DataSpec) -> list[tf.keras.layers.Layer]:
+        stack = [GaussianNoise(self.noise)] if self.noise else []
+        stack += [*super()._features(data), layers.Dense(self.hidden), layers.LeakyReLU(0.2)]
+        return [*stack, MinibatchDeviation()] if self.minibatch_deviation else stack

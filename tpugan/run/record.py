@@ -41,6 +41,7 @@ class Record:
     total_steps: int
     # Where the user's file was, since modules beside it are not copied.
     code_folder: str | None = None
+    revision: int = 0
 
     @classmethod
     def of(cls, recipe: Recipe, prepared: Prepared) -> "Record":
@@ -53,6 +54,7 @@ class Record:
             prepared.path,
             experiment.total_steps(prepared.counts["train"]),
             recipe.file.folder if recipe.file else None,
+            recipe.revision,
         )
 
     @classmethod
@@ -70,11 +72,11 @@ class Record:
                 f"{path} has format {version}, and this tpugan reads up to {FORMAT}. Upgrade tpugan."
             )
         names = [field.name for field in dataclasses.fields(cls)]
-        if version != FORMAT or not set(names) <= stored.keys():
+        if version != FORMAT or not set(names) - {"revision"} <= stored.keys():
             raise UserError(
                 f"{path} is not the record of a tpugan run. Restore it, or use another --model_dir."
             )
-        return cls(**{name: stored[name] for name in names})
+        return cls(**{name: stored[name] for name in names if name in stored})
 
     @property
     def spec(self) -> DataSpec:
@@ -107,6 +109,5 @@ class Record:
                     f"{', '.join([path] * uses_file + imports)}. Read it, then pass --trust_code."
                 )
         file = ExperimentFile(path, source, self.code_folder) if uses_file else None
-        return Recipe(
-            self.name, from_json(self.experiment, functools.partial(code.find_code, file=file)), file
-        )
+        experiment = from_json(self.experiment, functools.partial(code.find_code, file=file))
+        return Recipe(self.name, experiment, file, self.revision)
