@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,21 +53,21 @@ class Contender:
         with self._out as out, self._errors as errors:
             out.seek(0), errors.seek(0)
             if self._process.returncode:
-                sys.exit(errors.read())
+                sys.exit(f"{errors.read()}\n{' '.join(self._line)} ended with {self._process.returncode}.")
             printed = json.loads(out.read().splitlines()[-1])
         self.result = {**printed, "megabytes": usage.ru_maxrss / 1024, "started": self._started}
 
 
-def in_turns(contenders: Mapping[str, Contender]) -> dict[str, dict[str, Any]]:
+def in_turns(contenders: Sequence[Contender]) -> None:
     """Runs one at a time, in short turns, so that all meet the same changes in a shared machine's speed."""
-    while waiting := [contender for contender in contenders.values() if not contender.result]:
+    while waiting := [contender for contender in contenders if not contender.result]:
         for contender in waiting:
             contender.take_turn()
-    return {name: contender.result for name, contender in contenders.items()}
 
 
 def run(*line: object, onednn: bool | None = None) -> dict[str, Any]:
-    return in_turns({"alone": Contender(*line, onednn=onednn)})["alone"]
+    in_turns([alone := Contender(*line, onednn=onednn)])
+    return alone.result
 
 
 def command(name: str, *flags: object, python: str = sys.executable) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 Run it on an idle machine, with TensorFlow 2.15. The contenders take turns of about half a second, each in a
 process of its own. tpugan reads its input as in any run; the peers hold theirs in memory.
+All stay in memory together, which takes 8 GB.
 """
 
 import argparse
@@ -93,9 +94,11 @@ def main() -> None:
         parser.error("--rounds must be 2 or more.")
     for name in [options.only] if options.only else WORKLOADS:
         with tempfile.TemporaryDirectory() as folder:
-            for version, group in contenders(name, Path(folder), options).items():
-                print(f"{name} at batch {WORKLOADS[name].batch_size}, {version}", flush=True)
-                print_table(in_turns(group))
+            groups = contenders(name, Path(folder), options)
+            in_turns([contender for group in groups.values() for contender in group.values()])
+        for version, group in groups.items():
+            print(f"{name} at batch {WORKLOADS[name].batch_size}, {version}")
+            print_table({who: contender.result for who, contender in group.items()})
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ import tpugan
 from tpugan import UserError
 from tpugan.data import prepare
 from tpugan.errors import RunError
+from tpugan.experiment import load_recipe
 from tpugan.jobs.progress import Progress
 from tpugan.jobs.stopping import StopRequests
 from tpugan.optimizers import SGD, Adam
@@ -63,8 +64,10 @@ def test_a_run_outlives_the_tuning_of_its_built_in_experiment(trained, tmp_path,
     with pytest.raises(UserError, match="Cannot resume"):
         train(folder, "celeba_ae", data=FACES, steps=5)
     monkeypatch.setattr("tpugan.experiments.celeba_ae.revision", 1, raising=False)
-    for steps in (5, 6):
-        assert train(folder, "celeba_ae", steps=steps).step == steps
+    tuned = load_recipe("celeba_ae").experiment.replace(steps=6)
+    monkeypatch.setattr("tpugan.experiments.celeba_ae.experiment", tuned)
+    for steps, reached in ((5, 5), (None, 6)):
+        assert train(folder, "celeba_ae", steps=steps).step == reached
         assert "began with an earlier celeba_ae" in capsys.readouterr().err
     train(tmp_path / "straight", steps=6)
     assert_same_weights(latest_weights(tmp_path / "straight"), latest_weights(folder))
@@ -313,12 +316,21 @@ def test_keras_habits_are_warned_of_and_still_train(engine, tmp_path, capsys):
     said = capsys.readouterr().err
     assert "Keras's BatchNormalization" in said
     assert "kernel_regularizer of encoder/layers/0" in said and "kernel_constraint of" in said
-    assert "add_loss in decoder" in said and "add_loss in encoder" not in said
+    assert "add_loss or a weight's regularizer in decoder" in said and "regularizer in encoder" not in said
 
 
 def test_the_bare_optimizer_class_is_refused(tmp_path):
     with pytest.raises(UserError, match="Optimizer has no update rule"):
         tpugan.train(AUTOENCODER, model_dir=tmp_path, overrides=["model.optimizer=Optimizer"])
+
+
+@pytest.mark.estimator
+def test_a_variable_that_metric_fn_makes_is_initialised(tmp_path):
+    def metric_fn(tensors):
+        return {"seven": tf.zeros_like(tensors["reconstruction_loss"]) + tf.Variable(7.0)}
+
+    result = train(tmp_path, AUTOENCODER.replace(metric_fn=metric_fn), "estimator", steps=1)
+    assert result.metrics["seven"] == pytest.approx(7)
 
 
 @pytest.mark.estimator

@@ -207,8 +207,6 @@ class _Loader:
             tf.raw_ops.AssignVariableOp(resource=variable.handle, value=self._feeds[name])
             for name, variable in self.variables.items()
         ]
-        ours = {variable.name for variable in self.variables.values()}
-        self._assign += [other.initializer for other in v1.global_variables() if other.name not in ours]
         # Estimator wants a saver, which it never runs, and would spend two session runs on checks.
         saver, nothing_missing = v1.train.Saver([state.step], sharded=True), tf.constant([], tf.string)
         v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
@@ -225,6 +223,11 @@ class _Loader:
             raise RunError("The session with the devices was lost. Run the same command to resume.")
         session.run(self._assign, {feed: self._weights[name] for name, feed in self._feeds.items()})
         self._weights = {}
+        # Looked for only now, since on a TPU a metric_fn makes its variables after the scaffold.
+        ours = {variable.name for variable in self.variables.values()}
+        everything = session.graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
+        if others := [variable.initializer for variable in everything if variable.name not in ours]:
+            session.run(others)
 
 
 class _PausedTraining(tf.compat.v1.train.SessionRunHook):

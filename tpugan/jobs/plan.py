@@ -66,8 +66,11 @@ def _ignored_keras_options(state: State) -> list[str]:
             for option, value in vars(layer).items()
             if option.endswith(("_regularizer", "_constraint")) and callable(value)
         ]
-        # Keras lists a regularizer's term among the losses too.
-        ignored += options or [f"add_loss in {name}"] * bool(network.layer.losses)
+        # Keras lists each regularizer's term among the losses too.
+        losses = network.layer.losses
+        if isinstance(losses, list) and len(losses) > sum("_regularizer of " in text for text in options):
+            options.append(f"add_loss or a weight's regularizer in {name}")
+        ignored += options
     return ignored
 
 

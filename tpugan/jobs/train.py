@@ -66,11 +66,14 @@ def train(
         raise UserError(f"--minutes must be above 0, not {minutes}.")
     cluster = open_cluster(Placement(**placement))
     recipe = _find_recipe(experiment, model_dir, trust_code)
+    folder = files.absolute(model_dir or os.path.join("runs", recipe.name))
+    require_usable(folder)
+    if experiment and recipe.revision:
+        recipe = _as_it_began(recipe, folder, trust_code, cluster.is_chief)
     changed = recipe.experiment.overridden(
         data=data, steps=steps, epochs=epochs, batch_size=batch_size, seed=seed, overrides=overrides
     )
     changed.require_even_shards(cluster.replicas)
-    folder = _folder(recipe, model_dir)
     if folder == changed.data.located().source:
         raise UserError(
             f"{folder} holds the data, and the run's files would join it. Choose another --model_dir."
@@ -81,34 +84,31 @@ def train(
         return _train(recipe, prepared, cluster, folder, minutes, warm_start)
 
 
-def _folder(recipe: Recipe, model_dir: str | os.PathLike[str] | None) -> str:
-    folder = files.absolute(model_dir or os.path.join("runs", recipe.name))
-    require_usable(folder)
-    return folder
-
-
 def _find_recipe(experiment: Any, model_dir: str | os.PathLike[str] | None, trust_code: bool) -> Recipe:
     if experiment:
-        recipe = load_recipe(experiment)
-        return _as_it_began(recipe, _folder(recipe, model_dir), trust_code) if recipe.revision else recipe
+        return load_recipe(experiment)
     if not model_dir:
         raise UserError("Give --experiment (see --list), or the --model_dir of a run to continue.")
     folder = files.absolute(model_dir)
     return Record.read(folder).recipe(folder, trust_code)
 
 
-def _as_it_began(recipe: Recipe, folder: str, trust_code: bool) -> Recipe:
+def _as_it_began(recipe: Recipe, folder: str, trust_code: bool, is_chief: bool) -> Recipe:
     """The same command resumes a run even after its built-in experiment has been tuned."""
     if not (Checkpoints(folder).steps() and files.is_file(os.path.join(folder, RECORD_FILE))):
         return recipe
     stored = Record.read(folder)
     if stored.name != recipe.name or stored.code_folder or stored.revision >= recipe.revision:
         return recipe
-    console.say(
-        f"{folder} began with an earlier {recipe.name}, and keeps its own settings. "
-        "For today's, choose another --model_dir."
-    )
-    return stored.recipe(folder, trust_code)
+    if is_chief:
+        console.say(
+            f"{folder} began with an earlier {recipe.name}, and keeps its own settings. "
+            "For today's, choose another --model_dir."
+        )
+    earlier = stored.recipe(folder, trust_code)
+    # The stored length is that of the last call, which may have been a short trial.
+    length = {"steps": recipe.experiment.steps, "epochs": recipe.experiment.epochs}
+    return dataclasses.replace(earlier, experiment=earlier.experiment.replace(**length))
 
 
 def _train(

@@ -12,7 +12,7 @@ from tpugan.run.code_names import plain_name
 from tpugan.run.record import Record
 from tpugan.state import Weights
 
-_MEND = "Put it back, or train in another --model_dir."
+_MEND = "Put it back, give --model_dir alone to go on as before, or train in another --model_dir."
 _ABSENT = "(absent)"
 
 
