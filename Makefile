@@ -5,6 +5,8 @@ CURRENT_VENV ?= .venv-current
 REFERENCE_VENV ?= .venv-reference
 COMPILER_HOME ?= .venv-compiler
 JOBS ?= 2
+# COMPILER=no leaves out the TPU compiler and its tests, where libtpu cannot be had.
+COMPILER ?= yes
 
 # TPUEstimator needs Python 3.10 or 3.11, so those come first.
 ESTIMATOR_PYTHONS = 3.11 3.10
@@ -48,8 +50,11 @@ lint: $(VENV)/.dev
 test-all: export TPUGAN_CURRENT_PYTHON = $(abspath $(CURRENT_VENV))/bin/python
 test-all: export TPUGAN_REFERENCE_PYTHON = $(abspath $(REFERENCE_VENV))/bin/python
 test-all: export TPUGAN_COMPILER_PYTHON = $(abspath $(COMPILER_HOME))/compiler/bin/python
+test-all: export TPUGAN_TEST_COMPILER = $(COMPILER)
 test-all: test $(CURRENT_VENV)/.dev $(REFERENCE_VENV)/.installed
+ifneq ($(COMPILER),no)
 	TPUGAN_HOME=$(COMPILER_HOME) TPUGAN_COMPILER_PYTHON= $(VENV)/bin/tpugan-check --install_compiler
+endif
 	$(VENV)/bin/python $(PYTEST) -m slow
 	$(CURRENT_VENV)/bin/python $(PYTEST) -m "not estimator and not once"
 

@@ -24,6 +24,8 @@ GIB = 2**30
 
 @pytest.fixture
 def real_compiler():
+    if os.environ.get("TPUGAN_TEST_COMPILER") == "no":
+        pytest.skip("COMPILER=no leaves out the TPU compiler.")
     if not os.environ.get(PYTHON_VARIABLE):
         reason = f"Set {PYTHON_VARIABLE} to the Python that tpugan-check --install_compiler prints."
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
