@@ -31,7 +31,7 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["tpugan", "tpugan.*"]), "tpugan.experiments"],
     package_dir={"tpugan": "tpugan", "tpugan.experiments": "experiments"},
-    package_data={"tpugan": ["py.typed", "run/report/*.css", "run/report/*.js"]},
+    package_data={"tpugan": ["py.typed", "report/*.css", "report/*.js"]},
     install_requires=[
         *(f'{package}; python_version < "3.12"' for package in ESTIMATOR_STACK),
         *(f'{package}; python_version >= "3.12"' for package in CURRENT_STACK),

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import tpugan
 from tpugan.data import Prepared, prepare
 from tpugan.engines.engine import training_input
+from tpugan.engines.inference import Inference
 from tpugan.engines.placement import Placement, open_cluster
 from tpugan.experiment import load_recipe
-from tpugan.jobs.inference import Inference
 from tpugan.optimizers import Adam, CosineDecay
 from tpugan.state import State
 from tpugan.steps import due_at

@@ -13,8 +13,8 @@ import tpugan
 from tpugan import pictures
 from tpugan.data.sources import paddle_ball
 from tpugan.data.sources.paddle_ball import ACTIONS, Game
-from tpugan.jobs.sampling.rollout import random_actions
-from tpugan.jobs.sampling.views import captioned_rows
+from tpugan.sampling.rollout import random_actions
+from tpugan.sampling.views import captioned_rows
 
 EXAMPLES = 2000
 HORIZONS = (1, 5, 10, 20, 50)

@@ -20,7 +20,7 @@ megabytes: dict[int, int] = {}
 
 def import_and_watch() -> None:
     import_tensorflow()
-    from tpugan.jobs.loop import TrainingLoop
+    from tpugan.training.loop import TrainingLoop
 
     advance = TrainingLoop._advance
 

@@ -17,9 +17,12 @@ ROOT = Path(__file__).parent.parent
 # A module may import only from its own row and the rows below it.
 LAYERS = [
     {"cli", "testing"},
-    {"jobs", "tfgan", "spark"},
-    {"checking"},
+    {"tfgan", "spark"},
+    {"training"},
+    {"evaluation", "sampling"},
+    {"serving", "checking"},
     {"engines"},
+    {"report"},
     {"run"},
     {"experiment"},
     {"metrics"},

@@ -9,8 +9,8 @@ import numpy as np
 
 from tpugan.data import Data, Prepared, eval_stream, prepare
 from tpugan.engines.engine import Engine, training_input
+from tpugan.engines.inference import Inference, held_out_split
 from tpugan.engines.placement import Placement, has_estimator, open_cluster
-from tpugan.jobs.inference import Inference, held_out_split
 from tpugan.models import Model
 from tpugan.optimizers import KFAC, SGD, Adam, RMSProp
 from tpugan.state import STEP, Setup, State, Weights, with_data_weights

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tpugan
+from tpugan.checking import check as job
 from tpugan.checking import compiler
 from tpugan.checking.compile_for_tpu import refusal
 from tpugan.checking.compiler import PYTHON_VARIABLE, Compiled, Compiler
@@ -17,7 +18,6 @@ from tpugan.checking.tracing import CoreStep, hollow_state
 from tpugan.cli import check as command
 from tpugan.data import describe
 from tpugan.errors import RunError
-from tpugan.jobs import check as job
 
 GIB = 2**30
 

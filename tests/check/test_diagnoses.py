@@ -8,10 +8,10 @@ import tensorflow as tf
 import tiny
 
 import tpugan
+from tpugan.checking import check as job
 from tpugan.checking.tracing import MODES, CoreStep, hollow_state
 from tpugan.cli import check as command
 from tpugan.experiment import list_experiments, load_recipe
-from tpugan.jobs import check as job
 
 layers = tf.keras.layers
 NOWHERE = tpugan.Data("no/such/folder", size=(2, 2), channels=1)

@@ -105,6 +105,6 @@ def test_a_fault_in_a_user_s_model_is_a_sentence(body, layer, code, message, eng
 
 
 def test_a_fault_in_tpugan_keeps_its_traceback(monkeypatch):
-    monkeypatch.setattr("tpugan.jobs.train.open_cluster", json.loads)
+    monkeypatch.setattr("tpugan.training.train.open_cluster", json.loads)
     with pytest.raises(TypeError):
         call("train", "--experiment=demo")

@@ -20,14 +20,14 @@ from tpugan import UserError
 from tpugan.data import prepare
 from tpugan.errors import RunError
 from tpugan.experiment import load_recipe
-from tpugan.jobs.progress import Progress
-from tpugan.jobs.stopping import StopRequests
 from tpugan.optimizers import SGD, Adam
 from tpugan.run import lock
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import read_metrics
 from tpugan.state import Setup, State
 from tpugan.testing import assert_same_weights
+from tpugan.training.progress import Progress
+from tpugan.training.stopping import StopRequests
 
 AUTOENCODER = small_experiment(
     small_autoencoder(optimizer=Adam(0.01)), checkpoint_every=2, log_every=1, steps=4

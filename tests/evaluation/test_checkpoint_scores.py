@@ -11,11 +11,11 @@ import tpugan
 from tpugan import files
 from tpugan.cli import evaluate as command
 from tpugan.data import prepare
-from tpugan.jobs.loading import load
-from tpugan.jobs.scoring.scorer import Scorer
+from tpugan.evaluation.scorer import Scorer
 from tpugan.metrics import ImageSet, open_extractor, score_generated
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import read_metrics
+from tpugan.serving.loading import load
 
 evaluate = functools.partial(tpugan.evaluate, engine="distribute")
 train = functools.partial(tpugan.train, engine="distribute")

@@ -8,7 +8,7 @@ from PIL import Image
 import tpugan
 from tpugan import pictures
 from tpugan.data import prepare
-from tpugan.jobs.inference import Inference
+from tpugan.engines.inference import Inference
 from tpugan.optimizers import SGD
 
 RANDOM = np.random.default_rng(0)

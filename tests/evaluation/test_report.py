@@ -12,13 +12,12 @@ import tiny
 from PIL import Image
 
 import tpugan
-from tpugan import files
-from tpugan.jobs.loop import TrainingLoop
+from tpugan import files, report
 from tpugan.models.conditional_gan import ConditionalGAN
-from tpugan.run import report
-from tpugan.run.report.advice import advice
-from tpugan.run.report.charts import chart
+from tpugan.report.advice import advice
+from tpugan.report.charts import chart
 from tpugan.run.scores import Best, Result, ScoreBook
+from tpugan.training.loop import TrainingLoop
 
 CLASSES = ["<script>", '"><img src=x> & </table>']
 

@@ -8,7 +8,7 @@ import pytest
 import tiny
 
 import tpugan
-from tpugan.jobs.scoring import watch
+from tpugan.evaluation import watch
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.lock import training_lock
 from tpugan.run.scores import ScoreBook

@@ -5,8 +5,8 @@ import tensorflow as tf
 import tpugan
 from tpugan.data import prepare
 from tpugan.data.stream import in_order
+from tpugan.evaluation.features import open_features
 from tpugan.experiment import load_recipe
-from tpugan.jobs.scoring.features import open_features
 from tpugan.layers.stored import Stored
 from tpugan.networks import LeNet
 from tpugan.optimizers import KFAC, Adam

@@ -12,9 +12,9 @@ from using import runs
 from tpugan import UserError
 from tpugan.cli import export as command
 from tpugan.errors import RunError
-from tpugan.jobs.export import export
-from tpugan.jobs.loading import load
-from tpugan.jobs.serving import onnx_export
+from tpugan.serving import onnx_export
+from tpugan.serving.export import export
+from tpugan.serving.loading import load
 
 AUTOENCODER = ["reconstruct", "encode", "decode"]
 SIGNATURES = {

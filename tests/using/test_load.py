@@ -9,10 +9,10 @@ from using import runs
 
 import tpugan
 from tpugan import UserError
+from tpugan.engines import inference
 from tpugan.engines.placement import Placement, open_cluster
-from tpugan.jobs import inference
-from tpugan.jobs.loading import load
 from tpugan.run.trained import TrainedRun
+from tpugan.serving.loading import load
 
 PIXELS = runs.some_pixels(5)
 

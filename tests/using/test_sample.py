@@ -11,9 +11,9 @@ import tpugan
 from tpugan import UserError, pictures
 from tpugan.cli import sample as command
 from tpugan.data import read_picture
-from tpugan.jobs.loading import load
-from tpugan.jobs.sampling.views import round_trip
 from tpugan.run.trained import TrainedRun
+from tpugan.sampling.views import round_trip
+from tpugan.serving.loading import load
 
 OWN = ["b/2.jpg", "b/10.jpg", "c.png"]
 

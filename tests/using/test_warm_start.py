@@ -10,11 +10,11 @@ import tpugan
 from tpugan import UserError
 from tpugan.cli import train as command
 from tpugan.data import describe, prepare
-from tpugan.jobs.loop import TrainingLoop
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.trained import TrainedRun
 from tpugan.run.warm_start import warm_started
 from tpugan.state import STEP, State
+from tpugan.training.loop import TrainingLoop
 
 
 def initial(model, spec):

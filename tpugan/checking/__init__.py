@@ -1,1 +1,1 @@
-"""The parts of `tpugan.check`."""
+"""`tpugan-check`: diagnoses of the traced steps, and the TPU compiler."""

@@ -9,7 +9,7 @@ from absl import flags
 from tpugan.cli.command import Command, Outcome
 
 if TYPE_CHECKING:
-    from tpugan.jobs.check import CheckResult
+    from tpugan.checking.check import CheckResult
 
 command = Command(
     "tpugan-check",
@@ -35,8 +35,8 @@ def _check(values: flags.FlagValues) -> Outcome:
     if not values.install_compiler:
         command.require("experiment")
     command.import_tensorflow()
+    from tpugan.checking.check import check
     from tpugan.checking.compiler import install_compiler
-    from tpugan.jobs.check import check
 
     if values.install_compiler:
         python = install_compiler()

@@ -45,7 +45,7 @@ def _run(options: flags.FlagValues) -> Outcome:
     size = parse_size(options.size)
     command.import_tensorflow()
     from tpugan.data import Data
-    from tpugan.jobs.data import prepare_data
+    from tpugan.data.inspection import prepare_data
 
     names = ("channels", "resize", "label", "image", "validation", "strict")
     data = Data(options.data, size, **{name: getattr(options, name) for name in names})

@@ -10,7 +10,7 @@ from tpugan import console
 from tpugan.cli.command import Command, Outcome, parse_size
 
 if TYPE_CHECKING:
-    from tpugan.jobs.scoring.evaluation import Evaluation
+    from tpugan.evaluation.result import Evaluation
 
 command = Command(
     "tpugan-eval",
@@ -60,7 +60,7 @@ def _evaluate(values: flags.FlagValues) -> Outcome:
     if not (values.real or values.generated):
         command.require("model_dir")
     command.import_tensorflow()
-    from tpugan.jobs.evaluate import evaluate
+    from tpugan.evaluation.evaluate import evaluate
 
     result = evaluate(values.model_dir, size=size, **command.values(*_OPTIONS), **command.placement())
     for warning in result.warnings:

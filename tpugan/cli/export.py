@@ -35,7 +35,7 @@ command.trust_flag()
 def _export(values: flags.FlagValues) -> Outcome:
     command.require("model_dir", "out")
     command.import_tensorflow()
-    from tpugan.jobs.export import export
+    from tpugan.serving.export import export
 
     result = export(
         values.model_dir, values.out, **command.values("format", "signature", "checkpoint", "trust_code")

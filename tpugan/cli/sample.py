@@ -48,7 +48,7 @@ command.flag(flags.DEFINE_integer, "batch_size", None, _NO_EFFECT)
 def _sample(values: flags.FlagValues) -> Outcome:
     command.require("model_dir", "out")
     command.import_tensorflow()
-    from tpugan.jobs.sample import sample
+    from tpugan.sampling.sample import sample
 
     what = command.values("count", "seed", "label", "truncation", "data", "checkpoint", "trust_code")
     how = command.values("grid", "per_class", "interpolate", "frames", "encode", "prediction")

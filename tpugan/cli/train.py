@@ -38,7 +38,7 @@ def _train(values: flags.FlagValues) -> Outcome:
             {"experiments": described}, "\n".join(f"{k:<{width}}{v}" for k, v in described.items())
         )
     command.import_tensorflow()
-    from tpugan.jobs.train import train
+    from tpugan.training.train import train
 
     names = ("model_dir", "data", "steps", "epochs", "minutes", "batch_size", "seed", "warm_start")
     options = {**command.values(*names, "trust_code"), **command.placement()}

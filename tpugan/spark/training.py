@@ -11,10 +11,10 @@ from tpugan.config.serialization import to_json
 from tpugan.data import Data
 from tpugan.errors import RunError, UserError, import_extra
 from tpugan.experiment import load_recipe
-from tpugan.jobs.serving.arguments import whole_number
-from tpugan.jobs.train import TrainResult
 from tpugan.run.warm_start import WarmStart
+from tpugan.serving.arguments import whole_number
 from tpugan.spark.task import failure_in, run_task
+from tpugan.training.train import TrainResult
 
 
 def train(

@@ -18,7 +18,7 @@ def _exit_with_the_task() -> None:
 
 def _outcome(request: dict[str, Any]) -> dict[str, Any]:
     from tpugan.config.serialization import from_json
-    from tpugan.jobs.train import train
+    from tpugan.training.train import train
 
     try:
         return dataclasses.asdict(train(**{**request, "data": from_json(request["data"])}))

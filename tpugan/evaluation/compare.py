@@ -13,8 +13,8 @@ from tpugan import console, files
 from tpugan.data import Data, Prepared, decoding, prepare, sources, trees
 from tpugan.data.cache import is_cache
 from tpugan.errors import UserError
-from tpugan.jobs.scoring.evaluation import Evaluation
-from tpugan.jobs.scoring.image_sets import EVERY_SPLIT, as_one_split, stored_images
+from tpugan.evaluation.image_sets import EVERY_SPLIT, as_one_split, stored_images
+from tpugan.evaluation.result import Evaluation
 from tpugan.metrics.extractors import Extractor
 from tpugan.metrics.generated import score_generated
 from tpugan.metrics.image_set import ImageSet

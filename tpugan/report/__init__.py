@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from tpugan import console, files
 from tpugan.errors import RunError, UserError
+from tpugan.report.page import render
+from tpugan.report.sheets import Sheets
 from tpugan.run.logs import read_metrics
 from tpugan.run.record import Record
-from tpugan.run.report.page import render
-from tpugan.run.report.sheets import Sheets
 from tpugan.run.scores import ScoreBook
 
 REPORT_FILE = "report.html"

@@ -6,14 +6,14 @@ import re
 import numpy as np
 
 from tpugan import files
+from tpugan.engines.inference import is_picture
 from tpugan.errors import UserError
-from tpugan.jobs.inference import is_picture
-from tpugan.jobs.loading import TrainedModel
 from tpugan.metrics.extractors import Extractor, open_extractor
 from tpugan.metrics.pixels import resized, with_channels
 from tpugan.run.record import RECORD_FILE
 from tpugan.run.scores import ScoreBook, digest
 from tpugan.run.trained import TrainedRun
+from tpugan.serving.loading import TrainedModel
 
 _NO_FOLDER = re.compile(r"(random_conv|inception|dinov2|https?)(:.*)?", re.IGNORECASE)
 _MAX_FEATURES = 2048

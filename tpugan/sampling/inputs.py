@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tpugan.data.text import natural_order
-from tpugan.jobs.inference import Arrays, held_out_split
+from tpugan.engines.inference import Arrays, held_out_split
 from tpugan.run.trained import TrainedRun
 
 

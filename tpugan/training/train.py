@@ -15,15 +15,15 @@ from tpugan.engines.engine import Cluster
 from tpugan.engines.placement import Placement, open_cluster
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, Recipe, load_recipe
-from tpugan.jobs.loop import TrainingLoop
-from tpugan.jobs.plan import describe_plan
-from tpugan.jobs.stopping import StopRequests
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.lock import training_lock
 from tpugan.run.record import RECORD_FILE, Record, require_usable
 from tpugan.run.resuming import check_resumable, check_same_variables
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart, warm_started
 from tpugan.state import STEP, State, Weights, with_data_weights
+from tpugan.training.loop import TrainingLoop
+from tpugan.training.plan import describe_plan
+from tpugan.training.stopping import StopRequests
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 
 from tpugan import pictures
 from tpugan.data.decoding import conform
-from tpugan.jobs.inference import Arrays, to_pixels
-from tpugan.jobs.serving.runner import Runner
+from tpugan.engines.inference import Arrays, to_pixels
+from tpugan.serving.runner import Runner
 
 _HELD_FRAMES = 4
 _LEAST_WIDTH = 256

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from tpugan import console, files, pictures
+from tpugan.engines import inference
+from tpugan.engines.inference import Arrays, to_levels
 from tpugan.errors import UserError, unknown_name
-from tpugan.jobs import inference
-from tpugan.jobs.inference import Arrays, to_levels
-from tpugan.jobs.sampling import rollout
-from tpugan.jobs.sampling.folder import SampleFolder
-from tpugan.jobs.sampling.inputs import Examples
-from tpugan.jobs.sampling.views import captioned_rows, round_trip
-from tpugan.jobs.serving.arguments import class_numbers, whole_number
-from tpugan.jobs.serving.runner import Runner
 from tpugan.models import NextFrame
 from tpugan.run.trained import TrainedRun
+from tpugan.sampling import rollout
+from tpugan.sampling.folder import SampleFolder
+from tpugan.sampling.inputs import Examples
+from tpugan.sampling.views import captioned_rows, round_trip
+from tpugan.serving.arguments import class_numbers, whole_number
+from tpugan.serving.runner import Runner
 
 MAX_COUNT = 1_000_000
 # A sheet or an animation is put together in memory.

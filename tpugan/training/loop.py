@@ -11,17 +11,17 @@ import tensorflow as tf
 from tpugan import console
 from tpugan.data import Prepared
 from tpugan.engines.engine import Cluster, Engine, Logs, training_input
+from tpugan.engines.inference import Inference
 from tpugan.errors import RunError
 from tpugan.experiment import Experiment
-from tpugan.jobs.inference import Inference
-from tpugan.jobs.progress import Progress
-from tpugan.jobs.stopping import StopRequests
-from tpugan.jobs.validation import Validator
+from tpugan.report import Report
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import RunLogs
-from tpugan.run.report import Report
 from tpugan.run.scores import ScoreBook
 from tpugan.steps.logs import SCALAR
+from tpugan.training.progress import Progress
+from tpugan.training.stopping import StopRequests
+from tpugan.training.validation import Validator
 
 
 class TrainingLoop:

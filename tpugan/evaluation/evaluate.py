@@ -10,16 +10,16 @@ from tpugan import console, files
 from tpugan.engines.engine import Cluster
 from tpugan.engines.placement import Placement, open_cluster
 from tpugan.errors import RunError, UserError, unknown_name
-from tpugan.jobs.scoring.compare import Source, compare
-from tpugan.jobs.scoring.evaluation import Evaluation
-from tpugan.jobs.scoring.features import open_features
-from tpugan.jobs.scoring.image_sets import EVERY_SPLIT
-from tpugan.jobs.scoring.scorer import Request, Scorer
-from tpugan.jobs.scoring.watch import new_checkpoints
+from tpugan.evaluation.compare import Source, compare
+from tpugan.evaluation.features import open_features
+from tpugan.evaluation.image_sets import EVERY_SPLIT
+from tpugan.evaluation.result import Evaluation
+from tpugan.evaluation.scorer import Request, Scorer
+from tpugan.evaluation.watch import new_checkpoints
+from tpugan.report import Report
 from tpugan.run.checkpoints import UnreadableCheckpointError
 from tpugan.run.ranking import Criterion, default_criterion, parse_criterion
 from tpugan.run.record import Record
-from tpugan.run.report import Report
 from tpugan.run.scores import Result, ScoreBook
 from tpugan.run.trained import TrainedRun
 from tpugan.state import STEP, Weights

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tpugan.jobs.serving.arguments import whole_number
-from tpugan.jobs.serving.runner import Runner
 from tpugan.run.trained import TrainedRun
+from tpugan.serving.arguments import whole_number
+from tpugan.serving.runner import Runner
 
 
 def load(

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 from tpugan import console
 from tpugan.data import Prepared, eval_stream
+from tpugan.engines import inference
+from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
+from tpugan.evaluation import image_sets
+from tpugan.evaluation.conditions import model_hash, scoring_conditions
 from tpugan.experiment import Experiment
-from tpugan.jobs import inference
-from tpugan.jobs.inference import Arrays
-from tpugan.jobs.scoring import image_sets
-from tpugan.jobs.scoring.conditions import model_hash, scoring_conditions
 from tpugan.metrics.extractors import open_extractor
 from tpugan.metrics.generated import Scores, score_generated
 from tpugan.run.logs import RunLogs

@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import console, files
+from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError, import_extra
-from tpugan.jobs.inference import Arrays
-from tpugan.jobs.serving.runner import Runner
-from tpugan.jobs.serving.signatures import Tensors
+from tpugan.serving.runner import Runner
+from tpugan.serving.signatures import Tensors
 
 OPSET = 17
 _TOLERANCE = 1e-4

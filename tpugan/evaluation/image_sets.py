@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan.data import POSITION, Prepared, eval_stream
+from tpugan.engines import inference
 from tpugan.engines.engine import Input
-from tpugan.jobs import inference
 from tpugan.metrics.image_set import ImageSet
 from tpugan.models import Model
 from tpugan.state import Setup

@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.errors import UserError, unknown_name
-from tpugan.jobs.serving import onnx_export
-from tpugan.jobs.serving.runner import Runner
-from tpugan.jobs.serving.signatures import INDEX, SEED, Specs, Tensors, trace
 from tpugan.run.trained import TrainedRun
+from tpugan.serving import onnx_export
+from tpugan.serving.runner import Runner
+from tpugan.serving.signatures import INDEX, SEED, Specs, Tensors, trace
 
 FORMAT = 1
 FORMATS = ("saved_model", "onnx")

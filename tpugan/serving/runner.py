@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
-from tpugan.jobs.inference import Arrays
-from tpugan.jobs.serving import arguments
-from tpugan.jobs.serving.signatures import Signatures
 from tpugan.run.resuming import check_same_variables
 from tpugan.run.trained import TrainedRun
+from tpugan.serving import arguments
+from tpugan.serving.signatures import Signatures
 from tpugan.state import OPTIMIZERS, STEP, State
 
 _BLOCK_PIXELS = 2**17

@@ -9,7 +9,9 @@ import numpy as np
 
 from tpugan import files, pictures
 from tpugan.console import progress_bar
-from tpugan.data import Data, Prepared, prepare
+from tpugan.data.cache import Prepared
+from tpugan.data.preparation import prepare
+from tpugan.data.settings import Data
 from tpugan.errors import UserError
 
 _SHEET_PICTURES = 64

@@ -11,11 +11,11 @@ from html import escape
 from typing import Any
 
 from tpugan.config.serialization import CODE, TYPE
+from tpugan.report.advice import advice
+from tpugan.report.charts import chart, number
 from tpugan.run.code_names import plain_name
 from tpugan.run.ranking import higher_is_better
 from tpugan.run.record import Record
-from tpugan.run.report.advice import advice
-from tpugan.run.report.charts import chart, number
 from tpugan.run.scores import Best, Result
 
 Line = Mapping[str, Any]
@@ -66,7 +66,7 @@ def render(
 
 @functools.cache
 def _asset(name: str) -> str:
-    return importlib.resources.files("tpugan.run.report").joinpath(name).read_text(encoding="utf-8")
+    return importlib.resources.files("tpugan.report").joinpath(name).read_text(encoding="utf-8")
 
 
 def _text(value: Any) -> str:

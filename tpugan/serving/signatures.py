@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import tpu_random
+from tpugan.engines.inference import samples_from_noise
 from tpugan.errors import UserError
-from tpugan.jobs.inference import samples_from_noise
 from tpugan.layers.paths import layers_by_path
 from tpugan.models.model import Batch
 from tpugan.models.network import Networks

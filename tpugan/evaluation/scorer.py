@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 
 from tpugan.data import Prepared
+from tpugan.engines import inference
 from tpugan.engines.engine import Cluster, Engine
 from tpugan.errors import UserError, unknown_name
-from tpugan.jobs import inference
-from tpugan.jobs.scoring import image_sets
-from tpugan.jobs.scoring.conditions import model_hash, scoring_conditions
+from tpugan.evaluation import image_sets
+from tpugan.evaluation.conditions import model_hash, scoring_conditions
 from tpugan.metrics.extractors import Extractor, open_extractor
 from tpugan.metrics.generated import Scores, score_generated
 from tpugan.metrics.names import GENERATED_METRICS, choose_metrics

@@ -1,0 +1,1 @@
+"""`tpugan-eval`: scoring checkpoints and sets of pictures. Validation shares its parts."""

@@ -1,1 +1,0 @@
-"""The parts of `tpugan.evaluate`, which validation in training shares."""

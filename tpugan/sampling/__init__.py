@@ -1,0 +1,1 @@
+"""`tpugan-sample`: folders of pictures, sheets, walks and roll-outs."""

@@ -1,0 +1,1 @@
+"""`tpugan-train`: the plan, the loop, validation, progress and stopping."""
