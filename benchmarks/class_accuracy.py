@@ -11,7 +11,8 @@ import os
 import numpy as np
 
 import tpugan
-from tpugan import files, pictures
+from tpugan import files
+from tpugan.data import pictures
 from tpugan.run.trained import TrainedRun
 
 EXAMPLES = 2000

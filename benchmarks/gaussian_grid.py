@@ -14,7 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 import tpugan
-from tpugan import files, pictures
+from tpugan import files
+from tpugan.data import pictures
 from tpugan.losses import Relativistic
 from tpugan.optimizers import Adam, CosineDecay
 from tpugan.penalties import R1, R2

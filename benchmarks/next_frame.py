@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import tpugan
-from tpugan import pictures
+from tpugan.data import pictures
 from tpugan.data.sources import paddle_ball
 from tpugan.data.sources.paddle_ball import ACTIONS, Game
 from tpugan.sampling.rollout import random_actions

@@ -15,7 +15,8 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 import tpugan
-from tpugan import files, pictures
+from tpugan import files
+from tpugan.data import pictures
 from tpugan.run.trained import TrainedRun
 
 Arrays = dict[str, np.ndarray]

@@ -32,7 +32,7 @@ LAYERS = [
     {"networks"},
     {"layers", "losses", "penalties", "optimizers", "augment"},
     {"data"},
-    {"tpu_random", "replicas", "step_context", "pictures"},
+    {"tpu_random", "replicas", "step_context"},
     {"config", "files", "console"},
     {"errors"},
 ]

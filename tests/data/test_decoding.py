@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tpugan import pictures
-from tpugan.data import read_picture
+from tpugan.data import pictures, read_picture
 from tpugan.errors import UserError
 
 COLOURS = np.array([[(210, 30, 50), (20, 170, 70)], [(50, 60, 190), (240, 210, 40)]], np.uint8)

@@ -6,8 +6,7 @@ import tensorflow as tf
 from PIL import Image
 
 import tpugan
-from tpugan import pictures
-from tpugan.data import prepare
+from tpugan.data import pictures, prepare
 from tpugan.engines.inference import Inference
 from tpugan.optimizers import SGD
 

@@ -8,9 +8,9 @@ from using import runs
 from using.runs import levels, png
 
 import tpugan
-from tpugan import UserError, pictures
+from tpugan import UserError
 from tpugan.cli import sample as command
-from tpugan.data import read_picture
+from tpugan.data import pictures, read_picture
 from tpugan.run.trained import TrainedRun
 from tpugan.sampling.views import round_trip
 from tpugan.serving.loading import load

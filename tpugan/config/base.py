@@ -66,6 +66,15 @@ class Config:
             value = getattr(self, name)
             self.require(name, not isinstance(value, numbers.Real) or float(value) > 0, "above 0")
 
+    def require_non_negative(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self.require(name, not isinstance(value, numbers.Real) or float(value) >= 0, "0 or more")
+
+    def require_fraction(self, *names: str) -> None:
+        for name in names:
+            self.require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in setting_types(type(self))}
 

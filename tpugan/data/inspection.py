@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tpugan import files, pictures
+from tpugan import files
 from tpugan.console import progress_bar
+from tpugan.data import pictures
 from tpugan.data.cache import Prepared
 from tpugan.data.preparation import prepare
 from tpugan.data.settings import Data

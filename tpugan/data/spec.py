@@ -1,5 +1,7 @@
 """What one example looks like: all that a model needs to know of its data."""
 
+from collections.abc import Sequence
+
 from tpugan.config import Config
 from tpugan.errors import UserError
 
@@ -8,12 +10,31 @@ POSITION = "position"  # int64: the row's place in the stream, which decides its
 MASK = "mask"  # float32: 0 for a row that only pads the last evaluation batch.
 
 
+def is_picture_shape(shape: Sequence[int | None]) -> bool:
+    """Whether one example of this shape can be drawn: [height, width, 1, 3 or 4 channels]."""
+    return len(shape) == 3 and shape[-1] in (1, 3, 4)
+
+
 class Field(Config):
     """One array of an example. A `uint8` field holds pixels, which the step scales to the model's range."""
 
     name: str
     shape: tuple[int, ...]
     dtype: str = "uint8"
+
+    @property
+    def holds_pixels(self) -> bool:
+        return self.dtype == "uint8"
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether it is one 8-bit picture, as opposed to a vector, a label or a stack of frames."""
+        return self.holds_pixels and len(self.shape) == 3
+
+    @property
+    def model_dtype(self) -> str:
+        """The type in which a model sees it."""
+        return "float32" if self.holds_pixels else self.dtype
 
 
 class DataSpec(Config):

@@ -6,8 +6,7 @@ from collections.abc import Generator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tpugan import pictures
-from tpugan.data import POSITION, Prepared, eval_stream
+from tpugan.data import POSITION, Prepared, eval_stream, pictures
 from tpugan.data.stream import in_order
 from tpugan.engines.engine import Cluster, Engine, Input
 from tpugan.errors import RunError, UserError

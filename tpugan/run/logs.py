@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpugan import files, pictures
+from tpugan import files
+from tpugan.data import pictures
 from tpugan.steps.logs import SCALAR, write_summaries
 
 METRICS_FILE = "metrics.jsonl"

@@ -14,7 +14,8 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from tpugan import files, pictures
+from tpugan import files
+from tpugan.data import pictures
 from tpugan.data.decoding import conform
 from tpugan.errors import UserError
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tpugan import pictures
+from tpugan.data import pictures
 from tpugan.data.decoding import conform
 from tpugan.engines.inference import Arrays, to_pixels
 from tpugan.serving.runner import Runner

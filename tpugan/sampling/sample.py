@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tpugan import console, files, pictures
+from tpugan import console, files
+from tpugan.data import pictures
 from tpugan.engines import inference
 from tpugan.engines.inference import Arrays, to_levels
 from tpugan.errors import UserError, unknown_name

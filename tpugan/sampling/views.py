@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tpugan import pictures
+from tpugan.data import pictures
 from tpugan.data.decoding import conform
 
 _CAPTION_CHARACTERS = 28

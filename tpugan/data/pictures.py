@@ -6,6 +6,7 @@ import math
 import numpy as np
 from PIL import Image
 
+from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 
 _GAP_LEVEL = 255
@@ -38,12 +39,7 @@ def encode_png(image: np.ndarray) -> bytes:
 
 def _checked(pixels: np.ndarray, rank: int) -> np.ndarray:
     pixels = np.asarray(pixels)
-    if (
-        pixels.dtype != np.uint8
-        or pixels.ndim != rank
-        or pixels.shape[-1] not in (1, 3, 4)
-        or not pixels.size
-    ):
+    if pixels.dtype != np.uint8 or not is_picture_shape(pixels.shape[rank - 3 :]) or not pixels.size:
         raise UserError(
             f"Expected uint8 pixels with {rank} axes and 1, 3 or 4 channels, "
             f"not {pixels.dtype} of shape {pixels.shape}."
