@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -24,19 +25,21 @@ COMMANDS = {
 
 setup(
     name="tpugan",
-    version="0.1.0",
+    version=runpy.run_path("tpugan/version.py")["__version__"],
     description="GANs and autoencoders that give the same run on any number of shards.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.10",
     packages=[*find_packages(include=["tpugan", "tpugan.*"]), "tpugan.experiments"],
     package_dir={"tpugan": "tpugan", "tpugan.experiments": "experiments"},
-    package_data={"tpugan": ["py.typed", "report/*.css", "report/*.js"]},
+    package_data={"tpugan": ["py.typed", "**/*.pyi", "report/*.css", "report/*.js", "report/*.html"]},
     install_requires=[
         *(f'{package}; python_version < "3.12"' for package in ESTIMATOR_STACK),
         *(f'{package}; python_version >= "3.12"' for package in CURRENT_STACK),
         "absl-py",
         "filelock",
+        "Jinja2>=3",
+        "lazy-loader>=0.4",
         "numpy",
         "Pillow>=10.1",
         "tqdm",

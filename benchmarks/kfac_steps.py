@@ -17,7 +17,8 @@ import tpugan
 from tpugan.data import Prepared, prepare
 from tpugan.engines.engine import training_input
 from tpugan.engines.inference import Inference
-from tpugan.engines.placement import Placement, open_cluster
+from tpugan.engines.placement import Placement
+from tpugan.engines.selection import open_cluster
 from tpugan.experiment import load_recipe
 from tpugan.optimizers import Adam, CosineDecay
 from tpugan.state import State

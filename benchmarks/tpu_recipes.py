@@ -10,8 +10,9 @@ import importlib
 import re
 import sys
 
+from tpugan.experiments import list_experiments
+
 import tpugan
-from tpugan.experiment import list_experiments
 
 
 def named_tpus() -> dict[str, str]:

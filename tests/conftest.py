@@ -20,7 +20,7 @@ def pytest_runtest_setup(item):
 
 
 def pytest_sessionstart(session):
-    from tpugan.engines.placement import make_cpu_devices
+    from tpugan.engines.selection import make_cpu_devices
 
     make_cpu_devices(8)
 

@@ -1,5 +1,5 @@
 import ast
-import contextlib
+import graphlib
 import importlib
 import json
 import re
@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import tpugan
+from tpugan.tf_private import has_estimator
 
 ROOT = Path(__file__).parent.parent
 # A module may import only from its own row and the rows below it.
@@ -30,38 +31,76 @@ LAYERS = [
     {"state"},
     {"models"},
     {"networks"},
-    {"layers", "losses", "penalties", "optimizers", "augment"},
+    {"layers", "losses", "penalties", "optimizers", "augment", "tfgan_loss"},
     {"data"},
     {"tpu_random", "replicas", "step_context"},
     {"config", "files", "console"},
-    {"errors"},
+    {"errors", "tracebacks", "tf_private", "version"},
 ]
-SOURCES = [path for path in (ROOT / "tpugan").rglob("*.py") if path != ROOT / "tpugan" / "__init__.py"]
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "tpugan").rglob("*.py")
+    if path != ROOT / "tpugan" / "__init__.py"
+}
 
 
-def part_of(path):
-    return path.relative_to(ROOT / "tpugan").parts[0].removesuffix(".py")
+def part_of(module):
+    return module.split(".")[1]
 
 
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imported_by(source):
+    """Every module or name that some source imports, in a function or not, by its full path."""
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = (prefix + alias.name for alias in node.names)
-            yield from (name.split(".")[1] for name in names if name.startswith("tpugan."))
+            yield from (prefix + alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and "import_module" in ast.unparse(node.func):
+            yield ast.unparse(node.args[0]).lstrip("f").strip("'")
 
 
-def test_imports_point_down():
+@pytest.fixture(scope="module")
+def imports():
+    """The modules of tpugan's that each of its modules imports. The built-in experiments are plug-ins."""
+    return {
+        module: {
+            name if name in SOURCES else name.rpartition(".")[0]
+            for name in imported_by(path.read_text())
+            if name.startswith("tpugan.") and part_of(name) != "experiments"
+        }
+        - {module}
+        for module, path in SOURCES.items()
+    }
+
+
+def test_imports_point_down(imports):
     row = {part: index for index, parts in enumerate(LAYERS) for part in parts}
-    assert [
-        (path, part) for path in SOURCES for part in imported_parts(path) if row[part] < row[part_of(path)]
-    ] == []
+    assert set().union(*imports.values()) <= SOURCES.keys()
+    upward = [(a, b) for a in imports for b in imports[a] if row[part_of(b)] < row[part_of(a)]]
+    assert upward == []
 
 
-def test_only_the_engines_and_the_bridge_name_estimator_or_a_strategy():
-    words = ("tensorflow_estimator", "tf.estimator", "v1.estimator", "tf.distribute.")
-    naming = {part_of(path) for path in SOURCES if any(word in path.read_text() for word in words)}
-    assert naming == {"engines", "tfgan"}
+def test_no_imports_form_a_circle(imports):
+    graphlib.TopologicalSorter(imports).prepare()  # Its error lists the circle.
+    parts = {part_of(module): set() for module in imports}
+    for module, others in imports.items():
+        parts[part_of(module)] |= set(map(part_of, others)) - {part_of(module)}
+    graphlib.TopologicalSorter(parts).prepare()
+
+
+def test_only_the_engines_name_estimator_or_a_strategy():
+    words = ("estimator_modules(", "tf.estimator", "v1.estimator", "tf.distribute.")
+    naming = {part_of(name) for name, path in SOURCES.items() if any(x in path.read_text() for x in words)}
+    assert naming == {"engines", "tfgan", "tf_private"}
+
+
+def test_tensorflow_s_private_modules_have_one_home():
+    private = ("tensorflow.", "tensorflow_estimator", "keras.", "tf_keras.")
+    importing = {
+        module
+        for module, path in SOURCES.items()
+        if any(name.startswith(private) for name in imported_by(path.read_text()))
+    }
+    assert importing == {"tpugan.tf_private"}
 
 
 def public_api():
@@ -84,9 +123,11 @@ def test_the_reference_lists_exactly_the_public_names(name):
 
 
 def test_every_public_module_is_an_attribute_of_the_package():
-    for name in {name.split(".")[1] for name in public_api() if "." in name}:
-        # Not `getattr`, which also finds whatever an earlier test has imported.
-        with contextlib.suppress(ImportError):  # The bridge, beyond TensorFlow 2.15.
+    for name in {part_of(name) for name in public_api() if "." in name}:
+        if name == "tfgan" and not has_estimator():
+            with pytest.raises(ImportError, match="needs TF-GAN and TPUEstimator"):
+                tpugan.__getattr__(name)
+        else:  # Not `getattr`, which also finds whatever an earlier test has imported.
             assert tpugan.__getattr__(name).__name__ == f"tpugan.{name}"
 
 

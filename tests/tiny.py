@@ -15,7 +15,8 @@ import tensorflow as tf
 import tpugan
 from tpugan.data import prepare
 from tpugan.engines.engine import training_input
-from tpugan.engines.placement import Placement, open_cluster
+from tpugan.engines.placement import Placement
+from tpugan.engines.selection import open_cluster
 from tpugan.layers import BatchNorm, Dropout
 from tpugan.losses import Wasserstein
 from tpugan.networks import ConvDecoder, ConvEncoder, DCGANDiscriminator, DCGANGenerator

@@ -3,12 +3,12 @@
 import difflib
 import importlib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import ModuleType
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message names the cause and the mend; commands exit 2."""
+    """A mistake in what was asked. The message names the cause and the fix; commands exit 2."""
 
     @classmethod
     def in_user_code(cls, error: BaseException, path: str) -> "UserError":
@@ -31,6 +31,12 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:
     if nearest:
         return UserError(f"There is no {kind} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?")
     return UserError(f"There is no {kind} {name!r}. Choose from: {', '.join(by_lower_case.values())}.")
+
+
+def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Refuses the first of `names` that is not among `known`."""
+    if unknown := [name for name in names if name not in known]:
+        raise unknown_name(kind, unknown[0], known)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -9,12 +9,12 @@ import sys
 import types
 from collections.abc import Iterable
 
-from tpugan import files
+from tpugan import files, tfgan_loss  # noqa: F401  No model imports TFGANLoss, and `--set` can name it.
 from tpugan.config import Config
-from tpugan.config.catalog import list_experiments
 from tpugan.config.overrides import apply_override
 from tpugan.data import Data, DataSpec
 from tpugan.errors import UserError, unknown_name
+from tpugan.experiments import list_experiments
 from tpugan.models import Model
 from tpugan.state import MetricFn, Precision, Setup
 

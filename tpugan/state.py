@@ -3,18 +3,18 @@
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import random
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 
-from tpugan import step_context, tpu_random
+from tpugan import step_context, tf_private, tpu_random
 from tpugan.data.cache import Prepared
 from tpugan.data.spec import POSITION, DataSpec
-from tpugan.errors import UserError, unknown_name
+from tpugan.errors import UserError, require_known, unknown_name
 from tpugan.layers import RandomLayer
 from tpugan.layers.paths import layers_by_path
 from tpugan.models.model import Model
@@ -54,8 +54,8 @@ class State:
         self.step = zeros_variable((), tf.int64) if step is None else step
         with _keras_defaults(setup):
             self.networks = Networks(setup.model.make_networks(setup.data))
-            # Keras 2 rewires an eager Sequential until it has seen two batch sizes, which must not be in a step.
-            for rows in (2, 3) if tf.__version__.startswith("2.15.") and tf.executing_eagerly() else (2,):
+            # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
+            for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
                 self._call_networks(rows)
 
         self.variables: dict[str, tf.Variable] = {STEP: self.step}
@@ -119,9 +119,7 @@ class State:
         model = self.setup.model
         batch = {POSITION: tf.range(rows, dtype=tf.int64)}
         for field in self.setup.data.fields:
-            batch[field.name] = tf.zeros(
-                (rows, *field.shape), "float32" if field.dtype == "uint8" else field.dtype
-            )
+            batch[field.name] = tf.zeros((rows, *field.shape), field.model_dtype)
         with (
             step_context.changed(step=tf.constant(0, tf.int64), training=False),
             tpu_random.at_offsets(batch[POSITION], seed=0, mode="build", consecutive=True, checked=False),
@@ -132,8 +130,7 @@ class State:
 
     def _make_updaters(self) -> dict[str, Updater]:
         objectives = self.setup.model.objectives()
-        for name in {name for sub_step in self.setup.model.schedule() for name in sub_step} - set(objectives):
-            raise unknown_name("objective", name, objectives)
+        require_known("objective", itertools.chain(*self.setup.model.schedule()), objectives)
         updaters = {}
         for name, objective in objectives.items():
             weights = [w for network in objective.networks for w in self.networks[network].weights.values()]
@@ -185,8 +182,7 @@ def _keras_defaults(setup: Setup) -> Iterator[None]:
 @contextlib.contextmanager
 def _global_generators_seeded(seed: int) -> Iterator[None]:
     """For first weights that Keras does not draw, such as those of `tf.random_normal_initializer`."""
-    # The public `get_seed` raises when ops are deterministic, as on a GPU, and no seed is set.
-    own_seed, numpy_state = context.global_seed(), np.random.get_state()
+    own_seed, numpy_state = tf_private.global_seed(), np.random.get_state()
     tf.random.set_seed(seed)
     np.random.seed(divmod(seed, 2**32))
     try:

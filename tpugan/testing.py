@@ -10,10 +10,12 @@ import numpy as np
 from tpugan.data import Data, Prepared, eval_stream, prepare
 from tpugan.engines.engine import Engine, training_input
 from tpugan.engines.inference import Inference, held_out_split
-from tpugan.engines.placement import Placement, has_estimator, open_cluster
+from tpugan.engines.placement import Placement
+from tpugan.engines.selection import open_cluster
 from tpugan.models import Model
 from tpugan.optimizers import KFAC, SGD, Adam, RMSProp
 from tpugan.state import STEP, Setup, State, Weights, with_data_weights
+from tpugan.tf_private import has_estimator
 
 __all__ = ["check_model"]
 

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tiny
+from tpugan.experiments import list_experiments
 
 import tpugan
 from tpugan.checking import check as job
 from tpugan.checking.tracing import MODES, CoreStep, hollow_state
 from tpugan.cli import check as command
-from tpugan.experiment import list_experiments, load_recipe
+from tpugan.experiment import load_recipe
 
 layers = tf.keras.layers
 NOWHERE = tpugan.Data("no/such/folder", size=(2, 2), channels=1)

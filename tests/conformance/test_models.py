@@ -7,7 +7,6 @@ import pytest
 
 from tpugan import Model
 from tpugan.config import Config
-from tpugan.config.catalog import built_in_part
 from tpugan.testing import check_model
 
 # By name: the arguments of `check_model`, or a function that takes a scratch folder and returns them.
@@ -31,6 +30,5 @@ def test_model_keeps_the_promise(name, tmp_path):
 
 
 def test_no_built_in_model_is_left_out(tmp_path_factory):
-    built_in_part("GAN")  # Imports every part.
     models = {part for part in Config.built_in.values() if issubclass(part, Model)} - {Model}
     assert models <= {type(arguments(name, tmp_path_factory.mktemp("case"))["model"]) for name in CASES}

@@ -23,6 +23,14 @@ def test_help_and_list_import_no_tensorflow():
     assert shown.count("--json") >= len(COMMANDS)
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_gives_its_version(name, capsys):
+    assert (call(name, "--version"), call(name, "--version", "--json")) == (0, 0)
+    text, as_json = capsys.readouterr().out.splitlines()
+    assert re.fullmatch(r"tpugan \d+\.\d+\.\d+", text)
+    assert json.loads(as_json) == {"version": text.split()[1]}
+
+
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [

@@ -2,11 +2,12 @@ import json
 
 import pytest
 import tensorflow as tf
+from tpugan.experiments import list_experiments
 
 from tpugan import GAN, Data, Experiment, UserError
 from tpugan.config.serialization import from_json, to_json
 from tpugan.data import describe
-from tpugan.experiment import list_experiments, load_recipe
+from tpugan.experiment import load_recipe
 from tpugan.losses import Wasserstein
 from tpugan.optimizers import SGD, CosineDecay
 from tpugan.penalties import GradientPenalty

@@ -10,7 +10,8 @@ from using import runs
 import tpugan
 from tpugan import UserError
 from tpugan.engines import inference
-from tpugan.engines.placement import Placement, open_cluster
+from tpugan.engines.placement import Placement
+from tpugan.engines.selection import open_cluster
 from tpugan.run.trained import TrainedRun
 from tpugan.serving.loading import load
 

@@ -9,16 +9,18 @@ from tpugan.checking.compiler import Compiled, Compiler
 from tpugan.checking.diagnoses import diagnose
 from tpugan.checking.estimator_graphs import tpu_graph
 from tpugan.checking.largest_batch import largest_that_fits
-from tpugan.checking.problems import Kind, Problem, describe_error, describe_xla_error, gibibytes
+from tpugan.checking.problems import Kind, Problem, describe_xla_error, gibibytes
 from tpugan.checking.tpu_types import TpuType
 from tpugan.checking.tracing import MODES, CoreStep, hollow_state
 from tpugan.data import Data, DataSpec, describe
-from tpugan.engines.placement import has_estimator, make_cpu_devices
+from tpugan.engines.selection import make_cpu_devices
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, load_recipe
 from tpugan.layers.hazards import shard_dependent_layers
 from tpugan.models import Model
 from tpugan.state import State
+from tpugan.tf_private import has_estimator
+from tpugan.tracebacks import describe_error
 
 _DEFAULT_CORES = 8
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from tpugan import tpu_random
-from tpugan.checking.problems import Kind, Problem, users_line
+from tpugan.checking.problems import Kind, Problem
+from tpugan.tf_private import graphs_in
+from tpugan.tracebacks import users_line
 
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial|Shuffle|Rng|Stateful(Uniform|Standard)|Sampler")
@@ -34,11 +36,6 @@ def diagnose(graph: tf.Graph, rows: int) -> list[Problem]:
             state = "stateful" if op.op_def.is_stateful else "stateless"
             problems.setdefault((kind, place), Problem(kind, _ADVICE[kind].format(place=place, state=state)))
     return list(problems.values())
-
-
-def graphs_in(graph: tf.Graph) -> list[tf.Graph]:
-    """The graph, and those of the functions, branches and loops in it."""
-    return [graph, *(function.graph for function in graph._functions.values())]
 
 
 def _offending_ops(graph: tf.Graph, rows: int) -> Iterator[tuple[Kind, tf.Operation]]:

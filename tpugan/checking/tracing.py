@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 
-from tpugan import steps
+from tpugan import steps, tf_private
 from tpugan.checking.compile_for_tpu import SUM_ACROSS_CORES
 from tpugan.data import MASK, POSITION
 from tpugan.state import MetricFn, Setup, State
@@ -83,4 +82,4 @@ class CoreStep:
 
 def _marked_as_sums(values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     """TensorFlow for a CPU cannot lower a TPU's sum, so a custom call holds its place until the compiler."""
-    return [gen_xla_ops.xla_custom_call([x], SUM_ACROSS_CORES, "", x.dtype, x.shape) for x in values]
+    return [tf_private.xla_custom_call([x], SUM_ACROSS_CORES, "", x.dtype, x.shape) for x in values]

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from tpugan.checking.problems import describe_error, own_line
 from tpugan.errors import RunError, UserError, unknown_name
+from tpugan.tracebacks import describe_error, own_line
+from tpugan.version import __version__
 
 
 class Outcome(NamedTuple):
@@ -26,6 +27,9 @@ class Outcome(NamedTuple):
     json: dict[str, Any]
     text: str
     exit_code: int = 0
+
+
+_VERSION = Outcome({"version": __version__}, f"tpugan {__version__}")
 
 
 class Command:
@@ -86,6 +90,7 @@ class Command:
         if "json" not in self.flags:
             self.flag(flags.DEFINE_bool, "json", False, "Print the result as one JSON object.")
             self.flag(flags.DEFINE_bool, "verbose", False, "Show TensorFlow's own messages, and tracebacks.")
+            self.flag(flags.DEFINE_bool, "version", False, "Print tpugan's version, and stop.")
         arguments = list(sys.argv[1:] if argv is None else argv)
         if {"--help", "-h", "--helpfull"} & set(arguments):
             print(self._help())
@@ -94,7 +99,7 @@ class Command:
             self._parse(arguments)
             # Whatever a user's code prints must not end up inside the JSON.
             with contextlib.redirect_stdout(sys.stderr):
-                outcome = action(self.flags)
+                outcome = _VERSION if self.flags.version else action(self.flags)
         except Exception as error:
             is_sentence = isinstance(error, UserError | RunError)
             if not is_sentence and not own_line(error):

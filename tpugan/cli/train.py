@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from tpugan.cli.command import Command, Outcome
-from tpugan.config.catalog import list_experiments
+from tpugan.experiments import list_experiments
 
 command = Command(
     "tpugan-train",

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 
 from typing_extensions import dataclass_transform
 
-from tpugan.errors import UserError, unknown_name
+from tpugan.errors import UserError, require_known, unknown_name
 
 ConfigT = TypeVar("ConfigT", bound="Config")
 
@@ -44,8 +44,7 @@ class Config:
             Config.built_in[cls.__name__] = cls
 
     def __new__(cls: type[ConfigT], *_: Any, **settings: Any) -> ConfigT:
-        for name in settings.keys() - setting_types(cls).keys():
-            raise unknown_name(f"{cls.__name__} setting", name, setting_types(cls))
+        require_known(f"{cls.__name__} setting", settings, setting_types(cls))
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -88,7 +87,20 @@ class Config:
         return value
 
 
+def built_in_part(name: str, kind: type[Config] = Config) -> type[Config]:
+    """tpugan's own subclass of `kind` with this name, whatever its case and underscores.
+
+    A class is known once it is defined, and `tpugan.experiment` imports them all.
+    """
+    parts = {known: part for known, part in Config.built_in.items() if issubclass(part, kind)}
+    for known, part in parts.items():
+        if known.lower() == name.lower().replace("_", ""):
+            return part
+    raise unknown_name("part" if kind is Config else kind.__name__.lower(), name, parts)
+
+
 def setting_types(cls: type) -> dict[str, Any]:
+    """Each setting's annotation. The cached function is apart because mypy takes no class for hashable."""
     return _setting_types(cls)
 
 

@@ -5,8 +5,7 @@ import re
 import typing
 from typing import Any
 
-from tpugan.config.base import Config, ConfigT, alternatives, setting_types
-from tpugan.config.catalog import built_in_part
+from tpugan.config.base import Config, ConfigT, alternatives, built_in_part, setting_types
 from tpugan.config.serialization import walk
 from tpugan.errors import UserError, unknown_name
 

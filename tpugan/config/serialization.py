@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tpugan.config.base import Config
-from tpugan.config.catalog import built_in_part
+from tpugan.config.base import Config, built_in_part
 
 TYPE = "@type"
 CODE = "@code"

@@ -1,4 +1,4 @@
-"""What the jobs ask of an engine."""
+"""What training and evaluation ask of an engine."""
 
 import abc
 import functools

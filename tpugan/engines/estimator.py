@@ -16,8 +16,8 @@ from unittest import mock
 
 import numpy as np
 import tensorflow as tf
-from tensorflow_estimator.python.estimator.tpu import tpu_config, tpu_estimator
 
+from tpugan import tf_private
 from tpugan.engines.engine import Cluster, Engine, Input, Logs, per_replica_batches
 from tpugan.engines.model_fn import STATE_COLLECTION, HostFn, build_model_fn
 from tpugan.engines.placement import Placement
@@ -26,6 +26,7 @@ from tpugan.state import STEP, MetricFn, Setup, Weights
 from tpugan.steps.inference import EXAMPLES
 
 v1 = tf.compat.v1
+tpu_config, tpu_estimator = tf_private.estimator_modules()
 
 
 class EstimatorCluster(Cluster):
@@ -128,7 +129,7 @@ class EstimatorEngine(Engine):
         metric_fn: MetricFn | None = None,
         host_fn: HostFn = lambda *_: [],
         sliced: bool = False,
-    ) -> tpu_estimator.TPUEstimator:
+    ) -> Any:
         pipelines = tpu_config.InputPipelineConfig
         config = tpu_config.RunConfig(
             cluster=self._cluster.resolver,
@@ -244,7 +245,7 @@ class _PausedTraining(tf.compat.v1.train.SessionRunHook):
         self._results: queue.SimpleQueue[list[Logs] | BaseException] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
 
-    def start(self, estimator: tpu_estimator.TPUEstimator, input_fn: Callable[..., tf.data.Dataset]) -> None:
+    def start(self, estimator: Any, input_fn: Callable[..., tf.data.Dataset]) -> None:
         def train() -> None:
             try:
                 # This hook would make Ctrl-C kill the process unsaved, and fails outside the main thread.

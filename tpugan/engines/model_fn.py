@@ -7,10 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpugan import steps, tpu_random
+from tpugan import steps, tf_private, tpu_random
 from tpugan.data.spec import POSITION, DataSpec
 from tpugan.engines.equality import elementwise_equality
-from tpugan.engines.placement import has_estimator
 from tpugan.errors import UserError
 from tpugan.models import Model
 from tpugan.state import STEP, MetricFn, Precision, Setup, State
@@ -58,12 +57,9 @@ def build_model_fn(
     *,
     scaffold_has_weights: bool = False,
 ) -> ModelFn:
-    if not has_estimator():
-        raise UserError(
-            f"TPUEstimator exists only with TensorFlow 2.15 on Python 3.10 or 3.11, and this is {tf.__version__}. "
-            "tpugan.train runs the same model here."
-        )
-    from tensorflow_estimator.python.estimator.tpu.tpu_estimator import TPUEstimatorSpec
+    if not tf_private.has_estimator():
+        raise UserError(f"{tf_private.NO_ESTIMATOR}. tpugan.train runs the same model here.")
+    _, tpu_estimator = tf_private.estimator_modules()
 
     def model_fn(features: Any, labels: Any, mode: str, params: Mapping[str, Any], config: Any = None) -> Any:
         features = dict(features) if isinstance(features, Mapping) else {_bare_name(setup, mode): features}
@@ -77,7 +73,7 @@ def build_model_fn(
         else:
             with elementwise_equality():
                 parts = {"predictions": steps.predict_step(state, features)}
-        return TPUEstimatorSpec(
+        return tpu_estimator.TPUEstimatorSpec(
             mode, scaffold_fn=functools.partial(_scaffold, state, scaffold_fn, config), **parts
         )
 
@@ -93,10 +89,9 @@ def _make_state(setup: Setup, training: bool, draws_weights: bool) -> State:
     # On a TPU the model_fn runs inside the compiled loop, where building has no place.
     with tf.init_scope():
         state = State(setup, training=training, step=v1.train.get_or_create_global_step())
-        for name, value in state.initial_values().items() if draws_weights else ():
-            # As `init_from_checkpoint` does it, which leaves Estimator's warm start and `init_fn` free.
-            variable = getattr(state.variables[name], "_variable", state.variables[name])
-            variable._initializer_op = tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+        if draws_weights:
+            for name, value in state.initial_values().items():
+                tf_private.set_initializer(state.variables[name], value)
     v1.add_to_collection(STATE_COLLECTION, state)
     return state
 
@@ -106,7 +101,7 @@ def _scaffold(state: State, scaffold_fn: Callable[[], Any] | None, config: Any) 
     scaffold = scaffold_fn() if scaffold_fn else None
     if scaffold is not None and scaffold.saver is not None:
         return scaffold
-    named = {name: getattr(variable, "_variable", variable) for name, variable in state.variables.items()}
+    named = {name: tf_private.unwrapped(variable) for name, variable in state.variables.items()}
     ours = {id(variable) for variable in named.values()}
     others = {variable.op.name: variable for variable in v1.global_variables() if id(variable) not in ours}
     keep = config.keep_checkpoint_max if config else 5
@@ -129,7 +124,7 @@ def _train(
 ) -> dict[str, Any]:
     model = state.setup.model
 
-    # A graph of the first kind runs ops in any order. Only inside a function do updates keep theirs.
+    # A TensorFlow 1 graph runs ops in any order. Only inside a function do updates keep theirs.
     @functools.partial(tf.function, autograph=False)
     def train(features: Features) -> dict[str, tf.Tensor]:
         if not {POSITION, tpu_random.OFFSET_FEATURE} & features.keys():
@@ -148,11 +143,8 @@ def _train(
 
 def _positions(state: State, rows: int | tf.Tensor, replicas: Replicas) -> tf.Tensor:
     """Stream positions for an input that brings none."""
-    parts, replica = state.setup.parts, 0
-    if replicas.count > 1:
-        from tensorflow.compiler.tf2xla.python import xla
-
-        replica = tf.cast(xla.replica_id(), tf.int64)
+    parts = state.setup.parts
+    replica = tf.cast(tf_private.xla_replica_id(), tf.int64) if replicas.count > 1 else 0
     row = tf.range(tf.cast(rows, tf.int64))
     own = tf.cast(rows, tf.int64) // parts
     return ((state.step * parts + row % parts) * replicas.count + replica) * own + row // parts

@@ -7,8 +7,8 @@ from unittest import mock
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.tpu import tpu_system_metadata
 
+from tpugan import tf_private
 from tpugan.engines.engine import Input
 from tpugan.engines.estimator import EstimatorCluster
 from tpugan.engines.placement import Placement
@@ -28,10 +28,9 @@ class AbsentTPU(tf.distribute.cluster_resolver.SimpleClusterResolver):
 
     def graph_of(self, job: Callable[[], Any]) -> tf.Graph:
         """The graph of a TPUEstimator call, finalised and with every hook begun, as its session would get it."""
-        creator = tf.compat.v1.train.ChiefSessionCreator
         with (
-            mock.patch.object(tpu_system_metadata, "_query_tpu_system_metadata", return_value=self._metadata),
-            mock.patch.object(creator, "_get_session_manager", _stop_before_the_session),
+            mock.patch.object(*tf_private.TPU_QUERY, return_value=self._metadata),
+            mock.patch.object(*tf_private.SESSION_MANAGER, _stop_before_the_session),
         ):
             try:
                 job()

@@ -8,7 +8,8 @@ from typing import Any
 
 from tpugan import console, files
 from tpugan.engines.engine import Cluster
-from tpugan.engines.placement import Placement, open_cluster
+from tpugan.engines.placement import Placement
+from tpugan.engines.selection import open_cluster
 from tpugan.errors import RunError, UserError, unknown_name
 from tpugan.evaluation.compare import Source, compare
 from tpugan.evaluation.features import open_features

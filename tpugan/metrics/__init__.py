@@ -1,21 +1,8 @@
 """Scores for generated and reconstructed images, and the feature extractors behind them."""
 
-import importlib
-from typing import Any
+from tpugan.metrics.extractors import Extractor, open_extractor
+from tpugan.metrics.generated import Scores, score_generated
+from tpugan.metrics.image_set import ImageSet
+from tpugan.metrics.reconstruction import reconstruction_scores
 
-# Names load on first use: an eval step that wants PSNR has no need of the extractors.
-_MODULES = {
-    "extractors": ("Extractor", "open_extractor"),
-    "generated": ("Scores", "score_generated"),
-    "image_set": ("ImageSet",),
-    "reconstruction": ("reconstruction_scores",),
-}
-
-__all__ = [name for names in _MODULES.values() for name in names]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = ["Extractor", "ImageSet", "Scores", "open_extractor", "reconstruction_scores", "score_generated"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpugan import files
+from tpugan import files, tf_private
 from tpugan.data import pictures
 from tpugan.steps.logs import SCALAR, write_summaries
 
@@ -57,7 +57,7 @@ class RunLogs:
             }
             for writer in self._writers.values():
                 # TensorBoard forgets the events from this step on.
-                tf.raw_ops.ImportEvent(writer=writer._resource, event=restart.SerializeToString())
+                tf_private.write_event(writer, restart)
 
     def write(self, split: str, step: int, logs: Mapping[str, Any]) -> None:
         """`logs` are named as the train step names them."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpugan import files
+from tpugan import files, tf_private
 from tpugan.errors import UserError, unknown_name
 from tpugan.run.trained import TrainedRun
 from tpugan.serving import onnx_export
@@ -116,7 +116,7 @@ def _write_saved_model(out: str, runner: Runner, names: list[str], description: 
     root.weights = {paths.get(key, f"other/{i}"): variable for i, (key, variable) in enumerate(used.items())}
     for index, variable in enumerate(used.values()):
         # Keras 3 names a variable after its layer's class, and the saver refuses a name like `_Block`'s.
-        variable._handle_name = f"variable_{index}:0"
+        tf_private.rename(variable, f"variable_{index}")
     out = os.path.realpath(out) if files.is_local(out) else out
     partial, earlier = files.partial_path(out), files.partial_path(out)
     with files.reporting_write_failure(out):

@@ -6,9 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 import tensorflow_gan
-from tensorflow_estimator.python.estimator.tpu.tpu_estimator import TPUEstimator, TPUEstimatorSpec
 
-from tpugan import tpu_random
+from tpugan import tf_private, tpu_random
 from tpugan.data.spec import DataSpec
 from tpugan.engines.model_fn import make_model_fn
 from tpugan.errors import UserError
@@ -21,6 +20,8 @@ from tpugan.tfgan.summaries import SummaryType
 
 __all__ = ["SummaryType", "TPUGANEstimator"]
 
+_, tpu_estimator = tf_private.estimator_modules()
+TPUEstimator: Any = tpu_estimator.TPUEstimator
 _ONE_EACH = tensorflow_gan.GANTrainSteps(1, 1)
 
 
@@ -173,6 +174,6 @@ def _with_user_metrics(spec: Any, arguments: Packing, get_metric_ops: Callable[.
         return {**metrics, **theirs}
 
     # Not `_replace`: on a CPU, the metrics that run are those that the constructor last saw.
-    return TPUEstimatorSpec(
+    return tpu_estimator.TPUEstimatorSpec(
         spec.mode, loss=step_tensors["discriminator_loss"][0], eval_metrics=(metric_fn, step_tensors)
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpugan import replicas
+from tpugan import replicas, tf_private
 from tpugan.errors import UserError
 from tpugan.optimizers import Optimizer
 from tpugan.optimizers.base import Updater
@@ -23,15 +23,14 @@ def adapt_optimizer(given: Any, network: str) -> Optimizer:
         )
     if not isinstance(optimizer, v1.tpu.CrossShardOptimizer):
         return _V1Optimizer(inner=optimizer, network=network)
-    if optimizer._group_assignment:
+    inner, reduction, groups = tf_private.cross_shard_arguments(optimizer)
+    if groups:
         raise UserError(
             f"{network}_optimizer has a group_assignment, but gradients are averaged over every shard. "
             "Leave it out."
         )
     # The step has already summed the gradients, so the wrapper goes.
-    return _V1Optimizer(
-        inner=optimizer._opt, network=network, sums=optimizer._reduction == v1.losses.Reduction.SUM
-    )
+    return _V1Optimizer(inner=inner, network=network, sums=reduction == v1.losses.Reduction.SUM)
 
 
 def tensor_settings(optimizer: Any) -> Iterator[tf.Tensor]:

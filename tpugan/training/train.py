@@ -9,10 +9,10 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import console, files
-from tpugan.checking.problems import describe_error
 from tpugan.data import Data, Prepared, prepare
 from tpugan.engines.engine import Cluster
-from tpugan.engines.placement import Placement, open_cluster
+from tpugan.engines.placement import Placement
+from tpugan.engines.selection import open_cluster
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, Recipe, load_recipe
 from tpugan.run.checkpoints import Checkpoints
@@ -21,6 +21,7 @@ from tpugan.run.record import RECORD_FILE, Record, require_usable
 from tpugan.run.resuming import check_resumable, check_same_variables
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart, warm_started
 from tpugan.state import STEP, State, Weights, with_data_weights
+from tpugan.tracebacks import describe_error
 from tpugan.training.loop import TrainingLoop
 from tpugan.training.plan import describe_plan
 from tpugan.training.stopping import StopRequests

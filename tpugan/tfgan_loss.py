@@ -2,17 +2,17 @@
 
 import dataclasses
 import functools
+import importlib.util
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-import tensorflow_gan
 
 from tpugan.errors import UserError, unknown_name
 from tpugan.losses import Loss, RelativisticAverage, mean_per_example
+from tpugan.tf_private import has_estimator
 
-_wargs = tensorflow_gan.losses.wargs
 _REAL, _GENERATED = "discriminator_real_outputs", "discriminator_gen_outputs"
 _ROLES = ("generator", "discriminator")
 # These need more than the discriminator's scores.
@@ -24,6 +24,21 @@ _INSTEAD = {
     "combine_adversarial_loss": "Use tpugan.Pix2Pix, or add your term in an override of GAN.losses",
     "mutual_information_penalty": "tpugan has no InfoGAN: add the term in an override of GAN.losses",
 }
+
+
+class _UnavailableError(UserError, ImportError):
+    """A command reports it in a sentence, and `except ImportError` catches it."""
+
+
+def import_tfgan() -> Any:
+    """TF-GAN is slow to import, and absent beyond TensorFlow 2.15."""
+    if not has_estimator() or importlib.util.find_spec("tensorflow_gan") is None:
+        raise _UnavailableError(
+            "tpugan.tfgan needs TF-GAN and TPUEstimator, which run only with TensorFlow 2.15 on Python 3.10 or "
+            f"3.11, and this is TensorFlow {tf.__version__}. Install tpugan on one of those, or move to "
+            "tpugan.GAN as docs/migrating.md shows."
+        )
+    return importlib.import_module("tensorflow_gan")
 
 
 class TFGANLoss(Loss):
@@ -66,14 +81,15 @@ class TFGANLoss(Loss):
 
     def _function(self, role: str) -> Callable[..., tf.Tensor]:
         function = getattr(self, f"{role}_fn")
-        return getattr(_wargs, function) if isinstance(function, str) else function
+        return getattr(import_tfgan().losses.wargs, function) if isinstance(function, str) else function
 
     def _check(self, role: str) -> None:
         name, options = getattr(self, f"{role}_fn"), getattr(self, f"{role}_options")
         if isinstance(name, str):
             if name in _INSTEAD:
                 raise UserError(f"{name} is not a loss over the discriminator's scores. {_INSTEAD[name]}.")
-            known = [known for known in _wargs.__all__ if role in known and known not in _INSTEAD]
+            names = import_tfgan().losses.wargs.__all__
+            known = [known for known in names if role in known and known not in _INSTEAD]
             if name not in known:
                 raise unknown_name(f"TF-GAN {role} loss", name, known)
         parameters = inspect.signature(self._function(role)).parameters
@@ -109,6 +125,7 @@ class TFGANLoss(Loss):
 
 def _tfgan_name(function: Any) -> str | None:
     """The name of one of TF-GAN's functions, whether it takes tensors or a `GANModel`."""
-    homes = (_wargs, tensorflow_gan.losses)
-    names = (name for name in _wargs.__all__ if any(getattr(home, name) is function for home in homes))
+    losses = import_tfgan().losses
+    homes = (losses.wargs, losses)
+    names = (name for name in losses.wargs.__all__ if any(getattr(home, name) is function for home in homes))
     return min(names, default=None)

@@ -1,0 +1,2 @@
+from .preparation import prepare as prepare
+from .training import train as train

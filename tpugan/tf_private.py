@@ -1,0 +1,62 @@
+"""All that tpugan uses of TensorFlow beyond its public API. After an upgrade, this is the file to visit."""
+
+import importlib.util
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.python.eager import context
+from tensorflow.python.tpu import tpu_system_metadata
+
+IS_2_15 = tf.__version__.startswith("2.15.")
+NO_ESTIMATOR = (
+    f"TPUEstimator exists only with TensorFlow 2.15 on Python 3.10 or 3.11, and this is {tf.__version__}"
+)
+
+# The public `get_seed` raises when ops are deterministic, as on a GPU, and no seed is set.
+global_seed = context.global_seed
+xla_custom_call = gen_xla_ops.xla_custom_call
+xla_replica_id = gen_xla_ops.xla_replica_id
+# Where to patch, so that TPUEstimator asks no TPU what it is and so that it opens no session.
+TPU_QUERY = tpu_system_metadata, "_query_tpu_system_metadata"
+SESSION_MANAGER = tf.compat.v1.train.ChiefSessionCreator, "_get_session_manager"
+
+
+def has_estimator() -> bool:
+    return IS_2_15 and importlib.util.find_spec("tensorflow_estimator") is not None
+
+
+def estimator_modules() -> tuple[Any, Any]:
+    """`tpu_config` and `tpu_estimator`. Their public aliases warn of deprecation."""
+    from tensorflow_estimator.python.estimator.tpu import tpu_config, tpu_estimator
+
+    return tpu_config, tpu_estimator
+
+
+def graphs_in(graph: tf.Graph) -> list[tf.Graph]:
+    """The graph, and those of the functions, branches and loops in it."""
+    return [graph, *(function.graph for function in graph._functions.values())]
+
+
+def unwrapped(variable: tf.Variable) -> tf.Variable:
+    """The variable inside Keras 2's mixed-precision wrapper, or else the variable itself."""
+    return getattr(variable, "_variable", variable)
+
+
+def set_initializer(variable: tf.Variable, value: tf.Tensor) -> None:
+    """As `init_from_checkpoint` does it, which leaves Estimator's warm start and `init_fn` free."""
+    variable = unwrapped(variable)
+    variable._initializer_op = tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+
+
+def rename(variable: tf.Variable, name: str) -> None:
+    variable._handle_name = f"{name}:0"
+
+
+def write_event(writer: tf.summary.SummaryWriter, event: tf.compat.v1.Event) -> None:
+    tf.raw_ops.ImportEvent(writer=writer._resource, event=event.SerializeToString())
+
+
+def cross_shard_arguments(optimizer: tf.compat.v1.tpu.CrossShardOptimizer) -> tuple[Any, str, Any]:
+    """The optimizer that it wraps, its reduction and its group assignment."""
+    return optimizer._opt, optimizer._reduction, optimizer._group_assignment
