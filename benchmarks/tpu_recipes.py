@@ -1,4 +1,4 @@
-"""Checks each recipe on the TPU that its docstring names, and prints the table of docs/accelerators.md.
+"""Checks each recipe on the TPU that its docstring names, and prints the table of docs/benchmarks.md.
 
 python benchmarks/tpu_recipes.py [RECIPE ...] [--set=KEY=VALUE ...]
 
