@@ -27,7 +27,7 @@ _INSTEAD = {
 
 
 class _UnavailableError(UserError, ImportError):
-    """A command reports it in a sentence, and `except ImportError` catches it."""
+    """A `UserError` for the commands to report, and an `ImportError` for optional imports to catch."""
 
 
 def import_tfgan() -> Any:
@@ -42,9 +42,11 @@ def import_tfgan() -> Any:
 
 
 class TFGANLoss(Loss):
-    """Two functions of `tfgan.losses.wargs`, or their names, or functions of your own with such arguments.
+    """A GAN's loss from two functions of `tfgan.losses.wargs`.
 
-    The options are further arguments, such as `label_smoothing`. Those of a `functools.partial` become options.
+    generator_fn, discriminator_fn: such a function, its name, or your own with the same arguments.
+    generator_options, discriminator_options: further arguments, such as `label_smoothing`. The keywords of a
+        `functools.partial` are added to them.
     """
 
     generator_fn: str | Callable[..., tf.Tensor] = "modified_generator_loss"
@@ -57,7 +59,7 @@ class TFGANLoss(Loss):
             function, options = getattr(self, f"{role}_fn"), getattr(self, f"{role}_options")
             if isinstance(function, functools.partial) and not function.args:
                 options, function = {**function.keywords, **options}, function.func
-            # TF-GAN's own go by name, so that opening the run asks for no trust in stored code.
+            # TF-GAN's functions are stored by name, so that opening the run needs no --trust_code.
             object.__setattr__(self, f"{role}_fn", _tfgan_name(function) or function)
             object.__setattr__(self, f"{role}_options", options)
             self._check(role)
@@ -99,12 +101,12 @@ class TFGANLoss(Loss):
                 "tfgan.losses.wargs do. A function of a GANModel belongs in tpugan.tfgan.TPUGANEstimator."
             )
         free = parameters.keys() - {_REAL, _GENERATED, "reduction", "loss_collection", "add_summaries"}
-        for option in options.keys() - free:
-            raise unknown_name(f"{role} loss option", option, free)
+        if unknown := options.keys() - free:
+            raise unknown_name(f"{role} loss option", min(unknown), free)
 
     def _per_example(self, role: str, real: tf.Tensor | None, generated: tf.Tensor) -> tf.Tensor:
         if getattr(self, f"{role}_fn") == f"relativistic_{role}_loss":
-            # TF-GAN's cannot be left unreduced, and would compare with one shard's mean.
+            # TF-GAN's version always reduces, and would use the mean of one shard only.
             return mean_per_example(getattr(RelativisticAverage(), role)(real, generated))
         function = self._function(role)
         offered = {
@@ -113,8 +115,8 @@ class TFGANLoss(Loss):
             "reduction": tf.compat.v1.losses.Reduction.NONE,
             "loss_collection": None,
         }
-        taken = {name: offered[name] for name in inspect.signature(function).parameters if name in offered}
-        values = function(**taken, **getattr(self, f"{role}_options"))
+        inputs = {name: offered[name] for name in inspect.signature(function).parameters if name in offered}
+        values = function(**inputs, **getattr(self, f"{role}_options"))
         if values.shape.rank == 0:
             raise UserError(
                 f"TFGANLoss.{role}_fn returned a scalar. It must return a value for each example: "

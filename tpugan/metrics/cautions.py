@@ -1,4 +1,4 @@
-"""What a reader of the scores should know, in plain words."""
+"""The warnings that accompany the scores."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -51,8 +51,7 @@ def cautions(
 
 
 def _best_coverage(record: Mapping[str, Any]) -> float:
-    """About what a second draw of real images would get, at these counts."""
-    real, generated = (
-        min(record[f"{side}_count"], record["pairwise_limit"]) for side in ("real", "generated")
-    )
+    """The coverage expected of a second sample of real images, at these counts."""
+    limit = record["pairwise_limit"]
+    real, generated = min(record["real_count"], limit), min(record["generated_count"], limit)
     return 1 - (real / (real + generated)) ** NEIGHBOURS

@@ -1,7 +1,7 @@
 """Finding samples that are copies of training images.
 
-It compares grey thumbnails, not features: an extractor is built to notice the blur and grain that an
-imperfect copy has, and running one over a whole training set is slow.
+It compares grey thumbnails, not features: an extractor is sensitive to the blur and grain of an
+imperfect copy, and running one over a whole training set is slow.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ def thumbnails(images: np.ndarray) -> np.ndarray:
 
 def find_copies(generated: np.ndarray, training: np.ndarray) -> np.ndarray:
     """For each generated thumbnail, whether it or its mirror image copies a training thumbnail."""
-    # A repeated training image would be its own runner-up, and hide its copies.
+    # Duplicates are dropped: they would be both the nearest and the second nearest, and hide their copies.
     whole_rows = np.ascontiguousarray(training).reshape(len(training), -1).view(f"V{_SIDE**2}")
     distinct = np.unique(whole_rows).view(np.uint8).reshape(-1, _SIDE**2)
     queries = _centred(np.concatenate([generated, generated[:, :, ::-1]]))
@@ -31,14 +31,13 @@ def find_copies(generated: np.ndarray, training: np.ndarray) -> np.ndarray:
             best = np.arange(len(block)), block.argmin(axis=1)
             nearest = block[best]
             block[best] = np.inf
-            two_nearest[rows] = np.sort(np.column_stack([two_nearest[rows], nearest, block.min(axis=1)]))[
-                :, :2
-            ]
-    nearest, runner_up = two_nearest.astype(np.float64).T
-    copied = _NEARER**2 * nearest < runner_up if len(distinct) > 1 else nearest == 0
+            candidates = np.column_stack([two_nearest[rows], nearest, block.min(axis=1)])
+            two_nearest[rows] = np.sort(candidates)[:, :2]
+    nearest, second = two_nearest.astype(np.float64).T
+    copied = _NEARER**2 * nearest < second if len(distinct) > 1 else nearest == 0
     return copied.reshape(2, -1).any(axis=0)
 
 
-def _centred(small: np.ndarray) -> np.ndarray:
+def _centred(images: np.ndarray) -> np.ndarray:
     """Rows whose squared distances are whole numbers below 2**24, and so exact in float32."""
-    return small.reshape(len(small), -1).astype(np.float32) - 128
+    return images.reshape(len(images), -1).astype(np.float32) - 128

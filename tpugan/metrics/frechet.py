@@ -21,7 +21,7 @@ class Moments:
         self._scatter = np.zeros(1)
 
     def add(self, rows: np.ndarray) -> None:
-        # Centring each batch on its own mean keeps a large offset from cancelling the variance.
+        # Centring each batch on its own mean avoids cancellation when the mean is large.
         mean = rows.mean(axis=0, dtype=np.float64)
         shift, share = mean - self._mean, len(rows) / (self.count + len(rows))
         centred = np.vstack([rows - mean, shift * np.sqrt(self.count * share)])
@@ -46,7 +46,7 @@ def fit_gaussian(rows: np.ndarray) -> Gaussian:
 
 
 def frechet_distance(first: Gaussian, second: Gaussian) -> float:
-    """The squared distance, as FID reports it."""
+    """|m1 - m2|^2 + tr(C1 + C2 - 2 sqrt(C1 C2)), as in the FID (Heusel et al., 2017, arXiv:1706.08500)."""
     traces = np.square(first.root).sum() + np.square(second.root).sum()
     # These singular values are the square roots of the eigenvalues of the covariances' product.
     product = first.root.T @ second.root

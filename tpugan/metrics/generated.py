@@ -1,6 +1,7 @@
 """Scoring a set of generated images against a set of real ones."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,7 +32,10 @@ _COPY_CHECKS = 2048
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """The result of a comparison. `dataclasses.asdict` of it is plain JSON."""
+    """The result of `score_generated`. `dataclasses.asdict` of it is plain JSON.
+
+    record: the extractor, counts and shapes, which must match for two scores to be comparable.
+    """
 
     metrics: dict[str, float]
     per_class: dict[str, dict[str, float]]
@@ -48,19 +52,20 @@ def score_generated(
     training: ImageSet | None = None,
     pairwise_limit: int = 10_000,
 ) -> Scores:
-    """The named scores, or all that these sets and this extractor allow. Each set is read once at most.
+    """Compares generated images with real ones, reading each set once at most.
 
-    The Fréchet distance and Inception Score use every image. KID, the neighbour scores and the per-class
-    scores use a seeded sample of `pairwise_limit` a side. `training` is searched for copies.
+    metrics: names such as "fid" and "kid", which docs/scores.md defines. By default, all that can be computed.
+    training: the images to search for copies.
+    pairwise_limit: the size of each set's seeded sample for KID, the neighbour scores and the per-class scores.
+        The Fréchet distance and the Inception Score use every image.
     """
     names = choose_metrics(metrics, extractor, has_training=training is not None)
     _check_counts(real, generated, training, pairwise_limit)
 
-    # The real side's shape is known by the time that the generated side is read.
-    real_summaries, real_shape = summarize(
-        real, _summarizers(real, names, extractor, pairwise_limit, like=None), "real", cache=True
-    )
-    summarizers = _summarizers(generated, names, extractor, pairwise_limit, like=real_shape)
+    # The real set is read first, so that generated images can be resized to its shape.
+    summarizers = _summarizers(real, names, extractor, pairwise_limit, shape=None)
+    real_summaries, real_shape = summarize(real, summarizers, "real", cache=True)
+    summarizers = _summarizers(generated, names, extractor, pairwise_limit, shape=real_shape)
     if "copies" in names:
         summarizers["thumbnails"] = _thumbnail_summarizer(min(generated.count, _COPY_CHECKS))
     summaries, generated_shape = summarize(generated, summarizers, "generated", cache=False)
@@ -70,16 +75,14 @@ def score_generated(
     if "features" in summaries:
         features = real_summaries["features"], summaries["features"]
         values.update(_feature_scores(*features, names, extractor))
-        if (intra := f"intra_{extractor.distance_name}") in names:
-            per_class = _class_scores(
-                _by_class(real, features[0]), _by_class(generated, features[1]), extractor
-            )
-            if scored := [
-                s[extractor.distance_name] for s in per_class.values() if extractor.distance_name in s
-            ]:
+        distance = extractor.distance_name
+        if (intra := f"intra_{distance}") in names:
+            real_rows, generated_rows = map(_by_class, (real, generated), features)
+            per_class = _class_scores(real_rows, generated_rows, distance)
+            if scored := [scores[distance] for scores in per_class.values() if distance in scores]:
                 values[intra] = float(np.mean(scored))
             elif metrics is not None:
-                choose_metrics([intra], extractor, has_labels=False)
+                choose_metrics([intra], extractor, has_labels=False)  # Raises: it was asked for by name.
     if "patches" in summaries:
         patches = real_summaries["patches"]["rows"], summaries["patches"]["rows"]
         values["sliced_wasserstein"] = sliced_wasserstein(*patches)
@@ -119,17 +122,14 @@ def _check_counts(
 
 
 def _summarizers(
-    images: ImageSet, names: Iterable[str], extractor: Extractor, limit: int, like: tuple[int, ...] | None
+    images: ImageSet, names: Iterable[str], extractor: Extractor, limit: int, shape: tuple[int, ...] | None
 ) -> dict[str, Summarizer]:
     summarizers: dict[str, Summarizer] = {}
     if set(names) - {"sliced_wasserstein", "copies"}:
         summarizers["features"] = FeatureSummarizer(extractor, min(int(images.count), limit))
     if "sliced_wasserstein" in names:
-        summarizers["patches"] = PixelSummarizer(
-            "patches",
-            lambda chunk, ranks: pyramid_patches(chunk, ranks, like or chunk.shape[1:]),
-            min(int(images.count), _PATCH_IMAGES),
-        )
+        patches = functools.partial(pyramid_patches, shape=shape)
+        summarizers["patches"] = PixelSummarizer("patches", patches, min(int(images.count), _PATCH_IMAGES))
     return summarizers
 
 
@@ -167,9 +167,9 @@ def _by_class(images: ImageSet, summary: Summary) -> dict[str, np.ndarray]:
 
 
 def _class_scores(
-    real: dict[str, np.ndarray], generated: dict[str, np.ndarray], extractor: Extractor
+    real: dict[str, np.ndarray], generated: dict[str, np.ndarray], distance_name: str
 ) -> dict[str, dict[str, float]]:
-    """Classes are matched by name. One with too few images on a side gets only its counts."""
+    """Classes are matched by name. One with under 2 images in either set gets only its counts."""
     if not real.keys() & generated.keys():
         return {}
     per_class = {}
@@ -180,7 +180,7 @@ def _class_scores(
         }
         if min(scores.values()) >= 2:
             gaussians = fit_gaussian(real[name]), fit_gaussian(generated[name])
-            scores[extractor.distance_name] = frechet_distance(*gaussians)
+            scores[distance_name] = frechet_distance(*gaussians)
             scores.update(neighbour_scores(real[name], generated[name]))
         per_class[name] = scores
     return per_class

@@ -1,4 +1,4 @@
-"""One side of a comparison: images that can be read again, batch by batch."""
+"""A set of images to score, which can be read repeatedly in batches."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 
 _CHUNK_IMAGES = 512
@@ -22,11 +23,12 @@ class Chunk(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ImageSet:
-    """Each call of `read` gives the same `count` images, in batches of any size.
+    """Images to score. Each call of `read` yields the same `count` of them, in batches of any size.
 
-    A batch maps `"image"` to uint8 [N, H, W, C], and may map `"label"` to indices into `class_names`.
-    With a `fingerprint`, which must change whenever the images or labels do, what is computed from a real
-    or training set is cached under TPUGAN_HOME.
+    read: its batches map "image" to uint8 [N, H, W, C], and may map "label" to indices into `class_names`.
+    fingerprint: if given, the statistics of a real or training set are cached under TPUGAN_HOME. It must change
+        whenever the images or labels do.
+    split: a name for the scores' record and the cache key, such as "test".
     """
 
     read: Callable[[], Iterable[Mapping[str, Any]]]
@@ -44,8 +46,8 @@ class ImageSet:
         return self.class_names[label] if label < len(self.class_names) else str(label)
 
     def chunks(self) -> Iterator[Chunk]:
-        """The images in chunks that don't depend on how `read` batches them, so neither does any rounding."""
-        ranks = np.random.RandomState(0).permutation(self.count)  # NumPy has frozen this generator.
+        """The images in chunks of a fixed size, so that rounding does not depend on how `read` batches them."""
+        ranks = np.random.RandomState(0).permutation(self.count)  # Stable across NumPy versions.
         pending: list[list[np.ndarray]] = []
         done = held = 0
         for arrays in self._checked_batches():
@@ -64,24 +66,22 @@ class ImageSet:
     def _checked_batches(self) -> Iterator[list[np.ndarray]]:
         seen, first_form = 0, None
         for batch in self.read():
-            arrays = [np.asarray(batch[name]) for name in ("image", "label") if name in batch]
             images = np.asarray(batch["image"])
-            if images.dtype != np.uint8 or images.ndim != 4 or images.shape[3] not in (1, 3, 4):
+            labels = np.asarray(batch["label"]) if "label" in batch else None
+            if images.dtype != np.uint8 or not is_picture_shape(images.shape[1:]):
                 raise UserError(
                     "Images to score must be uint8 [N, H, W, C] with 1, 3 or 4 channels, "
                     f"not {images.dtype} {list(images.shape)}."
                 )
-            if any(
-                labels.shape != images.shape[:1] or labels.dtype.kind not in "iu" for labels in arrays[1:]
-            ):
+            if labels is not None and (labels.shape != images.shape[:1] or labels.dtype.kind not in "iu"):
                 raise UserError("Labels must be integers, one for each image.")
-            form = f"{list(images.shape[1:])} {'with' if arrays[1:] else 'without'} labels"
+            form = f"{list(images.shape[1:])} {'without' if labels is None else 'with'} labels"
             first_form = first_form or form
             if form != first_form:
                 raise UserError(f"The batches of one set must be alike, but {form} follows {first_form}.")
             seen += len(images)
             if seen > self.count:
                 raise UserError(f"A set with a count of {self.count:,} gave more images. Correct its count.")
-            yield arrays
+            yield [images] if labels is None else [images, labels]
         if seen < self.count:
             raise UserError(f"A set with a count of {self.count:,} gave {seen:,} images. Correct its count.")

@@ -4,7 +4,7 @@ import numpy as np
 
 
 class InceptionScore:
-    """exp(entropy of the mean prediction - mean entropy of a prediction), over the whole set."""
+    """exp(H(mean p(y|x)) - mean H(p(y|x))) over the whole set (Salimans et al., 2016, arXiv:1606.03498)."""
 
     def __init__(self) -> None:
         self._count = 0

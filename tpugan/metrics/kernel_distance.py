@@ -1,4 +1,7 @@
-"""KID: the unbiased squared MMD under a cubic kernel, averaged over blocks as TF-GAN does."""
+"""KID: the unbiased squared MMD with the kernel (x . y / d + 1)^3 (Binkowski et al., 2018, arXiv:1801.01401).
+
+It is averaged over blocks of rows, as in TF-GAN.
+"""
 
 import math
 
@@ -9,13 +12,13 @@ _SMALL_BLOCKS = 8
 
 
 def kernel_distance(real: np.ndarray, generated: np.ndarray) -> dict[str, float]:
-    """`kid`, and its standard error `kid_std` given four rows a side. The rows must be in random order."""
+    """`kid`, and its standard error `kid_std` if both sets have four rows. Rows must be shuffled."""
     pairs = min(len(real), len(generated)) // 2
     blocks = min(math.ceil(max(len(real), len(generated)) / _BLOCK), pairs)
     estimates = _estimates(real, generated, blocks)
     scores = {"kid": float(np.mean(estimates))}
     if blocks == 1:
-        # One block has no spread. Smaller blocks give one that errs on the large side.
+        # One block gives no standard error. Smaller blocks give an overestimate of it.
         estimates = _estimates(real, generated, min(_SMALL_BLOCKS, pairs))
     if len(estimates) > 1:
         scores["kid_std"] = float(np.std(estimates, ddof=1) / math.sqrt(len(estimates)))

@@ -26,23 +26,21 @@ LOWER_IS_BETTER = frozenset({*GENERATED_METRICS, "mse", "mae"}) - HIGHER_IS_BETT
 def choose_metrics(
     names: Iterable[str] | None, extractor: Extractor, *, has_training: bool = True, has_labels: bool = True
 ) -> tuple[str, ...]:
-    """The names that `score_generated` will report: these, checked, or for None all that it can.
+    """Checks `names`, and returns the metrics that `score_generated` will report. None means all that it can.
 
     With Inception, `frechet_distance` becomes `fid`.
     """
-    obstacles = {}
+    missing = {}
     if extractor.distance_name != "fid":
         for name in ("fid", "intra_fid"):
             other = name.replace("fid", "frechet_distance")
-            obstacles[name] = f"Inception's features. Use the extractor 'inception', or ask for {other!r}"
+            missing[name] = f"Inception's features. Use the extractor 'inception', or ask for {other!r}"
     if not extractor.has_logits:
-        obstacles["inception_score"] = (
-            f"logits, which {extractor.name!r} lacks. Use Inception or a classifier"
-        )
+        missing["inception_score"] = f"logits, which {extractor.name!r} lacks. Use Inception or a classifier"
     if not has_training:
-        obstacles["copies"] = "the training images. Give them, or leave it out"
+        missing["copies"] = "the training images. Give them, or leave it out"
     if not has_labels:
-        obstacles[f"intra_{extractor.distance_name}"] = (
+        missing[f"intra_{extractor.distance_name}"] = (
             "a class with two or more labelled images on each side. Give labels, or leave it out"
         )
     chosen = []
@@ -50,10 +48,10 @@ def choose_metrics(
         if given.strip().lower() not in GENERATED_METRICS:
             raise unknown_name("metric", given, GENERATED_METRICS)
         name = given.strip().lower().replace("frechet_distance", extractor.distance_name)
-        if name not in obstacles:
+        if name not in missing:
             chosen += [name, "kid_std"] if name == "kid" else [name]
         elif names is not None:
-            raise UserError(f"The metric {name!r} needs {obstacles[name]}.")
+            raise UserError(f"The metric {name!r} needs {missing[name]}.")
     if not chosen:
         raise UserError(f"Name at least one metric, such as {extractor.distance_name!r}.")
     return tuple(dict.fromkeys(chosen))

@@ -1,4 +1,4 @@
-"""Scores from nearest neighbours in feature space. Distances are made a block of rows at a time."""
+"""Scores from nearest neighbours in feature space. Distances are computed a block of rows at a time."""
 
 from collections.abc import Iterator
 
@@ -23,28 +23,31 @@ def squared_distances(rows: np.ndarray, columns: np.ndarray) -> Iterator[tuple[s
 
 
 def neighbour_scores(real: np.ndarray, generated: np.ndarray) -> dict[str, float]:
-    """Precision, recall, density and coverage, with balls that reach each point's fifth neighbour."""
+    """Precision, recall, density and coverage, from balls that reach each point's fifth nearest neighbour.
+
+    Kynkäänniemi et al., 2019, arXiv:1904.06991, for the first two; Naeem et al., 2020, arXiv:2002.09797.
+    """
     neighbours = min(NEIGHBOURS, len(real) - 1, len(generated) - 1)
     centre = real.mean(axis=0, dtype=np.float64)
     real, generated = real - centre, generated - centre
-    real_reach, generated_reach = _squared_radii(real, neighbours), _squared_radii(generated, neighbours)
-    balls_entered = np.zeros(len(generated), np.int64)
+    real_radii, generated_radii = _squared_radii(real, neighbours), _squared_radii(generated, neighbours)
+    ball_counts = np.zeros(len(generated), np.int64)
     recalled = covered = 0
     for rows, block in squared_distances(real, generated):
-        inside = block < real_reach[rows, None]
-        balls_entered += inside.sum(axis=0)
+        inside = block < real_radii[rows, None]
+        ball_counts += inside.sum(axis=0)
         covered += inside.any(axis=1).sum()
-        recalled += (block < generated_reach).any(axis=1).sum()
+        recalled += (block < generated_radii).any(axis=1).sum()
     return {
-        "precision": float(np.mean(balls_entered > 0)),
+        "precision": float(np.mean(ball_counts > 0)),
         "recall": float(recalled / len(real)),
-        "density": float(balls_entered.mean() / neighbours),
+        "density": float(ball_counts.mean() / neighbours),
         "coverage": float(covered / len(real)),
     }
 
 
 def diversity(real: np.ndarray, generated: np.ndarray) -> float:
-    """The mean gap from a sample to the nearest other, over the same gap among as many real images."""
+    """The mean nearest-neighbour distance among generated images, divided by that among as many real ones."""
     count = min(len(real), len(generated), _DIVERSITY_ROWS)
     real_gap, generated_gap = (
         np.sqrt(_squared_radii(rows[:count] - rows[0].astype(np.float64), 1).clip(0)).mean()
@@ -58,5 +61,5 @@ def _squared_radii(points: np.ndarray, neighbours: int) -> np.ndarray:
     for rows, block in squared_distances(points, points):
         block.partition(neighbours, axis=1)
         radii[rows] = block[:, neighbours]
-    # A ball's surface is outside it. Repeated images land just there, and rounding must not decide.
+    # Duplicate images lie exactly on a ball's surface. Shrinking the radii keeps them outside despite rounding.
     return radii - 1e-11 * (radii + np.einsum("nd,nd->n", points, points))

@@ -1,4 +1,4 @@
-"""Bringing images of any shape to the channels and size that a score or a network needs."""
+"""Converts images to the channels and size that a score or a network needs."""
 
 import numpy as np
 import tensorflow as tf

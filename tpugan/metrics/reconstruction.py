@@ -1,10 +1,9 @@
-"""How close each reconstruction is to its original.
+"""Scores of reconstructions, with one value per example.
 
-Each score takes two float tensors [N, H, W, C] on a scale of 0 to 1 and returns one value an example. They
-use static image sizes and no assertions, so they run eagerly, in a `tf.function` and in a TF1 graph.
+They use static image sizes and no assertions, so they run eagerly, in a `tf.function` and in a TF1 graph.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -26,45 +25,46 @@ def mae(real: tf.Tensor, reconstructed: tf.Tensor) -> tf.Tensor:
 
 
 def psnr(real: tf.Tensor, reconstructed: tf.Tensor) -> tf.Tensor:
-    """In decibels, capped so that one perfect example cannot make a mean infinite."""
+    """-10 log10(mse), capped so that one perfect example cannot make a mean infinite."""
     error = tf.maximum(mse(real, reconstructed), 10 ** (-PSNR_CAP / 10))
     return tf.math.log(error) * float(-10 / np.log(10))
 
 
 def ssim(real: tf.Tensor, reconstructed: tf.Tensor) -> tf.Tensor:
-    """Structural similarity. The 11x11 Gaussian window is cut down along a side that is shorter."""
+    """Structural similarity (Wang et al., 2004). The 11x11 Gaussian window shrinks to fit a shorter side."""
     luminance, structure = _similarity_maps(real, reconstructed)
     return tf.reduce_mean(luminance * structure, axis=(1, 2, 3))
 
 
 def ms_ssim(real: tf.Tensor, reconstructed: tf.Tensor) -> tf.Tensor:
-    """Multi-scale SSIM over those of the five scales that hold a whole window, and at least one.
+    """Multi-scale SSIM (Wang et al., 2003), over those of its five scales that fit a window, and at least one.
 
-    The weights of the scales in use are stretched to the sum of all five.
+    The weights of the scales in use are rescaled to the sum of all five.
     """
     side = min(real.shape[1], real.shape[2])
     scales = max(1, sum(-(-side // 2**scale) >= _WINDOW for scale in range(len(_SCALE_WEIGHTS))))
-    stretch = sum(_SCALE_WEIGHTS) / sum(_SCALE_WEIGHTS[:scales])
+    rescale = sum(_SCALE_WEIGHTS) / sum(_SCALE_WEIGHTS[:scales])
     product = 1.0
     for scale in range(scales):
         if scale:
             real, reconstructed = (tf.nn.avg_pool2d(images, 2, 2, "SAME") for images in (real, reconstructed))
         luminance, structure = _similarity_maps(real, reconstructed)
         similarity = luminance * structure if scale == scales - 1 else structure
-        product *= tf.nn.relu(tf.reduce_mean(similarity, axis=(1, 2))) ** (_SCALE_WEIGHTS[scale] * stretch)
+        product *= tf.nn.relu(tf.reduce_mean(similarity, axis=(1, 2))) ** (_SCALE_WEIGHTS[scale] * rescale)
     return tf.reduce_mean(product, axis=1)
 
 
-_SCORES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
-    score.__name__: score for score in (mse, mae, psnr, ssim, ms_ssim)
-}
+_SCORES = {score.__name__: score for score in (mse, mae, psnr, ssim, ms_ssim)}
 RECONSTRUCTION_METRICS = tuple(_SCORES)
 
 
 def reconstruction_scores(
     real: tf.Tensor, reconstructed: tf.Tensor, names: Iterable[str] = RECONSTRUCTION_METRICS
 ) -> dict[str, tf.Tensor]:
-    """The named scores, each a float32 tensor [N]. Nothing is clipped."""
+    """Scores by name, each float32 [N], for two batches [N, H, W, C] on a scale of 0 to 1. Nothing is clipped.
+
+    names: any of mse, mae, psnr (-10 log10 mse), ssim (Wang et al., 2004) and ms_ssim (Wang et al., 2003).
+    """
     real, reconstructed = tf.cast(real, tf.float32), tf.cast(reconstructed, tf.float32)
     if real.shape.rank != 4 or not real.shape.is_compatible_with(reconstructed.shape):
         raise UserError(

@@ -1,4 +1,4 @@
-"""What is kept of a set of images after one pass: bounded in size, and cached for sets with a fingerprint."""
+"""Statistics of a set of images, from one pass. They are bounded in size, and cached if it has a fingerprint."""
 
 import hashlib
 import io
@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -25,18 +25,8 @@ FORMAT_VERSION = 1
 Summary = dict[str, np.ndarray]
 
 
-class Summarizer(Protocol):
-    @property
-    def key(self) -> Any:
-        """All that decides the summary, beside the images, as JSON."""
-
-    def add(self, chunk: Chunk) -> None: ...
-
-    def result(self) -> Summary: ...
-
-
-class _Lowest:
-    """The rows of the lowest ranks, in rank order: a seeded sample, shuffled."""
+class _Subsample:
+    """Keeps the `size` rows of lowest rank, in rank order: a seeded random sample."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -55,7 +45,7 @@ class FeatureSummarizer:
         self.key = [extractor.identity, size]
         self._extractor = extractor
         self._moments, self._inception_score = Moments(), InceptionScore()
-        self._features, self._labels = _Lowest(size), _Lowest(size)
+        self._features, self._labels = _Subsample(size), _Subsample(size)
 
     def add(self, chunk: Chunk) -> None:
         outputs = self._extractor(chunk.images)
@@ -67,26 +57,23 @@ class FeatureSummarizer:
             self._inception_score.add(outputs["logits"])
 
     def result(self) -> Summary:
-        # A small set is all at hand, and needs no eigendecomposition.
+        # If every row was kept and there are no more rows than features, no eigendecomposition is needed.
         rows = self._features.rows
         is_small = self._moments.count == len(rows) <= rows.shape[1]
-        summary = {
-            **(fit_gaussian(rows) if is_small else self._moments.gaussian())._asdict(),
-            "rows": rows,
-            "labels": self._labels.rows,
-        }
+        gaussian = fit_gaussian(rows) if is_small else self._moments.gaussian()
+        summary = {**gaussian._asdict(), "rows": rows, "labels": self._labels.rows}
         if self._extractor.has_logits:
             summary["inception_score"] = np.array(self._inception_score.result())
         return summary
 
 
 class PixelSummarizer:
-    """`describe(images, ranks)` of `size` images."""
+    """Keeps `describe(images, ranks)` for a sample of `size` images."""
 
     def __init__(self, key: str, describe: Callable[[np.ndarray, np.ndarray], np.ndarray], size: int) -> None:
         self.key = [key, size]
         self._describe = describe
-        self._sample = _Lowest(size)
+        self._sample = _Subsample(size)
 
     def add(self, chunk: Chunk) -> None:
         chosen = chunk.ranks < self._sample.size
@@ -95,6 +82,10 @@ class PixelSummarizer:
 
     def result(self) -> Summary:
         return {"rows": self._sample.rows}
+
+
+# A summarizer's `key` is JSON, and holds all that decides its result beside the images.
+Summarizer = FeatureSummarizer | PixelSummarizer
 
 
 def summarize(
@@ -129,7 +120,7 @@ def _cache_path(images: ImageSet, summarizer: Summarizer) -> str:
 
 
 def _load(path: str) -> Summary | None:
-    """Nothing for a file that is missing or damaged, so that it is made again."""
+    """None if the file is missing or damaged, so that the summary is computed again."""
     try:
         with np.load(io.BytesIO(files.read_bytes(path))) as archive:
             return dict(archive)

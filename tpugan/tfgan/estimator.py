@@ -13,7 +13,7 @@ from tpugan.engines.model_fn import make_model_fn
 from tpugan.errors import UserError
 from tpugan.steps.inference import EXAMPLES, MetricTypeError
 from tpugan.steps.logs import SCALAR
-from tpugan.tfgan.model import Packing, script_model
+from tpugan.tfgan.model import Packing, _ScriptModel
 from tpugan.tfgan.optimizers import adapt_optimizer, tensor_settings
 from tpugan.tfgan.script import Script
 from tpugan.tfgan.summaries import SummaryType
@@ -26,9 +26,10 @@ _ONE_EACH = tensorflow_gan.GANTrainSteps(1, 1)
 
 
 class TPUGANEstimator(TPUEstimator):
-    """Takes what TF-GAN's takes. `input_fn` yields (the generator's inputs, real data).
+    """A replacement for `tfgan.estimator.TPUGANEstimator`, with the same arguments and checkpoints.
 
-    `train_batch_size` is the batch of one update; `params["batch_size"]` covers all the updates of a step.
+    `input_fn` yields (the generator's inputs, real data). `train_batch_size` is the batch of one update, whereas
+    `params["batch_size"]` covers all the updates of a step.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class TPUGANEstimator(TPUEstimator):
             inputs, metric_arguments = Packing("input"), Packing("argument")
             batch = _batch(inputs, features, labels, mode, len(sub_steps) if training else 1)
             optimizers = {name: adapt_optimizer(x, name) for name, x in given_optimizers.items() if training}
-            model = script_model(
+            model = _ScriptModel(
                 script=Script(**functions, mode=mode, params=params),
                 sub_steps=sub_steps if training else sub_steps[:1],
                 optimizers=optimizers,
@@ -84,8 +85,8 @@ class TPUGANEstimator(TPUEstimator):
                 and (prepare_arguments_for_eval_metric_fn or dict),
                 summary_types=[kind for kind in summary_types if kind and training and not use_tpu],
             )
-            # A learning rate must read the global step before the step raises it.
-            with tf.control_dependencies([x for own in optimizers.values() for x in tensor_settings(own)]):
+            # A learning rate must read the global step before it is incremented.
+            with tf.control_dependencies([x for opt in optimizers.values() for x in tensor_settings(opt)]):
                 factory = make_model_fn(model, DataSpec(()), seed=config.tf_random_seed or 0)
                 spec = factory(batch, None, mode, params, config)
             if training:
@@ -110,7 +111,7 @@ class TPUGANEstimator(TPUEstimator):
             export_to_tpu=export_to_tpu,
             warm_start_from=warm_start_from,
         )
-        # tpugan turns oneDNN on, whose remapper fuses a convolution, batch norm and tanh into an op it lacks.
+        # With oneDNN on, the remapper fuses a convolution, batch norm and tanh into an op that has no kernel.
         self._session_config: Any = copy.deepcopy(self._session_config)
         rewrites = self._session_config.graph_options.rewrite_options
         if rewrites.remapping == rewrites.DEFAULT:
@@ -147,33 +148,33 @@ def _batch(inputs: Packing, features: Any, labels: Any, mode: str, parts: int) -
 
 
 def _interleaved(rows: tf.Tensor, parts: int) -> tf.Tensor:
-    """TF-GAN gives each update a run of rows, and tpugan's step takes every nth row."""
+    """Reorders a batch: TF-GAN gives each update consecutive rows, but tpugan's step takes every nth row."""
     size = rows.shape.as_list()[0]
     if size and size % parts:
         raise UserError(
             f"A step splits its batch among {parts} updates, but input_fn gave {size} examples. "
             "Batch by params['batch_size']."
         )
-    woven = tf.stack(tf.split(rows, parts), axis=1)
-    return tf.ensure_shape(tf.reshape(woven, tf.shape(rows)), rows.shape)
+    stacked = tf.stack(tf.split(rows, parts), axis=1)
+    return tf.ensure_shape(tf.reshape(stacked, tf.shape(rows)), rows.shape)
 
 
 def _with_user_metrics(spec: Any, arguments: Packing, get_metric_ops: Callable[..., Any] | None) -> Any:
-    our_metrics, step_tensors = spec.eval_metrics
+    step_metric_fn, step_tensors = spec.eval_metrics
 
     def metric_fn(**tensors: tf.Tensor) -> dict[str, Any]:
-        metrics = our_metrics(**{name: x for name, x in tensors.items() if name not in arguments.names})
-        # TF-GAN reports no count, but the means still need it kept up.
-        _, counting = metrics.pop(EXAMPLES)
-        metrics = {name: (mean, tf.group(update, counting)) for name, (mean, update) in metrics.items()}
-        theirs = get_metric_ops(**arguments.unpack(tensors)) if get_metric_ops else {}
-        if not isinstance(theirs, Mapping):
+        metrics = step_metric_fn(**{name: x for name, x in tensors.items() if name not in arguments.names})
+        # TF-GAN reports no example count, but the means need its update op to run.
+        _, count_update = metrics.pop(EXAMPLES)
+        metrics = {name: (mean, tf.group(update, count_update)) for name, (mean, update) in metrics.items()}
+        user_metrics = get_metric_ops(**arguments.unpack(tensors)) if get_metric_ops else {}
+        if not isinstance(user_metrics, Mapping):
             raise MetricTypeError(
-                f"get_eval_metric_ops_fn must return a dict of (value, update_op) pairs, not {theirs!r}."
+                f"get_eval_metric_ops_fn must return a dict of (value, update_op) pairs, not {user_metrics!r}."
             )
-        return {**metrics, **theirs}
+        return {**metrics, **user_metrics}
 
-    # Not `_replace`: on a CPU, the metrics that run are those that the constructor last saw.
+    # `_replace` would not do: on a CPU, the metrics that run are those last passed to the constructor.
     return tpu_estimator.TPUEstimatorSpec(
         spec.mode, loss=step_tensors["discriminator_loss"][0], eval_metrics=(metric_fn, step_tensors)
     )

@@ -27,7 +27,7 @@ _METRIC_ARGUMENTS = (
 
 
 class Packing:
-    """Carries a nest of tensors through a step, which takes flat dicts of tensors that have an axis."""
+    """Flattens a nest of tensors for the step, which takes flat dicts of tensors of rank 1 or more."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
@@ -48,19 +48,19 @@ class Packing:
         tensors = [flat[name][0] if spec.shape.rank == 0 else flat[name] for name, spec in pairs]
         return tf.nest.pack_sequence_as(self._specs, tensors)
 
-    def stand_ins(self, parts: int) -> Any:
-        """Tensors that are never computed, shaped like one of `parts` equal shares of what was packed."""
+    def placeholders(self, parts: int) -> Any:
+        """Placeholders shaped like what was packed, with the batch divided by `parts`."""
 
-        def stand_in(spec: tf.TensorSpec) -> tf.Tensor:
+        def placeholder(spec: tf.TensorSpec) -> tf.Tensor:
             shape = spec.shape.as_list()
             shape[:1] = [size and size // parts for size in shape[:1]]
             zeros = tf.zeros([size or 1 for size in shape], spec.dtype)
             return tf.compat.v1.placeholder_with_default(zeros, shape)
 
-        return tf.nest.map_structure(stand_in, self._specs)
+        return tf.nest.map_structure(placeholder, self._specs)
 
 
-# The underscore keeps it out of the catalog of parts: it lasts for one graph, and is never saved.
+# The underscore keeps it out of `Config.built_in`: it lasts for one graph, and is never saved.
 class _ScriptModel(Model):
     _: dataclasses.KW_ONLY
     script: Script
@@ -82,21 +82,21 @@ class _ScriptModel(Model):
         return self.sub_steps
 
     def from_pixels(self, pixels: tf.Tensor) -> tf.Tensor:
-        return pixels  # A script scales its own.
+        return pixels  # A script scales its own pixels.
 
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
         if self.script.mode == "infer":
             return {}
-        with self._pass(networks, batch) as inputs:
+        with self._forward(networks, batch) as inputs:
             gan_model = self.script.gan_model(*inputs)
             results = self._losses(gan_model, batch, objectives)
             if step_context.current().training:
-                asked = summaries.requested_logs(gan_model, self.summary_types)
-                results = {**summaries.collected_logs(), **asked, **results}
+                requested = summaries.requested_logs(gan_model, self.summary_types)
+                results = {**summaries.collected_logs(), **requested, **results}
         return results
 
     def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
-        with self._pass(networks, batch) as inputs:
+        with self._forward(networks, batch) as inputs:
             gan_model = self.script.gan_model(*inputs)
             results = self._losses(gan_model, batch, SCOPES)
         if self.prepare_metric_arguments:
@@ -107,35 +107,27 @@ class _ScriptModel(Model):
     def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
         if self.script.mode != "infer":
             return {}
-        with self._pass(networks, batch) as inputs:
+        with self._forward(networks, batch) as inputs:
             generated = self.script.generate(*inputs)
         if isinstance(generated, Mapping):
             return dict(generated)
         return {"generated_data": generated[0] if isinstance(generated, list | tuple) else generated}
 
     @contextlib.contextmanager
-    def _pass(self, networks: Networks, batch: Batch) -> Iterator[Any]:
+    def _forward(self, networks: Networks, batch: Batch) -> Iterator[Any]:
         """A forward pass, which yields the script's inputs."""
         with forward_pass(networks):
             if self.inputs.names[0] in batch:
                 yield self.inputs.unpack(batch)
                 return
-            # The variables are being made. Scripts often fix the batch size, so these have the true one.
-            stand_ins = self.inputs.stand_ins(len(self.sub_steps))
-            rows = next((x.shape[0] for x in tf.nest.flatten(stand_ins) if x.shape.rank), None)
+            # This pass creates the variables. Scripts often hard-code the batch size, so use the real one.
+            placeholders = self.inputs.placeholders(len(self.sub_steps))
+            rows = next((x.shape[0] for x in tf.nest.flatten(placeholders) if x.shape.rank), None)
             offsets = tf.compat.v1.placeholder_with_default(tf.zeros([rows or 1], tf.int64), [rows])
             with tpu_random.at_offsets(offsets, seed=0, mode="build", consecutive=True, checked=False):
-                yield stand_ins
+                yield placeholders
 
     def _losses(self, gan_model: Any, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
-        # TF-GAN's losses are scalars. As every example's loss, the step's mean gives the scalar back.
-        return {
-            f"{name}_loss": tf.fill(
-                [row_count(batch)], self.script.loss(name, gan_model, bool(self.summary_types))
-            )
-            for name in objectives
-        }
-
-
-def script_model(**settings: Any) -> Model:
-    return _ScriptModel(**settings)
+        # TF-GAN's losses are scalars. Each is repeated for every example, so the step's mean returns it.
+        losses = {name: self.script.loss(name, gan_model, bool(self.summary_types)) for name in objectives}
+        return {f"{name}_loss": tf.fill([row_count(batch)], loss) for name, loss in losses.items()}

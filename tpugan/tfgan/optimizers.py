@@ -29,7 +29,7 @@ def adapt_optimizer(given: Any, network: str) -> Optimizer:
             f"{network}_optimizer has a group_assignment, but gradients are averaged over every shard. "
             "Leave it out."
         )
-    # The step has already summed the gradients, so the wrapper goes.
+    # The step has already summed the gradients, so the CrossShardOptimizer is unwrapped.
     return _V1Optimizer(inner=inner, network=network, sums=reduction == v1.losses.Reduction.SUM)
 
 
@@ -45,7 +45,7 @@ def tensor_settings(optimizer: Any) -> Iterator[tf.Tensor]:
 class _V1Optimizer(Optimizer):
     inner: Any = None
     network: str = ""
-    # Whether it wants the sum of the shards' mean gradients, and not their mean.
+    # Whether the replicas' gradients are summed, and not averaged.
     sums: bool = False
 
     def make_updater(self, variables: Mapping[str, tf.Variable]) -> Updater:
@@ -60,7 +60,7 @@ class _V1Updater(Updater):
         self.variables = dict(variables)
 
     def state(self) -> dict[str, tf.Variable]:
-        """None to declare: slots join the graph's global variables as they are made."""
+        """Empty: a v1 optimizer adds its slots to the graph's global variables itself."""
         return {}
 
     def apply(self, gradients: Mapping[str, tf.Tensor]) -> None:
@@ -69,7 +69,7 @@ class _V1Updater(Updater):
         # The scope gives Adam's powers the names that they have in TF-GAN's checkpoints.
         with v1.name_scope(f"{self.optimizer.network}_train/"):
             if type(inner).compute_gradients is not v1.train.Optimizer.compute_gradients:
-                # It may clip or scale there, so it gets a loss whose gradients are the step's.
-                linear = tf.add_n([tf.reduce_sum(tf.stop_gradient(g) * weight) for g, weight in pairs])
-                pairs = inner.compute_gradients(linear, [weight for _, weight in pairs])
+                # An override may clip or scale, so call it on a surrogate loss that has the step's gradients.
+                loss = tf.add_n([tf.reduce_sum(tf.stop_gradient(g) * weight) for g, weight in pairs])
+                pairs = inner.compute_gradients(loss, [weight for _, weight in pairs])
             inner.apply_gradients(pairs)

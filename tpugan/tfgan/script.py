@@ -1,4 +1,4 @@
-"""What a TF-GAN script supplies, and the losses that TF-GAN would make of it."""
+"""The functions of a TF-GAN script, and the losses that TF-GAN would build from them."""
 
 import dataclasses
 import functools
@@ -57,7 +57,7 @@ class Script:
         return tensorflow_gan.gan_model(*networks, real, inputs, check_shapes=False)
 
     def loss(self, network: str, gan_model: Any, add_summaries: bool) -> tf.Tensor:
-        """A network's loss on this shard's batch, with its penalty and regularizers: a scalar."""
+        """A network's loss on this replica's shard, with its penalty and regularizers: a scalar."""
         # As in TF-GAN, evaluation averages unreduced losses, and training follows the gradient of a sum.
         if self.mode == "train":
             reduce = tf.reduce_sum
@@ -69,8 +69,8 @@ class Script:
         if network == "discriminator" and self.params.get("tensor_pool_fn"):
             gan_model = self._with_pooled_data(gan_model)
         loss_fn = getattr(self, f"{network}_loss_fn")
-        taken = {} if loss_fn in _TAKE_NO_OPTIONS else _accepted(loss_fn, options, by_any_name=True)
-        loss = loss_fn(gan_model, **taken)
+        arguments = {} if loss_fn in _TAKE_NO_OPTIONS else _accepted(loss_fn, options, via_kwargs=True)
+        loss = loss_fn(gan_model, **arguments)
         if not tf.is_tensor(loss):
             raise UserError(f"{network}_loss_fn must return a tensor, not {loss!r}.")
         terms = [reduce(loss), v1.losses.get_regularization_loss(SCOPES[network])]
@@ -99,13 +99,10 @@ class Script:
         )
 
 
-def _accepted(function: Callable[..., Any], offered: dict[str, Any], by_any_name: bool = False) -> dict:
+def _accepted(function: Callable[..., Any], offered: dict[str, Any], via_kwargs: bool = False) -> dict:
     """The offered arguments that `function` takes, other than those that a partial has already fixed."""
     parameters = inspect.signature(function).parameters
-    takes_all = by_any_name and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    takes_all = via_kwargs and any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     fixed = function.keywords if isinstance(function, functools.partial) else {}
-    return {
-        name: value
-        for name, value in offered.items()
-        if (takes_all or name in parameters) and name not in fixed
-    }
+    names = [name for name in offered if takes_all or name in parameters]
+    return {name: offered[name] for name in names if name not in fixed}

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_gan
 
+from tpugan.data.spec import is_picture_shape
 from tpugan.models.model import Histogram, Images
 
 v1 = tf.compat.v1
@@ -25,19 +26,19 @@ def requested_logs(gan_model: Any, kinds: Collection[Any]) -> dict[str, Any]:
             logs[variable.op.name] = Histogram(variable)
     for name in (name for kind in kinds for name in _PICTURES.get(kind, ())):
         value = getattr(gan_model, name)
-        if tf.is_tensor(value) and value.shape.rank == 4 and value.shape[3] in (1, 3, 4):
-            logs[name] = _stretched(value)
+        if tf.is_tensor(value) and value.shape.rank and is_picture_shape(value.shape[1:]):
+            logs[name] = _normalised(value)
     return logs
 
 
 def collected_logs() -> dict[str, Any]:
     """The scalars, histograms and images of this pass's `tf.compat.v1.summary` calls."""
-    as_log = {"ScalarSummary": tf.identity, "HistogramSummary": Histogram, "ImageSummary": _stretched}
+    as_log = {"ScalarSummary": tf.identity, "HistogramSummary": Histogram, "ImageSummary": _normalised}
     ops = [summary.op for summary in v1.get_collection(v1.GraphKeys.SUMMARIES)]
     return {op.name: as_log[op.type](op.inputs[1]) for op in ops if op.type in as_log}
 
 
-def _stretched(pictures: tf.Tensor) -> Images:
-    """Nothing says what range a script's pixels have."""
+def _normalised(pictures: tf.Tensor) -> Images:
+    """Scales pictures to the range 0 to 1, since a script's pixel range is unknown."""
     shifted = tf.cast(pictures, tf.float32) - tf.cast(tf.reduce_min(pictures), tf.float32)
     return Images(tf.math.divide_no_nan(shifted, tf.reduce_max(shifted)))

@@ -1,6 +1,6 @@
-"""Networks written for a graph of the first kind, inside a step that is a function.
+"""Runs TF1-style networks inside a step that is a `tf.function`.
 
-Such code makes its variables by name, and leaves updates and regularizers in the graph's collections.
+Such code creates its variables by name, and leaves updates and regularizers in the graph's collections.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from tpugan.models.network import Networks
 
 v1 = tf.compat.v1
 
-_OF_ONE_PASS = (
+_PER_PASS_COLLECTIONS = (
     v1.GraphKeys.UPDATE_OPS,
     v1.GraphKeys.REGULARIZATION_LOSSES,
     v1.GraphKeys.LOSSES,
@@ -44,13 +44,13 @@ def forward_pass(networks: Networks) -> Iterator[None]:
     """One pass through the user's functions. The first makes the variables, and later ones reuse them."""
     first = not networks.generator.layer.built
     with (
-        _own_collections(),
+        _empty_collections(),
         v1.variable_scope(
             v1.get_variable_scope(), reuse=v1.AUTO_REUSE, use_resource=True, auxiliary_name_scope=False
         ),
         v1.name_scope(""),
         contextlib.nullcontext() if first else _reusing_variables(),
-        _state_held_unless_learning(networks),
+        _restoring_frozen_state(networks),
     ):
         yield
     for network in networks.values() if first else ():
@@ -58,8 +58,8 @@ def forward_pass(networks: Networks) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _own_collections() -> Iterator[None]:
-    collections = [v1.get_collection_ref(key) for key in _OF_ONE_PASS]
+def _empty_collections() -> Iterator[None]:
+    collections = [v1.get_collection_ref(key) for key in _PER_PASS_COLLECTIONS]
     before = [list(collection) for collection in collections]
     for collection in collections:
         collection.clear()
@@ -77,13 +77,13 @@ def _reusing_variables() -> Iterator[None]:
     A regularizer is applied only to a new variable, and every pass needs it applied to the current value.
     """
     listed = v1.get_collection_ref(v1.GraphKeys.GLOBAL_VARIABLES)
-    variables, asked_for = list(listed), set()
+    variables, requested = list(listed), set()
     initializers = [variable.initializer for variable in variables]
 
     def get_as_new(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
         variable = getter(name, *args, **kwargs)
-        if name not in asked_for:
-            asked_for.add(name)
+        if name not in requested:
+            requested.add(name)
             listed.extend([variable] if isinstance(variable, tf.Variable) else variable)
             if kwargs.get("regularizer"):
                 with v1.name_scope(f"{name}/Regularizer/"):
@@ -116,11 +116,11 @@ def _reusing_variables() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _state_held_unless_learning(networks: Networks) -> Iterator[None]:
-    """A function runs every update that is traced into it, so those of a network at rest are undone."""
+def _restoring_frozen_state(networks: Networks) -> Iterator[None]:
+    """A `tf.function` runs every update traced into it, so undo those of the networks not being trained."""
     context = step_context.current()
-    resting = [net for name, net in networks.items() if context.training and name not in context.learning]
-    state = [w.variable for network in resting for w in network.weights.values() if not w.trainable]
+    frozen = [net for name, net in networks.items() if context.training and name not in context.learning]
+    state = [w.variable for network in frozen for w in network.weights.values() if not w.trainable]
     before = [variable.read_value() for variable in state]
     yield
     for variable, value in zip(state, before, strict=True):

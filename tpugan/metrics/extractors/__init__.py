@@ -14,10 +14,10 @@ _PRETRAINED = {INCEPTION: open_inception, "dinov2": open_dinov2}
 
 
 def open_extractor(name: str | None = None) -> Extractor:
-    """Loads an extractor, downloading it if need be, so that a missing one is reported here and not later.
+    """Loads an extractor now, downloading it if need be, so that a missing one is reported early.
 
-    `name` is `random_conv` (the default), `inception[:FOLDER or URL]`, `dinov2[:FOLDER or repository]`, or
-    the folder of a SavedModel.
+    name: `random_conv` (the default), `inception[:FOLDER or URL]`, `dinov2[:FOLDER or repository]`, or the folder
+        of a SavedModel.
     """
     if not name or name.lower() == random_conv.NAME:
         return random_conv.open_random_conv()

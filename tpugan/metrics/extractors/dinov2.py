@@ -1,4 +1,4 @@
-"""DINOv2's class token, from Hugging Face safetensors, in plain TensorFlow ops."""
+"""DINOv2's class token (Oquab et al., 2023, arXiv:2304.07193), from safetensors, in plain TensorFlow ops."""
 
 import json
 import math
@@ -44,9 +44,8 @@ def open_dinov2(source: str) -> Extractor:
 
     def function(images: np.ndarray) -> dict[str, tf.Tensor]:
         colour = np.rint(with_channels(images, 3)).astype(np.uint8)
-        squares = [
-            Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC) for image in colour
-        ]
+        size = (_SIDE, _SIDE)
+        squares = [Image.fromarray(image).resize(size, Image.Resampling.BICUBIC) for image in colour]
         return {"features": class_token((np.array(squares, np.float32) / 255 - _MEAN) / _DEVIATION)}
 
     resize = f"Pillow bicubic to {_SIDE}x{_SIDE}"
@@ -84,9 +83,8 @@ class _VisionTransformer:
             for name, value in weights.items()
         }
         self._grid = _SIDE // config["patch_size"]
-        self._positions = _resample_positions(
-            self._weights["embeddings.position_embeddings"].numpy(), self._grid
-        )
+        positions = self._weights["embeddings.position_embeddings"].numpy()
+        self._positions = _resample_positions(positions, self._grid)
 
     def class_token(self, images: tf.Tensor) -> tf.Tensor:
         tokens = self._embed(images)
@@ -102,11 +100,9 @@ class _VisionTransformer:
         kernel = tf.transpose(self._weights["embeddings.patch_embeddings.projection.weight"], (2, 3, 1, 0))
         patches = tf.nn.conv2d(images, kernel, self._config["patch_size"], "VALID")
         patches += self._weights["embeddings.patch_embeddings.projection.bias"]
-        first = tf.tile(self._weights["embeddings.cls_token"], (tf.shape(images)[0], 1, 1))
-        return (
-            tf.concat([first, tf.reshape(patches, (-1, self._grid**2, kernel.shape[-1]))], 1)
-            + self._positions
-        )
+        patches = tf.reshape(patches, (-1, self._grid**2, kernel.shape[-1]))
+        class_token = tf.tile(self._weights["embeddings.cls_token"], (tf.shape(images)[0], 1, 1))
+        return tf.concat([class_token, patches], 1) + self._positions
 
     def _attend(self, tokens: tf.Tensor, name: str) -> tf.Tensor:
         _, length, width = tokens.shape
@@ -137,7 +133,7 @@ class _VisionTransformer:
 
 
 def _resample_positions(positions: np.ndarray, grid: int) -> np.ndarray:
-    """The position embeddings for another grid, by PyTorch's bicubic, which is not TensorFlow's."""
+    """The position embeddings for another grid, by PyTorch's bicubic kernel, which differs from TensorFlow's."""
     stored = math.isqrt(positions.shape[1] - 1)
     centres = (np.arange(grid) + 0.5) * stored / grid - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
@@ -145,7 +141,6 @@ def _resample_positions(positions: np.ndarray, grid: int) -> np.ndarray:
     cubic = np.where(gap <= 1, (1.25 * gap - 2.25) * gap**2 + 1, -0.75 * (gap - 1) * (gap - 2) ** 2)
     matrix = np.zeros((grid, stored))
     np.add.at(matrix, (np.arange(grid)[:, None], taps.clip(0, stored - 1)), cubic)
-    patches = np.einsum(
-        "ay,bx,yxd->abd", matrix, matrix, positions[0, 1:].reshape(stored, stored, -1), optimize=True
-    )
+    patches = positions[0, 1:].reshape(stored, stored, -1)
+    patches = np.einsum("ay,bx,yxd->abd", matrix, matrix, patches, optimize=True)
     return np.concatenate([positions[0, :1], patches.reshape(grid * grid, -1)]).astype(np.float32)

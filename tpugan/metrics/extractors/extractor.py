@@ -1,4 +1,4 @@
-"""What the scores know of a feature extractor: who it is, and how to call it."""
+"""`Extractor`: a feature extractor's identity, and how to call it."""
 
 import dataclasses
 import hashlib
@@ -15,10 +15,11 @@ INCEPTION = "inception"
 
 @dataclasses.dataclass(frozen=True)
 class Extractor:
-    """A function from uint8 images [N, H, W, C] to `{"features": ...}`, with `"logits"` if it `has_logits`.
+    """A feature extractor. Its `name`, `weights` and `resize` go into each record and cache key.
 
-    `name`, `weights` (a hash, or any text that changes when they do) and `resize` (the method, in words) go
-    into each record and cache key. `function` gets at most `batch_size` images at once.
+    weights: a hash, or any text that changes when they do.
+    resize: the method of resizing, in words.
+    function: from up to `batch_size` uint8 images [N, H, W, C] to {"features": ...}, with "logits" if `has_logits`.
     """
 
     name: str
@@ -34,15 +35,13 @@ class Extractor:
 
     @property
     def distance_name(self) -> str:
-        """What its Fréchet distance is called: only Inception's is the FID."""
+        """The name of its Fréchet distance: only Inception's is the FID."""
         return "fid" if self.name == INCEPTION else "frechet_distance"
 
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
         """The outputs, each a float32 array with one row an image."""
-        batches = [
-            images[start : start + self.batch_size] for start in range(0, len(images), self.batch_size)
-        ]
-        outputs = [self._run(batch) for batch in batches]
+        starts = range(0, len(images), self.batch_size)
+        outputs = [self._run(images[start : start + self.batch_size]) for start in starts]
         return {name: np.concatenate([output[name] for output in outputs]) for name in outputs[0]}
 
     def _run(self, images: np.ndarray) -> dict[str, np.ndarray]:

@@ -36,16 +36,14 @@ def open_random_conv() -> Extractor:
         fine = maps[:_DETAIL_STAGES] if overview is detail else _stages(detail, filters[:_DETAIL_STAGES])
         means = [tf.reduce_mean(responses, axis=(1, 2)) for responses in (*fine, *maps)]
         quarters = tf.image.resize(maps[_LAYOUT_STAGE], (2, 2), "area")
-        layout = tf.reshape(
-            quarters - tf.reduce_mean(quarters, (1, 2), keepdims=True), (-1, 4 * quarters.shape[3])
-        )
+        quarters -= tf.reduce_mean(quarters, (1, 2), keepdims=True)
+        layout = tf.reshape(quarters, (-1, 4 * quarters.shape[3]))
         return {"features": _GAIN * tf.concat([*means, layout], axis=1)}
 
     @functools.cache
     def traced(shape: tuple[int, ...]) -> Callable[[np.ndarray], dict[str, tf.Tensor]]:
-        return tf.function(
-            features, input_signature=[tf.TensorSpec((None, *shape), tf.uint8)], autograph=False
-        )
+        signature = [tf.TensorSpec((None, *shape), tf.uint8)]
+        return tf.function(features, input_signature=signature, autograph=False)
 
     weights = hashlib.sha256(b"".join(kernel.astype("<f4").tobytes() for kernel in filters)).hexdigest()
     resize = f"antialiased bilinear, down to {_OVERVIEW_SIDE} and {_DETAIL_SIDE}"
@@ -56,7 +54,7 @@ def _filters(inputs: int, outputs: int) -> np.ndarray:
     """3x3 filters from a hash, which no library's version can change."""
     stream = hashlib.shake_256(f"{NAME} {inputs} {outputs}".encode()).digest(9 * inputs * outputs)
     kernel = 2 * np.frombuffer(stream, np.uint8).astype(np.int64).reshape(3, 3, inputs, outputs) - 255
-    # Half of the filters ignore flat colour, which would otherwise drown edges and texture.
+    # Half of the filters have zero mean, or flat colour would outweigh edges and texture.
     kernel[..., ::2] = 9 * kernel[..., ::2] - kernel[..., ::2].sum(axis=(0, 1))
     return (kernel * np.sqrt(2 / np.square(kernel).sum(axis=(0, 1, 2)))).astype(np.float32)
 

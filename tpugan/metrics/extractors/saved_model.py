@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import files
+from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 from tpugan.metrics.extractors.extractor import Extractor, hash_files
 from tpugan.metrics.pixels import resized, with_channels
@@ -41,9 +42,8 @@ class ImageModel:
         count, height, width, _ = images.shape
         if self._batch and count < self._batch:
             images = np.concatenate([images, np.repeat(images[:1], self._batch - count, axis=0)])
-        pixels = resized(
-            with_channels(images, self._channels or 3), self._height or height, self._width or width
-        )
+        pixels = with_channels(images, self._channels or 3)
+        pixels = resized(pixels, self._height or height, self._width or width)
         inputs = (pixels - centre) / scale if self._dtype.is_floating else tf.round(pixels)
         outputs = self._function(tf.cast(inputs, self._dtype))
         if not isinstance(outputs, Mapping):
@@ -104,7 +104,8 @@ def _image_spec(spec: Any) -> tf.TensorSpec | None:
         return None
     if spec.shape.rank is None:
         return tf.TensorSpec((None,) * 4, spec.dtype)
-    return spec if spec.shape.rank == 4 and spec.shape[3] in (None, 1, 3, 4) else None
+    fits = spec.shape.rank == 4 and (spec.shape[3] is None or is_picture_shape(spec.shape[1:]))
+    return spec if fits else None
 
 
 def _load(folder: str) -> Any:
@@ -115,7 +116,7 @@ def _load(folder: str) -> Any:
     try:
         if not (files.is_local(folder) and set(folder) & set("[*?")):
             return tf.saved_model.load(folder)
-        # TensorFlow takes the path of the variables for a pattern, so it gets a plain name for the folder.
+        # TensorFlow treats the variables' path as a glob pattern, so load through a link with a plain name.
         with tempfile.TemporaryDirectory() as scratch:
             os.symlink(folder, f"{scratch}/model")
             return tf.saved_model.load(f"{scratch}/model")
