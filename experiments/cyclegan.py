@@ -1,4 +1,4 @@
-"""CycleGAN, between outlines and faces at 32x32 with no use of their pairing, in about a minute of a CPU.
+"""CycleGAN, between unpaired outlines and faces at 32x32, in about a minute of a CPU.
 
 tpugan-train --experiment=cyclegan [--data=FOLDER]
 

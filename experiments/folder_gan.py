@@ -2,9 +2,9 @@
 
 tpugan-train --experiment=folder_gan --data=FOLDER
 
-Augmentation rises as the discriminator begins to learn so few pictures by heart; at full strength from the
-start it slows learning. Without --data it trains on 300 toy faces. With an accelerator,
---set=model.generator.width=64 and the same for the discriminator give it more room.
+Augmentation is adaptive: it rises as the discriminator overfits, since at full strength from the start it
+slows learning. Without --data it trains on 300 toy faces. With an accelerator, widen both networks:
+--set=model.generator.width=64, and the same for the discriminator.
 """
 
 from tpugan import EMA, GAN, Data, Experiment

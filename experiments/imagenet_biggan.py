@@ -4,7 +4,7 @@ tpugan-check --experiment=imagenet_biggan --tpu_type=v3-128
 tpugan-train --experiment=imagenet_biggan --data=FOLDER
 
 The settings are those of compare_gan's biggan_imagenet128.gin, which has no orthogonal regularisation either.
-Ours starts from Glorot's weights, not orthogonal ones, crops the centre of each picture, and keeps running
+Ours uses Glorot initialisation, not orthogonal, crops the centre of each picture, and keeps running
 batch-norm moments for the averaged generator. It has not been trained on ImageNet, and claims no score.
 """
 

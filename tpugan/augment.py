@@ -1,6 +1,5 @@
-"""Differentiable augmentation of all that the discriminator sees, for small data sets."""
+"""Differentiable augmentation of the discriminator's inputs, for small data sets."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import tensorflow as tf
@@ -9,14 +8,19 @@ from tpugan import replicas, tpu_random
 from tpugan.config import Config
 from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
+from tpugan.tpu_random import uniform_per_example
 
 __all__ = ["Adaptive", "DiffAugment"]
 
+Transform = Literal["color", "translation", "cutout", "flip"]
+
 
 class Adaptive(Config):
-    """ADA's probability. From 0, it rises while the mean sign of the real scores is above `target`, else falls.
+    """ADA's probability: p += sign(mean(sign(D(x))) - target) * batch size / examples, from 0 and within [0, 1].
 
-    It can cross the range from 0 to 1 in `examples` real examples.
+    Karras et al., 2020, arXiv:2006.06676. D(x) is the output for real data, less the loss's threshold.
+    target: the mean sign above which the discriminator counts as overfitting.
+    examples: how many real examples it takes for p to go from 0 to 1.
     """
 
     target: float = 0.6
@@ -29,23 +33,23 @@ class Adaptive(Config):
     def adjust(
         self, probability: Stored, real: tf.Tensor, generated: tf.Tensor, threshold: float | None
     ) -> None:
-        """Takes one update's scores. For a loss with no threshold, the mean of all scores serves as one."""
+        """Updates p from one batch of discriminator outputs. With no `threshold`, their overall mean is used."""
         axes = list(range(real.shape.rank))
-        middle = replicas.mean(real + generated, axes) / 2 if threshold is None else threshold
-        overfitting = replicas.mean(tf.sign(real - middle), axes)
-        stride = tf.cast(tf.shape(real)[0] * replicas.count(), tf.float32) / self.examples
-        moved = probability.read() + tf.sign(overfitting - self.target) * stride
-        probability.write(tf.clip_by_value(moved, 0.0, 1.0))
+        boundary = replicas.mean(real + generated, axes) / 2 if threshold is None else threshold
+        overfitting = replicas.mean(tf.sign(real - boundary), axes)
+        step_size = tf.cast(tf.shape(real)[0] * replicas.count(), tf.float32) / self.examples
+        adjusted = probability.read() + tf.sign(overfitting - self.target) * step_size
+        probability.write(tf.clip_by_value(adjusted, 0.0, 1.0))
 
 
 class DiffAugment(Config):
-    """Zhao et al.'s transforms. Each is applied to each picture, in order, with `probability`."""
+    """Shows the discriminator T(x) and T(G(z)), for a random differentiable T (Zhao et al., 2020, arXiv:2006.10738).
 
-    transforms: tuple[Literal["color", "translation", "cutout", "flip"], ...] = (
-        "color",
-        "translation",
-        "cutout",
-    )
+    transforms: the parts of T, in order. "color" is brightness, saturation and contrast; "flip" is left to right.
+    probability: that each transform is applied to each picture.
+    """
+
+    transforms: tuple[Transform, ...] = ("color", "translation", "cutout")
     probability: float | Adaptive = 1.0
 
     def validate(self) -> None:
@@ -61,30 +65,31 @@ class DiffAugment(Config):
             )
         for name in self.transforms:
             with tpu_random.scope(f"augment/{name}"):
-                changed = _TRANSFORMS[name](pictures)
+                augmented = _TRANSFORMS[name](pictures)
                 if tf.is_tensor(probability) or probability < 1:
-                    changed = tf.where(_per_picture("chosen") < probability, changed, pictures)
-            pictures = changed
+                    chosen = uniform_per_example(pictures, "chosen") < probability
+                    augmented = tf.where(chosen, augmented, pictures)
+            pictures = augmented
         return pictures
 
 
 def _color(pictures: tf.Tensor) -> tf.Tensor:
-    pictures += _per_picture("brightness", -0.5, 0.5)
+    pictures += uniform_per_example(pictures, "brightness", -0.5, 0.5)
     for name, axes, low, high in (("saturation", [3], 0.0, 2.0), ("contrast", [1, 2, 3], 0.5, 1.5)):
         grey = tf.reduce_mean(pictures, axes, keepdims=True)
-        pictures = grey + (pictures - grey) * _per_picture(name, low, high)
+        pictures = grey + (pictures - grey) * uniform_per_example(pictures, name, low, high)
     return pictures
 
 
 def _translation(pictures: tf.Tensor) -> tf.Tensor:
-    """By up to an eighth of each side, filling with zeros. Products, since a TPU gathers slowly."""
+    """Shifts by up to an eighth of each side, filling with zeros. It uses matmuls, as a TPU gathers slowly."""
 
-    def shifting(side: int, name: str) -> tf.Tensor:
-        reach = (side + 4) // 8
-        return tf.one_hot(tf.range(side) + tpu_random.integers([None, 1], name, -reach, reach + 1), side)
+    def shift_matrix(side: int, name: str) -> tf.Tensor:
+        limit = (side + 4) // 8
+        return tf.one_hot(tf.range(side) + tpu_random.integers([None, 1], name, -limit, limit + 1), side)
 
-    pictures = tf.einsum("byh,bhwc->bywc", shifting(pictures.shape[1], "down"), pictures)
-    return tf.einsum("bxw,bhwc->bhxc", shifting(pictures.shape[2], "across"), pictures)
+    pictures = tf.einsum("byh,bhwc->bywc", shift_matrix(pictures.shape[1], "down"), pictures)
+    return tf.einsum("bxw,bhwc->bhxc", shift_matrix(pictures.shape[2], "across"), pictures)
 
 
 def _cutout(pictures: tf.Tensor) -> tf.Tensor:
@@ -92,24 +97,15 @@ def _cutout(pictures: tf.Tensor) -> tf.Tensor:
 
     def inside(side: int, name: str) -> tf.Tensor:
         size = (side + 1) // 2
-        place = tf.range(side) - tpu_random.integers([None, 1], name, 0, side + 1 - size % 2) + size // 2
-        return tf.cast((place >= 0) & (place < size), pictures.dtype)
+        offset = tf.range(side) - tpu_random.integers([None, 1], name, 0, side + 1 - size % 2) + size // 2
+        return tf.cast((offset >= 0) & (offset < size), pictures.dtype)
 
     rows, columns = inside(pictures.shape[1], "down"), inside(pictures.shape[2], "across")
     return pictures * (1 - rows[:, :, None, None] * columns[:, None, :, None])
 
 
 def _flip(pictures: tf.Tensor) -> tf.Tensor:
-    return tf.where(_per_picture("side") < 0.5, tf.reverse(pictures, [2]), pictures)
+    return tf.where(uniform_per_example(pictures, "side") < 0.5, tf.reverse(pictures, [2]), pictures)
 
 
-def _per_picture(name: str, low: float = 0.0, high: float = 1.0) -> tf.Tensor:
-    return tpu_random.uniform([None, 1, 1, 1], name, low, high)
-
-
-_TRANSFORMS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
-    "color": _color,
-    "translation": _translation,
-    "cutout": _cutout,
-    "flip": _flip,
-}
+_TRANSFORMS = {"color": _color, "translation": _translation, "cutout": _cutout, "flip": _flip}

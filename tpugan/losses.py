@@ -1,4 +1,7 @@
-"""Adversarial losses. Each takes the discriminator's outputs and returns one value per example."""
+"""Adversarial losses. Each takes the discriminator's outputs and returns one value per example.
+
+In the formulas, r = D(x) and g = D(G(z)) are those outputs, before any sigmoid.
+"""
 
 from typing import ClassVar
 
@@ -27,11 +30,11 @@ def mean_per_example(values: tf.Tensor) -> tf.Tensor:
 
 
 class Loss(Config):
-    """A pair of losses, element by element, over the outputs for real and generated data."""
+    """The base class: `discriminator` and `generator` map the outputs r and g to L_D and L_G, elementwise."""
 
-    # When false, the generator's update spares the discriminator its pass over real data.
+    # When false, the generator's update skips the discriminator's pass over real data, and `real` is None.
     generator_needs_real: ClassVar[bool] = False
-    # The output above which the discriminator takes an example for real. None if only differences matter.
+    # The output above which the discriminator classifies an example as real. None if only differences matter.
     threshold: ClassVar[float | None] = 0.0
 
     def discriminator(self, real: tf.Tensor, generated: tf.Tensor) -> tf.Tensor:
@@ -42,7 +45,7 @@ class Loss(Config):
 
 
 def generator_loss(loss: Loss, real: tf.Tensor | None, generated: tf.Tensor) -> tf.Tensor:
-    """One value per example. `real` is None where the discriminator was spared its pass over real data."""
+    """One value per example. `real` is None unless the loss sets `generator_needs_real`."""
     try:
         return mean_per_example(loss.generator(real, generated))
     except (TypeError, ValueError, AttributeError) as error:
@@ -55,9 +58,9 @@ def generator_loss(loss: Loss, real: tf.Tensor | None, generated: tf.Tensor) -> 
 
 
 class NonSaturating(Loss):
-    """Cross-entropy for the discriminator; the generator maximises log D(G(z)).
+    """L_D = softplus(-r) + softplus(g), L_G = softplus(-g) (Goodfellow et al., 2014, arXiv:1406.2661).
 
-    A `real_label` below 1, such as 0.9, is one-sided label smoothing.
+    real_label: the target for real data. Below 1 it is label smoothing (Salimans et al., 2016, arXiv:1606.03498).
     """
 
     real_label: float = 1.0
@@ -74,14 +77,14 @@ class NonSaturating(Loss):
 
 
 class Minimax(NonSaturating):
-    """The original game: the same discriminator, and a generator that minimises log(1 - D(G(z)))."""
+    """L_D as in `NonSaturating`, L_G = -softplus(g) (Goodfellow et al., 2014, arXiv:1406.2661)."""
 
     def generator(self, real: tf.Tensor | None, generated: tf.Tensor) -> tf.Tensor:
         return -tf.nn.softplus(generated)
 
 
 class Wasserstein(Loss):
-    """The critic's difference of means. It needs a penalty that keeps the critic smooth."""
+    """L_D = g - r, L_G = -g (Arjovsky et al., 2017, arXiv:1701.07875). It needs a Lipschitz penalty."""
 
     threshold: ClassVar[float | None] = None
 
@@ -93,7 +96,7 @@ class Wasserstein(Loss):
 
 
 class Hinge(Loss):
-    """The discriminator wants a margin of 1 on either side of 0."""
+    """L_D = relu(1 - r) + relu(1 + g), L_G = -g (Lim and Ye, 2017, arXiv:1705.02894)."""
 
     def discriminator(self, real: tf.Tensor, generated: tf.Tensor) -> tf.Tensor:
         return tf.nn.relu(1 - real) + tf.nn.relu(1 + generated)
@@ -103,7 +106,7 @@ class Hinge(Loss):
 
 
 class LeastSquares(Loss):
-    """Half the squared distance from 1 for real data, and from 0 for generated."""
+    """L_D = ((r - 1)^2 + g^2) / 2, L_G = (g - 1)^2 / 2 (Mao et al., 2016, arXiv:1611.04076)."""
 
     threshold: ClassVar[float | None] = 0.5
 
@@ -115,7 +118,10 @@ class LeastSquares(Loss):
 
 
 class Relativistic(Loss):
-    """RpGAN: each real example should outscore the generated one in its row. Use it with R1 and R2."""
+    """RpGAN: L_D = softplus(g - r), L_G = softplus(r - g) (Jolicoeur-Martineau, 2018, arXiv:1807.00734).
+
+    Real and generated examples are paired by row. Use it with the penalties R1 and R2.
+    """
 
     generator_needs_real: ClassVar[bool] = True
     threshold: ClassVar[float | None] = None
@@ -128,11 +134,12 @@ class Relativistic(Loss):
 
 
 class RelativisticAverage(Relativistic):
-    """RaGAN: each example is compared with the other side's mean over the global batch.
+    """RaGAN: L_D = softplus(mean(g) - r) + softplus(g - mean(r)), and L_G is the same with r and g swapped.
 
-    Outside training, where no example may depend on its batch, the other side's example in its row stands in.
+    Jolicoeur-Martineau, 2018, arXiv:1807.00734. The means are over the global batch. Outside training no example may
+    depend on its batch, so each mean is replaced by the value in the example's own row.
     """
 
     def discriminator(self, real: tf.Tensor, generated: tf.Tensor) -> tf.Tensor:
-        usual = replicas.mean if step_context.current().training else tf.identity
-        return tf.nn.softplus(usual(generated) - real) + tf.nn.softplus(generated - usual(real))
+        mean = replicas.mean if step_context.current().training else tf.identity
+        return tf.nn.softplus(mean(generated) - real) + tf.nn.softplus(generated - mean(real))

@@ -144,7 +144,7 @@ class LeCam(Penalty):
         assert state is not None
         real_anchor, generated_anchor = tf.unstack(state.read())
         scores = tf.stack([mean_per_example(real.scores), mean_per_example(generated.scores)], 1)
-        state.follow(replicas.mean(scores), self.decay)
+        state.update_average(replicas.mean(scores), self.decay)
         gaps = real.scores - generated_anchor, real_anchor - generated.scores
         return mean_per_example(sum(tf.square(tf.nn.relu(gap)) for gap in gaps))
 

@@ -1,4 +1,4 @@
-"""Sums and moments across shards, by the sum that the engine supplies. All have gradients of any order."""
+"""Sums and moments across replicas, through the engine's all-reduce. All have gradients of any order."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,12 +12,12 @@ def count() -> int:
 
 
 def total(value: tf.Tensor) -> tf.Tensor:
-    """The sum of every shard's `value`."""
+    """The sum of every replica's `value`."""
     replicas = step_context.current().replicas
     if replicas.count == 1:
         return value
 
-    # Every shard's loss depends on the sum, so its gradient is the sum of their gradients.
+    # Every replica's loss depends on the sum, so its gradient is the sum of their gradients.
     @tf.custom_gradient
     def summed(part: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         return tf.ensure_shape(replicas.sum([part])[0], part.shape), summed

@@ -1,6 +1,6 @@
-"""What the step being traced tells the layers and losses inside it.
+"""The context of the step being traced, for the layers and losses inside it.
 
-Each replica is traced in a thread of its own, so the context belongs to the thread.
+Each replica is traced in a thread of its own, so the context is thread-local.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from tpugan.errors import UserError
 
 @dataclasses.dataclass(frozen=True)
 class Replicas:
-    """How many shards run the step, and the engine's way to sum a list of tensors across them."""
+    """How many replicas run the step, and the engine's all-reduce, which sums a list of tensors across them."""
 
     count: int = 1
     sum: Callable[[Sequence[tf.Tensor]], Sequence[tf.Tensor]] = list
@@ -61,7 +61,10 @@ def current_step() -> tf.Tensor:
 
 
 def is_due(period: int) -> bool:
-    """Whether work done every `period` steps belongs to the step being traced. A Python value."""
+    """Whether work done every `period` steps belongs to the step being traced: a bool, false outside training.
+
+    period: 1, or one of the model's `periods()`.
+    """
     context = current()
     if period == 1 or not context.training:
         return context.training

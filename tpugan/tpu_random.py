@@ -1,7 +1,8 @@
-"""Randomness that is the same on any number of shards.
+"""Random numbers that are the same on any number of replicas.
 
-A draw is a function of the run's seed, the mode, the stream's name and each example's offset. Row i of a
-draw belongs to example i of the batch, so the first axis of every shape is the batch.
+A draw is Philox's output for the run's seed, the mode, the stream's `name` and each example's offset. Row i of a
+draw belongs to example i, so the first axis of every `shape` is the batch, and may be None. A name can be drawn
+once for each batch and `scope`.
 """
 
 import contextlib
@@ -30,7 +31,7 @@ OFFSET_FEATURE = "_RANDOM_OFFSET"
 
 _PHILOX = 1
 _WORDS_PER_COUNT = 4
-# Rows start on a fresh counter, and fill whole SIMD registers so that no row's rounding depends on its place.
+# Rows are padded to whole Philox counters and SIMD registers, so a row rounds alike anywhere in a batch.
 _ROW_ALIGNMENT = 16
 
 Shape: TypeAlias = Sequence[Any] | tf.TensorShape
@@ -43,7 +44,7 @@ class _Offsets:
     mode: str
     consecutive: bool
     graph: tf.Graph | None
-    # None while the networks are first built, when layers do not yet know their paths.
+    # The streams drawn so far. None while the networks are built, when layers have no unique stream names yet.
     drawn: set[str] | None
     scopes: tuple[str, ...] = ()
 
@@ -52,7 +53,7 @@ _thread = threading.local()
 
 
 def add_random_offset_to_features(dataset: tf.data.Dataset, start_offset: int = 0) -> tf.data.Dataset:
-    """Numbers the examples of a dataset of `features` or `(features, labels)`, where features is a dict.
+    """Numbers the examples of a dataset from `start_offset`. It yields a dict of features, or (that, labels).
 
     Call it after `repeat` and before `shard` and `batch`, so that no two examples share a number.
     """
@@ -70,7 +71,7 @@ def add_random_offset_to_features(dataset: tf.data.Dataset, start_offset: int = 
 def set_random_offset_from_features(
     features: Mapping[str, tf.Tensor], *, seed: int = 0, mode: str = "train"
 ) -> None:
-    """Makes later draws in this graph and replica use the batch's offsets. For a `model_fn` of your own."""
+    """In your own `model_fn`, makes later draws use the batch's offsets. Each `seed` and `mode` has its own noise."""
     if OFFSET_FEATURE not in features:
         raise UserError("The features have no offsets. Pass the dataset to add_random_offset_to_features.")
     _thread.offsets = _Offsets(features[OFFSET_FEATURE], seed, mode, False, _graph(), set())
@@ -80,7 +81,7 @@ def set_random_offset_from_features(
 def at_offsets(
     values: tf.Tensor | None, *, seed: int | tf.Tensor, mode: str, consecutive: bool, checked: bool = True
 ) -> Iterator[None]:
-    """Sets the offsets for one batch. `consecutive` promises n, n + 1, ..., which one op can draw for."""
+    """Sets the offsets for one batch. If they are `consecutive` (n, n + 1, ...), one op draws all the rows."""
     outer = getattr(_thread, "offsets", None)
     drawn: set[str] | None = set() if checked else None
     _thread.offsets = None if values is None else _Offsets(values, seed, mode, consecutive, _graph(), drawn)
@@ -106,24 +107,29 @@ def scope(name: str) -> Iterator[None]:
 
 
 def bits(shape: Shape, name: str) -> tf.Tensor:
-    """Uniform uint32 values."""
+    """Uniform uint32 values from the stream `name`. The first axis of `shape` is the batch."""
     return _trim(_aligned_bits(shape, name), shape)
 
 
 def uniform(shape: Shape, name: str, minval: Any = 0.0, maxval: Any = 1.0) -> tf.Tensor:
-    """Uniform float32 values between `minval` and `maxval`."""
+    """minval + (maxval - minval) * u in float32, where u is uniform in (0, 1) and comes from the stream `name`."""
     return _trim(_open_unit_interval(_aligned_bits(shape, name)), shape) * (maxval - minval) + minval
 
 
 def normal(shape: Shape, name: str, mean: Any = 0.0, stddev: Any = 1.0) -> tf.Tensor:
-    """Normal float32 values, by the inverse of the distribution function. None lies past 5.3 deviations."""
+    """mean + stddev * sqrt(2) * erfinv(2u - 1), with u as in `uniform`. The tails end at 5.3 deviations."""
     unit = _open_unit_interval(_aligned_bits(shape, name))
     return _trim(math.sqrt(2) * tf.math.erfinv(2 * unit - 1), shape) * stddev + mean
 
 
 def integers(shape: Shape, name: str, minval: int, maxval: int) -> tf.Tensor:
-    """Uniform int32 values from `minval` up to but not including `maxval`."""
+    """Uniform int32 values in [minval, maxval) from the stream `name`."""
     return minval + tf.cast(tf.bitwise.right_shift(bits(shape, name), 1), tf.int32) % (maxval - minval)
+
+
+def uniform_per_example(like: tf.Tensor, name: str, minval: float = 0.0, maxval: float = 1.0) -> tf.Tensor:
+    """One uniform value for each example, shaped to broadcast against the batch `like`."""
+    return uniform([None] + [1] * (like.shape.rank - 1), name, minval, maxval)
 
 
 def _open_unit_interval(words: tf.Tensor) -> tf.Tensor:
@@ -183,12 +189,12 @@ def _graph() -> tf.Graph | None:
 def _current_offsets(name: str) -> _Offsets:
     offsets = getattr(_thread, "offsets", None)
     graph = _graph()
-    # A branch or a loop body is a graph inside the one that set the offsets.
+    # A branch or a loop body is a nested graph, and may use the offsets of an outer one.
     while offsets and graph is not None and graph is not offsets.graph:
         graph = getattr(graph, "outer_graph", None)
-    # Eager offsets reach no graph, where they would be frozen in, except while Keras first builds a layer.
-    frozen_in = offsets and offsets.graph is None and _graph() is not None and offsets.drawn is not None
-    if offsets is None or graph is not offsets.graph or frozen_in:
+    # A graph would capture eager offsets as constants. That is harmless only while Keras builds a layer.
+    captured = offsets and offsets.graph is None and _graph() is not None and offsets.drawn is not None
+    if offsets is None or graph is not offsets.graph or captured:
         raise UserError(
             f"The random draw {name!r} has no example offsets. Pass your dataset to "
             "tpu_random.add_random_offset_to_features, and in a model_fn of your own call "

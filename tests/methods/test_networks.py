@@ -19,7 +19,7 @@ from tpugan.networks import (
     SNGANGenerator,
     SpectralDiscriminator,
 )
-from tpugan.networks.levels import doubled
+from tpugan.networks.levels import upsample
 from tpugan.networks.r3gan import GroupedConv
 from tpugan.penalties import R1, LeCam
 from tpugan.state import State
@@ -110,7 +110,7 @@ def test_grouped_convolution_keeps_groups_apart(channels, size):
 
 def test_doubling_repeats_each_pixel():
     values = normal(2, 3, 4, 5)
-    np.testing.assert_array_equal(doubled(tf.constant(values)), values.repeat(2, 1).repeat(2, 2))
+    np.testing.assert_array_equal(upsample(tf.constant(values)), values.repeat(2, 1).repeat(2, 2))
 
 
 def test_biggan_says_when_the_latent_is_too_short_to_slice():

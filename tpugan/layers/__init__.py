@@ -1,4 +1,4 @@
-"""Keras layers that give the same result on any number of shards."""
+"""Keras layers that give the same result on any number of replicas."""
 
 from tpugan.layers.attention import SelfAttention
 from tpugan.layers.batch_norm import BatchNorm

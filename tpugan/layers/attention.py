@@ -9,7 +9,10 @@ from tpugan.layers.weights import float32_weight
 
 
 class SelfAttention(tf.keras.layers.Layer):
-    """x + gain * attention(x), with spectral norm. Keys and values are max-pooled 2x2; the gain starts at 0."""
+    """x + gain * W softmax(Q K^T) V over a picture's positions (Zhang et al., 2018, arXiv:1805.08318).
+
+    Q, K, V and W are 1x1 convolutions with spectral norm. K and V are max-pooled 2x2, and the gain starts at 0.
+    """
 
     def build(self, input_shape: Any) -> None:
         channels = input_shape[-1]
@@ -32,7 +35,7 @@ class SelfAttention(tf.keras.layers.Layer):
 
 
 def _pooled_rows(values: tf.Tensor) -> tf.Tensor:
-    """A row for each 2x2 cell, with its maxima. Not max_pool, whose second gradient XLA only approximates."""
+    """2x2 max pooling, to [batch, positions, channels]. XLA only approximates max_pool's second gradient."""
     _, height, width, channels = values.shape
     if height % 2:
         values = tf.concat([values, values[:, -1:]], 1)

@@ -13,9 +13,11 @@ _FUSED_EPSILON = 1.001e-5
 
 
 class BatchNorm(tf.keras.layers.Layer):
-    """Normalises the last axis by the moments of the whole batch, whichever shards hold it.
+    """gamma * (x - mean) / sqrt(variance + epsilon) + beta (Ioffe and Szegedy, 2015, arXiv:1502.03167).
 
-    Outside training it uses running averages of those moments. `affine=False` leaves out scale and offset.
+    The moments are those of each channel over the global batch, and outside training their running averages.
+    momentum: the decay of those averages.
+    affine: whether to learn gamma and beta.
     """
 
     def __init__(
@@ -48,7 +50,7 @@ class BatchNorm(tf.keras.layers.Layer):
         else:
             gamma, beta = tf.ones(values.shape[-1:]), tf.zeros(values.shape[-1:])
         averages = [tf.convert_to_tensor(average) for average in (self.moving_mean, self.moving_variance)]
-        # Not `not training`: under Estimator, Keras passes a placeholder while it wires up a functional model.
+        # Under Estimator, `training` is a placeholder while Keras builds a functional model, so compare with True.
         if training is not True:
             return tf.cast(self._normalise(values, gamma, beta, *averages), inputs.dtype)
         if replicas.count() == 1 and values.shape.rank == 4 and self.epsilon > _FUSED_EPSILON:

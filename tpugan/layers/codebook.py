@@ -1,4 +1,4 @@
-"""Vector quantisation, with a codebook that follows the global batch."""
+"""Vector quantisation, with a codebook that is updated from the global batch."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ from tpugan.layers.weights import float32_weight
 
 
 class Codebook(RandomLayer):
-    """Returns the nearest of `size` vectors to each input vector (the last axis), and its index.
+    """Returns the nearest of `size` codes to each input vector, and its index. No gradient passes.
 
-    No gradient passes. While training, each vector is the running mean of the inputs that chose it. `usage` is
-    its running share of them, where 1 is an even share; below `restart_below` it moves to the batch's inputs.
+    Each code is the running mean of the inputs assigned to it (van den Oord et al., 2017, arXiv:1711.00937).
+    restart_below: a code is reset to an input when its `usage` falls below this. Uniform usage is 1.
     """
 
     def __init__(self, size: int, decay: float = 0.99, restart_below: float = 0.03, **options: Any) -> None:
@@ -40,51 +40,50 @@ class Codebook(RandomLayer):
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tuple[tf.Tensor, tf.Tensor]:
         values, vectors = tf.stop_gradient(tf.cast(inputs, tf.float32)), tf.convert_to_tensor(self.vectors)
         rows = tf.reshape(values, [-1, values.shape[-1]])
-        closeness = tf.matmul(rows, vectors, transpose_b=True) - tf.reduce_sum(tf.square(vectors), 1) / 2
-        chosen = tf.argmax(closeness, 1, tf.int32)
+        similarity = tf.matmul(rows, vectors, transpose_b=True) - tf.reduce_sum(tf.square(vectors), 1) / 2
+        chosen = tf.argmax(similarity, 1, tf.int32)
         if training is True and step_context.current().updates_state:
-            vectors_now, usage = self._averaged(vectors, rows, chosen)
+            updated, usage = self._average(vectors, rows, chosen)
             if self.restart_below:
-                vectors_now, usage = self._restarted(vectors_now, usage, values)
-            self.vectors.assign(vectors_now)
+                updated, usage = self._restart(updated, usage, values)
+            self.vectors.assign(updated)
             self.usage.assign(usage)
         indices = tf.reshape(chosen, [-1, *values.shape[1:-1]])
         return tf.gather(vectors, indices), indices
 
     def perplexity(self) -> tf.Tensor:
-        """How many vectors, used evenly, would have the entropy of the running usage."""
+        """exp(entropy) of the running usage: the effective number of codes."""
         usage = tf.convert_to_tensor(self.usage)
-        shares = tf.math.divide_no_nan(usage, tf.reduce_sum(usage))
-        return tf.exp(-tf.reduce_sum(shares * tf.math.log(shares + 1e-20)))
+        probabilities = tf.math.divide_no_nan(usage, tf.reduce_sum(usage))
+        return tf.exp(-tf.reduce_sum(probabilities * tf.math.log(probabilities + 1e-20)))
 
-    def _averaged(
-        self, vectors: tf.Tensor, rows: tf.Tensor, chosen: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        choices = tf.one_hot(chosen, self.size)
-        counts = replicas.total(tf.reduce_sum(choices, 0))
-        sums = replicas.total(tf.matmul(choices, rows, transpose_a=True))
+    def _average(self, vectors: tf.Tensor, rows: tf.Tensor, chosen: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        assignments = tf.one_hot(chosen, self.size)
+        counts = replicas.total(tf.reduce_sum(assignments, 0))
+        sums = replicas.total(tf.matmul(assignments, rows, transpose_a=True))
         weight = (1 - self.decay) * self.size / tf.reduce_sum(counts)
         usage = self.decay * tf.convert_to_tensor(self.usage) + weight * counts
-        pull = weight * (sums - counts[:, None] * vectors)
-        return vectors + tf.math.divide_no_nan(pull, usage[:, None]), usage
+        change = weight * (sums - counts[:, None] * vectors)
+        return vectors + tf.math.divide_no_nan(change, usage[:, None]), usage
 
-    def _restarted(
+    def _restart(
         self, vectors: tf.Tensor, usage: tf.Tensor, values: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each example offers every code one of its vectors, and the offer with the highest lot all but wins.
+        """Resets each unused code to a random input vector of the global batch.
 
-        Shards can only sum, so the maximum is a mean whose weights are a high power of the lots.
+        Each example proposes a candidate with a random priority. Replicas can only sum, so the argmax is
+        approximated by a mean weighted by a high power of the priorities.
         """
-        places = tf.reshape(values, [-1, values.shape[1:-1].num_elements(), values.shape[-1]])
-        place = tpu_random.integers([None, self.size], f"{self.stream}/place", 0, places.shape[1])
-        lots = tpu_random.uniform([None, self.size], f"{self.stream}/lot")
-        weights = lots ** (8 * replicas.count() * tf.cast(tf.shape(values)[0], tf.float32))
-        offers = tf.gather(places, place, batch_dims=1)
-        blend = replicas.total(tf.reduce_sum(weights[..., None] * offers, 0))
+        inputs = tf.reshape(values, [-1, values.shape[1:-1].num_elements(), values.shape[-1]])
+        index = tpu_random.integers([None, self.size], f"{self.stream}/place", 0, inputs.shape[1])
+        priorities = tpu_random.uniform([None, self.size], f"{self.stream}/lot")
+        weights = priorities ** (8 * replicas.count() * tf.cast(tf.shape(values)[0], tf.float32))
+        candidates = tf.gather(inputs, index, batch_dims=1)
+        blend = replicas.total(tf.reduce_sum(weights[..., None] * candidates, 0))
         weight = replicas.total(tf.reduce_sum(weights, 0))
-        # Where every weight underflowed, the code waits for the next batch.
+        # If all of a code's weights underflowed, it is left for the next batch.
         restarts = (usage < self.restart_below) & (weight > 1e-30)
         return (
             tf.where(restarts[:, None], blend / tf.maximum(weight, 1e-30)[:, None], vectors),
-            tf.where(restarts, 2 * self.restart_below, usage),  # Some time to be chosen in.
+            tf.where(restarts, 2 * self.restart_below, usage),  # So that it is not reset again at once.
         )

@@ -10,7 +10,10 @@ from tpugan.layers.spectral import SpectralDense
 
 
 class ConditionalBatchNorm(tf.keras.layers.Layer):
-    """Batch norm whose scale (less 1) and offset are linear in the condition."""
+    """BatchNorm(x) * (1 + A c) + B c, for inputs [x, c] (de Vries et al., 2017, arXiv:1707.00683).
+
+    spectral: whether A and B have spectral norm. Without it they start at zero.
+    """
 
     def __init__(self, spectral: bool = False, **options: Any) -> None:
         super().__init__(**options)
@@ -18,7 +21,7 @@ class ConditionalBatchNorm(tf.keras.layers.Layer):
         self.norm = BatchNorm(affine=False)
 
     def build(self, input_shape: Any) -> None:
-        self.scale, self.offset = (_linear(self, input_shape[0][-1], "zeros") for _ in range(2))
+        self.scale, self.offset = (_linear(self.spectral, input_shape[0][-1], "zeros") for _ in range(2))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape[0]
@@ -30,14 +33,17 @@ class ConditionalBatchNorm(tf.keras.layers.Layer):
 
 
 class Projection(tf.keras.layers.Layer):
-    """The inner product of the features with an embedding of the condition. Add it to a discriminator's output."""
+    """h . V c, for inputs [features h, condition c] (Miyato and Koyama, 2018, arXiv:1802.05637).
+
+    Add it to a discriminator's output. `spectral` gives the embedding V spectral norm.
+    """
 
     def __init__(self, spectral: bool = False, **options: Any) -> None:
         super().__init__(**options)
         self.spectral = spectral
 
     def build(self, input_shape: Any) -> None:
-        self.embedding = _linear(self, input_shape[0][-1], "glorot_uniform")
+        self.embedding = _linear(self.spectral, input_shape[0][-1], "glorot_uniform")
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return (*input_shape[0][:-1], 1)
@@ -48,8 +54,8 @@ class Projection(tf.keras.layers.Layer):
         return tf.reduce_sum(features * embedded, -1, keepdims=True)
 
 
-def _linear(owner: ConditionalBatchNorm | Projection, units: int, initializer: str) -> tf.keras.layers.Layer:
-    if owner.spectral:
+def _linear(spectral: bool, units: int, initializer: str) -> tf.keras.layers.Layer:
+    if spectral:
         return SpectralDense(units, use_bias=False)
     return tf.keras.layers.Dense(units, use_bias=False, kernel_initializer=initializer)
 

@@ -6,15 +6,15 @@ from typing import Any
 import tensorflow as tf
 
 
-class Block(tf.keras.layers.Layer):
-    """A layer whose inner layers make their weights when they are first called."""
+class Composite(tf.keras.layers.Layer):
+    """A layer whose inner layers create their weights when they are first called."""
 
     def build(self, input_shape: Any) -> None:
         """Without this, Keras 3 would trace `call` an extra time to find them."""
 
 
-class Stack(Block):
-    """Layers in turn. Unlike Keras's Sequential, it needs to know nothing of their shapes."""
+class Stack(Composite):
+    """Applies layers in sequence. Unlike Keras's Sequential, it does no shape inference."""
 
     def __init__(self, layers: Sequence[tf.keras.layers.Layer], **options: Any) -> None:
         super().__init__(**options)

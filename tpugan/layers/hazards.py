@@ -1,4 +1,4 @@
-"""Keras layers that break the same-run promise."""
+"""Finds the Keras layers that make a run irreproducible."""
 
 import tensorflow as tf
 
@@ -9,7 +9,7 @@ _RANDOM = (_keras.Dropout, _keras.GaussianDropout, _keras.GaussianNoise, _keras.
 
 
 def shard_dependent_layers(network: tf.keras.layers.Layer, root: str) -> list[str]:
-    """A sentence for each layer whose result depends on the shard count or on how often it has run."""
+    """A message for each layer whose result depends on the number of replicas or on how often it has run."""
     problems = []
     for path, layer in layers_by_path(network, root).items():
         kind = type(layer).__name__

@@ -1,4 +1,4 @@
-"""Normalisation of each picture by itself."""
+"""Instance normalisation."""
 
 from typing import Any
 
@@ -9,7 +9,10 @@ from tpugan.layers.weights import float32_weight
 
 
 class InstanceNorm(tf.keras.layers.Layer):
-    """Normalises each channel of each picture over its pixels, then scales and offsets it."""
+    """gamma * (x - mean) / sqrt(variance + epsilon) + beta, with the moments of each channel of each picture.
+
+    Ulyanov et al., 2016, arXiv:1607.08022.
+    """
 
     def __init__(self, epsilon: float = 1e-4, **options: Any) -> None:
         super().__init__(autocast=False, **options)  # Moments stay float32 under bfloat16.
@@ -26,7 +29,7 @@ class InstanceNorm(tf.keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         values = tf.cast(inputs, tf.float32)
-        # One pixel is its own mean, so normalising would erase it.
+        # A 1x1 picture equals its mean, so normalising it would give zeros.
         if tuple(inputs.shape[1:3]) == (1, 1):
             return tf.cast(values * self.gamma + self.beta, inputs.dtype)
         # Not tf.nn.moments, whose stopped gradient makes a gradient penalty's second derivative wrong.

@@ -9,7 +9,7 @@ from tpugan.errors import UserError
 
 
 class RandomLayer(tf.keras.layers.Layer):
-    """A layer that draws from `tpu_random` under `self.stream`, and keeps its input's shape.
+    """The base of layers that draw from `tpu_random` under the name `self.stream`, and keep their input's shape.
 
     tpugan sets `stream` to the layer's path in its network. In a `model_fn` of your own, name each layer.
     """
@@ -23,7 +23,7 @@ class RandomLayer(tf.keras.layers.Layer):
 
 
 class Dropout(RandomLayer):
-    """While training, zeroes a share `rate` of the values and scales the rest up to keep their mean."""
+    """x * Bernoulli(1 - rate) / (1 - rate) in training, else x (Hinton et al., 2012, arXiv:1207.0580)."""
 
     def __init__(self, rate: float, **options: Any) -> None:
         super().__init__(**options)
@@ -39,7 +39,7 @@ class Dropout(RandomLayer):
 
 
 class GaussianNoise(RandomLayer):
-    """While training, adds normal noise of deviation `stddev`."""
+    """x + stddev * n in training, where n is standard normal, else x."""
 
     def __init__(self, stddev: float, **options: Any) -> None:
         super().__init__(**options)
@@ -50,6 +50,5 @@ class GaussianNoise(RandomLayer):
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         if training is not True or self.stddev == 0:
             return inputs
-        return inputs + tf.cast(
-            tpu_random.normal(inputs.shape, self.stream, stddev=self.stddev), inputs.dtype
-        )
+        noise = tpu_random.normal(inputs.shape, self.stream, stddev=self.stddev)
+        return inputs + tf.cast(noise, inputs.dtype)

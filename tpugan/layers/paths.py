@@ -10,7 +10,7 @@ import tensorflow as tf
 
 Layer: TypeAlias = tf.keras.layers.Layer
 
-# Where Keras keeps second references to what a layer's own attributes hold.
+# Keras's tracking attributes, which repeat what a layer's own attributes hold.
 _BOOKKEEPING = frozenset({
     "_layers", "_metrics", "_obj_reference_counts_dict", "_seed_generators",
     "_trainable_weights", "_non_trainable_weights", "_trainable_variables", "_non_trainable_variables",
@@ -26,7 +26,7 @@ class Weight(NamedTuple):
 
 
 def layers_by_path(network: Layer, root: str) -> dict[str, Layer]:
-    """The network and every layer in it. A layer that is held twice goes by its first path."""
+    """The network and every layer in it. A shared layer gets the first of its paths."""
     found: dict[int, tuple[str, Layer]] = {}
 
     def visit(path: str, layer: Layer) -> None:
@@ -48,9 +48,9 @@ def weights_by_path(network: Layer, root: str) -> dict[str, Weight]:
     found: dict[int, tuple[str, Weight]] = {}
 
     def add(path: str, weight: Any, initializer: Any) -> None:
-        learns = id(weight) in trainable if id(weight) in tracked else weight.trainable
+        is_trainable = id(weight) in trainable if id(weight) in tracked else weight.trainable
         variable = weight if isinstance(weight, tf.Variable) else weight.value  # Keras 3 wraps its variables.
-        found.setdefault(id(weight), (path, Weight(variable, learns, initializer)))
+        found.setdefault(id(weight), (path, Weight(variable, is_trainable, initializer)))
 
     layers = layers_by_path(network, root)
     for path, layer in layers.items():
@@ -68,7 +68,7 @@ def weights_by_path(network: Layer, root: str) -> dict[str, Weight]:
 def _members(layer: Layer) -> Iterator[tuple[str, Any]]:
     is_graph = any(kind.__name__ in ("Sequential", "Functional") for kind in type(layer).__mro__)
     if is_graph:
-        # Keras 2 alone wraps bare ops in layers.
+        # Only Keras 2 wraps bare ops in layers, so they are left out of the numbering.
         wrappers = ("InputLayer", "OpLambda", "TensorFlowOpLayer")
         inner = [child for child in layer.layers if not type(child).__name__.endswith(wrappers)]
         yield from _flatten("layers", inner)

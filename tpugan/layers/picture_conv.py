@@ -1,4 +1,4 @@
-"""The 4x4 stride-2 convolutions that touch the picture itself, whose channels are few.
+"""Faster 4x4 stride-2 convolutions to and from a picture, which has few channels.
 
 A transposed convolution to one channel fills one lane of a SIMD register. As a matrix product over the
 16 taps it fills them all, and takes a third of the time. The result is the same, to rounding.
@@ -37,7 +37,7 @@ class FromPicture(_PictureConv):
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         kernel, bias = self._cast_weights(inputs)
         if training is True and inputs.shape[1] % 2 == inputs.shape[2] % 2 == 0:
-            return tf.nn.bias_add(_halve(inputs, kernel), bias)
+            return tf.nn.bias_add(_conv(inputs, kernel), bias)
         return tf.nn.bias_add(tf.nn.conv2d(inputs, kernel, 2, "SAME"), bias)
 
 
@@ -49,36 +49,37 @@ class ToPicture(_PictureConv):
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         kernel, bias = self._cast_weights(inputs)
-        # An export would warn of a custom gradient, and needs none.
-        return tf.nn.bias_add((_double if training is True else _spread_taps)(inputs, kernel), bias)
+        # Only training needs the custom gradient, which would make an export warn.
+        convolve = _conv_transpose if training is True else _matmul_conv_transpose
+        return tf.nn.bias_add(convolve(inputs, kernel), bias)
 
 
 @tf.custom_gradient
-def _halve(picture: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, _Gradients]:
+def _conv(picture: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, _Gradients]:
     def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return _double(upstream, kernel), _kernel_gradient(picture, kernel, upstream)
+        return _conv_transpose(upstream, kernel), _kernel_gradient(picture, kernel, upstream)
 
     return tf.nn.conv2d(picture, kernel, 2, "SAME"), gradients
 
 
 @tf.custom_gradient
-def _double(features: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, _Gradients]:
+def _conv_transpose(features: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, _Gradients]:
     def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return _halve(upstream, kernel), _kernel_gradient(upstream, kernel, features)
+        return _conv(upstream, kernel), _kernel_gradient(upstream, kernel, features)
 
-    return _spread_taps(features, kernel), gradients
+    return _matmul_conv_transpose(features, kernel), gradients
 
 
 def _kernel_gradient(picture: tf.Tensor, kernel: tf.Tensor, features: tf.Tensor) -> tf.Tensor:
     return tf.compat.v1.nn.conv2d_backprop_filter(picture, kernel.shape, features, [1, 2, 2, 1], "SAME")
 
 
-def _spread_taps(features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def _matmul_conv_transpose(features: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     _, height, width, depth = features.shape
     channels = kernel.shape[2]
     taps = tf.matmul(tf.reshape(features, [-1, depth]), tf.reshape(kernel, [-1, depth]), transpose_b=True)
     taps = tf.reshape(taps, [-1, height, width, 16 * channels])
-    # Tap 2a + p of input i lands on output 2(i + a) + p - 1. This 0/1 kernel adds up those that meet.
+    # Tap 2a + p of input i lands on output 2(i + a) + p - 1. This 0/1 kernel sums the taps of each output.
     routes = np.eye(16 * channels).reshape(2, 2, 2, 2, channels, -1)[::-1, :, ::-1]
     routes = routes.transpose(0, 2, 5, 1, 3, 4).reshape(2, 2, 16 * channels, 4 * channels)
     blocks = tf.nn.conv2d(taps, tf.constant(routes, taps.dtype), 1, [[0, 0], [1, 1], [1, 1], [0, 0]])

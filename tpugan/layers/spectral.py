@@ -1,4 +1,4 @@
-"""Miyato et al.'s spectral normalisation."""
+"""Layers with spectral normalisation."""
 
 from typing import Any
 
@@ -10,9 +10,9 @@ from tpugan.layers.weights import float32_weight
 
 
 class _Spectral(tf.keras.layers.Layer):
-    """A linear layer whose kernel, as a matrix with a column for each output, has a largest singular value of 1.
+    """Divides its kernel, as a matrix with a column for each output, by the largest singular value.
 
-    Every call takes one step of power iteration from the stored vector. Training keeps the result.
+    Every call takes one step of power iteration from the stored vector. Training stores the result.
     """
 
     def __init__(self, outputs: int, window: tuple[int, ...], use_bias: bool, **options: Any) -> None:
@@ -45,11 +45,11 @@ class _Spectral(tf.keras.layers.Layer):
         vector = tf.convert_to_tensor(self.singular_vector)
         left = tf.matmul(matrix, vector)
         right = tf.matmul(matrix, tf.stop_gradient(tf.math.l2_normalize(left)), transpose_a=True)
-        # The length of `right` is the estimate, and its gradient is the singular value's.
+        # The norm of `right` estimates the singular value, and has the same gradient.
         squared_length = tf.reduce_sum(tf.square(right))
         inverse = tf.math.rsqrt(squared_length + 1e-20)
         if training is True and step_context.current().updates_state:
-            # A vector of zeros, which a kernel of zeros gives, would stay so for ever.
+            # A zero kernel gives a zero vector, from which power iteration would never recover.
             self.singular_vector.assign(tf.where(squared_length > 0, right * inverse, vector))
         return kernel * inverse
 
@@ -58,7 +58,7 @@ class _Spectral(tf.keras.layers.Layer):
 
 
 class SpectralDense(_Spectral):
-    """A dense layer with spectral normalisation."""
+    """x W / sigma(W) + b, where sigma is the largest singular value (Miyato et al., 2018, arXiv:1802.05957)."""
 
     def __init__(self, units: int, use_bias: bool = True, **options: Any) -> None:
         super().__init__(units, (), use_bias, **options)
@@ -71,7 +71,7 @@ class SpectralDense(_Spectral):
 
 
 class SpectralConv2D(_Spectral):
-    """A square convolution with same padding and spectral normalisation."""
+    """conv(x, W / sigma(W)) + b, with a square kernel and "same" padding (Miyato et al., 2018, arXiv:1802.05957)."""
 
     def __init__(
         self, filters: int, kernel_size: int, strides: int = 1, use_bias: bool = True, **options: Any

@@ -7,14 +7,14 @@ import tensorflow as tf
 
 from tpugan.layers.weights import float32_weight
 
-# Far below one level of a pixel: the channel is constant, as an opaque alpha is.
+# A channel that varies less is constant, like an opaque alpha channel, and is not scaled.
 _LEAST_DEVIATION = 1e-6
 
 
 class Standardize(tf.keras.layers.Layer):
-    """(inputs - mean) / deviation along the last axis; with none given, 0 and 1.
+    """(inputs - mean) / deviation along the last axis; by default they are 0 and 1.
 
-    Both are variables, so a checkpoint brings them to a graph that was built without the data.
+    Both are variables, so that a graph built without the data can load them from a checkpoint.
     """
 
     def __init__(self, mean: Sequence[float] = (), deviation: Sequence[float] = (), **options: Any) -> None:

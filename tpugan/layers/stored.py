@@ -20,10 +20,9 @@ class Stored(tf.keras.layers.Layer):
         return tf.convert_to_tensor(self.value)
 
     def write(self, value: tf.Tensor) -> None:
-        """Takes a value that is the same on every shard, unless this pass must leave state alone."""
+        """Assigns `value`, which must be the same on every replica. Does nothing in a pass that updates no state."""
         if step_context.current().updates_state:
             self.value.assign(value)
 
-    def follow(self, value: tf.Tensor, momentum: float) -> None:
-        """Makes it a running average."""
+    def update_average(self, value: tf.Tensor, momentum: float) -> None:
         self.write(momentum * self.read() + (1 - momentum) * value)

@@ -12,11 +12,12 @@ from tpugan.models.network import Network
 
 
 class EMA(Config):
-    """average = decay * average + (1 - decay) * weights, after each step. Until step `start` it is a copy.
+    """average = decay * average + (1 - decay) * weights, after each step (Yazici et al., 2019, arXiv:1806.04498).
 
-    `ramp` keeps the half-life within that share of the steps since `start`, so early weights fade quickly.
-    Every `statistics_every` steps the averaged network runs on a batch, to gather batch-norm moments and
-    spectral-norm vectors of its own.
+    start: until this step the average is a copy of the weights.
+    ramp: limits the half-life to this fraction of the steps since `start`, so that early weights fade quickly.
+    statistics_every: the steps between runs of the averaged network on a batch, which update its own batch-norm
+        moments and spectral-norm vectors.
     """
 
     decay: float = 0.999
@@ -25,8 +26,8 @@ class EMA(Config):
     statistics_every: int = 1
 
     def validate(self) -> None:
-        self.require("decay", 0 <= self.decay < 1, "at least 0 and below 1")
-        self.require("start", self.start >= 0, "0 or more")
+        self.require_fraction("decay")
+        self.require_non_negative("start")
         self.require_positive("ramp", "statistics_every")
 
     def update(self, averaged: Network, source: Network, inputs: Callable[[], Any]) -> None:
@@ -36,7 +37,7 @@ class EMA(Config):
                 f"The model's predict never calls {averaged.name}, so an EMA would do nothing. "
                 "In a GAN, call self.sampler(networks) in place of networks.generator."
             )
-        # The first step always copies, which replaces the averaged network's own random start.
+        # The first step always copies, which replaces the averaged network's own random initial weights.
         age = step_context.current_step() + 1 - max(self.start, 1)
         copying, decay = age <= 0, tf.constant(self.decay)
         if self.ramp is not None:

@@ -14,13 +14,16 @@ __all__ = ["Gaussian", "Mixed", "Noise", "Poisson"]
 # A number, or a range from which each picture draws its own.
 Level = float | tuple[float, float]
 
-# Below this mean, a Poisson count reaches the number of terms with a probability under 1e-7.
+# Below this mean the Poisson CDF is summed term by term. A count of _TERMS then has a probability under 1e-7.
 _SUMMED_BELOW = 4.0
 _TERMS = 19
 
 
 class Noise(Config):
-    """Reaches a share `proportion` of the pixels. The result is clipped to 0..1, as a picture file is."""
+    """The base class: clip(corrupt(x), 0, 1). Any level can be a range (low, high), drawn anew for each picture.
+
+    proportion: the probability that a pixel gets noise.
+    """
 
     _: dataclasses.KW_ONLY
     proportion: Level = 1.0
@@ -32,8 +35,8 @@ class Noise(Config):
         noisy = tf.clip_by_value(self.corrupt(images), 0.0, 1.0)
         if self.proportion == 1:
             return noisy
-        reached = tpu_random.uniform([*images.shape[:-1], 1], "reached") < self.level("proportion", images)
-        return tf.where(reached, noisy, images)
+        chosen = tpu_random.uniform([*images.shape[:-1], 1], "reached") < self.level("proportion", images)
+        return tf.where(chosen, noisy, images)
 
     def corrupt(self, images: tf.Tensor) -> tf.Tensor:
         """The pictures with noise in every value, drawn from `tpu_random`."""
@@ -42,7 +45,7 @@ class Noise(Config):
     def level(self, name: str, images: tf.Tensor) -> float | tf.Tensor:
         """A setting's number, or each picture's draw from its range."""
         value = getattr(self, name)
-        return _one_each(images, name, *value) if isinstance(value, tuple) else value
+        return tpu_random.uniform_per_example(images, name, *value) if isinstance(value, tuple) else value
 
     def require_level(self, name: str, least: float, most: float, rule: str) -> None:
         value = getattr(self, name)
@@ -51,7 +54,7 @@ class Noise(Config):
 
 
 class Gaussian(Noise):
-    """Adds normal noise to each value."""
+    """x + mean + deviation * n, where n is standard normal and white is 1."""
 
     deviation: Level = 0.1
     mean: Level = 0.0
@@ -67,7 +70,7 @@ class Gaussian(Noise):
 
 
 class Poisson(Noise):
-    """Shot noise: each value becomes a count of photons, of which white has `rate` on average."""
+    """Shot noise: Poisson(rate * x) / rate, where `rate` is the mean photon count of a white pixel."""
 
     rate: Level = 30.0
 
@@ -81,7 +84,7 @@ class Poisson(Noise):
 
 
 class Mixed(Noise):
-    """Gives each picture one of `noises`, with chances in the ratio of `weights`, or else equal."""
+    """Applies one of `noises` to each picture, with probabilities proportional to `weights`, or else equal."""
 
     noises: tuple[Noise, ...] = (Gaussian((0.05, 0.25)), Poisson((10, 100)))
     weights: tuple[float, ...] = ()
@@ -96,30 +99,30 @@ class Mixed(Noise):
 
     def corrupt(self, images: tf.Tensor) -> tf.Tensor:
         *starts, total = itertools.accumulate(self.weights or [1.0] * len(self.noises), initial=0.0)
-        lot, mixed = _one_each(images, "kind", 0.0, total), images
+        choice, mixed = tpu_random.uniform_per_example(images, "kind", 0.0, total), images
         for index, (noise, start) in enumerate(zip(self.noises, starts, strict=True)):
             with tpu_random.scope(str(index)):
-                mixed = tf.where(lot >= start, noise(images), mixed)
+                mixed = tf.where(choice >= start, noise(images), mixed)
         return mixed
 
 
-def poisson_quantile(share: tf.Tensor, mean: tf.Tensor) -> tf.Tensor:
-    """The Poisson count below which lies this `share` of the distribution, with no loop that depends on data.
+def poisson_quantile(probability: tf.Tensor, mean: tf.Tensor) -> tf.Tensor:
+    """The inverse of the Poisson CDF, with no data-dependent loop.
 
-    Small means sum the distribution. Others use its expansion around the normal (Giles, Algorithm 955, 2016),
-    which puts no event's probability out by more than 0.001.
+    For a small mean it sums the CDF. Otherwise it uses an expansion around the normal distribution (Giles, 2016,
+    Algorithm 955), which changes no event's probability by more than 0.001.
     """
     small = tf.clip_by_value(mean, 0.0, _SUMMED_BELOW)
-    term = below = tf.exp(-small)
-    summed = tf.zeros_like(below)
+    term = cdf = tf.exp(-small)
+    summed = tf.zeros_like(cdf)
     for count in range(1, _TERMS + 1):
-        # Rounding can hold the sum just short of 1, so a vanishing term ends the count.
-        summed += tf.cast((share > below) & (term > 1e-7), tf.float32)
+        # Rounding can keep the CDF just below 1, so stop counting once the terms are negligible.
+        summed += tf.cast((probability > cdf) & (term > 1e-7), tf.float32)
         term *= small / count
-        below += term
+        cdf += term
 
     large = tf.maximum(mean, _SUMMED_BELOW)
-    root, normal = tf.sqrt(large), math.sqrt(2) * tf.math.erfinv(2 * share - 1)
+    root, normal = tf.sqrt(large), math.sqrt(2) * tf.math.erfinv(2 * probability - 1)
     square = tf.square(normal)
     correction = (
         (2 + square) / 6
@@ -128,7 +131,3 @@ def poisson_quantile(share: tf.Tensor, mean: tf.Tensor) -> tf.Tensor:
     )
     expanded = tf.maximum(tf.floor(large + (root * normal + correction)), 0.0)
     return tf.where(mean < _SUMMED_BELOW, summed, expanded)
-
-
-def _one_each(images: tf.Tensor, name: str, low: float, high: float) -> tf.Tensor:
-    return tpu_random.uniform([None] + [1] * (images.shape.rank - 1), name, low, high)

@@ -1,4 +1,4 @@
-"""Keras architectures. Each is a few settings that, called with the data's spec, make a network."""
+"""Keras architectures. Each holds settings, and builds a network when it is called with the data's spec."""
 
 from tpugan.networks.architecture import Architecture
 from tpugan.networks.biggan import BigGANDiscriminator, BigGANGenerator

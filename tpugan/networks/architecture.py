@@ -1,4 +1,4 @@
-"""What the architectures share."""
+"""The base class of the architectures, and their size arithmetic."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from tpugan.errors import UserError
 
 
 class Architecture(Config):
-    """Settings that make a fresh Keras layer for data of a given shape."""
+    """The base class: declare settings as annotated attributes, and build a new Keras layer in `__call__(data)`."""
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         raise NotImplementedError
@@ -24,8 +24,13 @@ class Architecture(Config):
         return height, width, channels
 
 
-# Networks are made afresh for every graph, so a model holds a way to make one and never the layer itself.
+# Each graph builds its own networks, so a model holds a factory and never the layer itself.
 NetworkMaker = Architecture | Callable[[DataSpec], tf.keras.layers.Layer]
+
+
+def channel_widths(width: int, depth: int) -> list[int]:
+    """The channels of `depth` levels, from the finest: `width`, doubling at each level up to 8 times that."""
+    return [width * min(2**level, 8) for level in range(depth)]
 
 
 def halved(size: int, times: int) -> int:
@@ -34,7 +39,7 @@ def halved(size: int, times: int) -> int:
 
 
 def crop_to(height: int, width: int, doublings: int) -> list[tf.keras.layers.Layer]:
-    """What trims the surplus when a size is no multiple of 2 ** doublings: one layer, or none."""
+    """A layer that crops an upsampled picture to size, or none if both sides are multiples of 2 ** doublings."""
     surplus = [halved(size, doublings) * 2**doublings - size for size in (height, width)]
     margins = tuple((extra // 2, extra - extra // 2) for extra in surplus)
     return [tf.keras.layers.Cropping2D(margins)] if any(surplus) else []

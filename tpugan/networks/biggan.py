@@ -1,4 +1,4 @@
-"""Brock, Donahue and Simonyan's BigGAN, for pictures of any size."""
+"""BigGAN, for pictures of any size."""
 
 import math
 
@@ -6,16 +6,14 @@ import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
 from tpugan.networks.heads import ConditionalArchitecture
-from tpugan.networks.levels import _Levelled
+from tpugan.networks.levels import _MultiScale
 from tpugan.networks.resnet import ResNetGenerator, resnet_discriminator
 
 # Multiples of the width, from the coarsest level, by the number of doublings: 64x64 to 256x256.
 _MULTIPLES = {4: (16, 16, 8, 4, 2), 5: (16, 16, 8, 4, 2, 1), 6: (16, 16, 8, 8, 4, 2, 1)}
 
 
-class _BigGAN(_Levelled):
-    """`width` is the paper's `ch`. Self-attention sits at the level whose side is nearest to `attention`."""
-
+class _BigGAN(_MultiScale):
     width: int = 96
     attention: int | None = 64
 
@@ -36,10 +34,12 @@ class _BigGAN(_Levelled):
 
 
 class BigGANGenerator(_BigGAN, ConditionalArchitecture):
-    """Each block's batch norm is conditioned on a slice of the latent vector, and on the label if there is one."""
+    """A ResNet with spectral norm, whose batch norms are conditioned on slices of the latent and on any label.
 
-    def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        return self.conditional(data.replace(class_names=()))
+    Brock et al., 2018, arXiv:1809.11096. `depth` is as in `DCGANGenerator`.
+    width: the paper's `ch`, of which each level's channels are a multiple.
+    attention: self-attention goes at the level whose side is nearest to this. None leaves it out.
+    """
 
     def conditional(self, data: DataSpec) -> tf.keras.layers.Layer:
         halvings = self.halvings_to_attention(data)
@@ -48,7 +48,7 @@ class BigGANGenerator(_BigGAN, ConditionalArchitecture):
 
 
 class BigGANDiscriminator(_BigGAN):
-    """Residual blocks with spectral norm down to 4x4, and one more there."""
+    """Residual blocks with spectral norm down to 4x4, and one more. Paper and settings: `BigGANGenerator`."""
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         halvings, channels = self.halvings_to_attention(data), self.picture_shape(data)[2]

@@ -9,8 +9,6 @@ layers = tf.keras.layers
 
 
 class _Convolutional(Architecture):
-    """`width` channels at full size, doubling at each of `depth` halvings of the picture."""
-
     width: int = 32
     depth: int = 4
 
@@ -19,18 +17,21 @@ class _Convolutional(Architecture):
 
 
 class ConvEncoder(_Convolutional):
-    """A 3x3 convolution; for each level a 2x2 stride-2 one and a 3x3; then one more 3x3. ReLU throughout."""
+    """A 3x3 convolution; for each level a 2x2 stride-2 one and a 3x3; then one more 3x3. ReLU throughout.
+
+    width: the channels at full size, doubling at each of `depth` halvings of the picture.
+    """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         self.picture_shape(data)
-        stack = [_convolution(self.width, 3)]
+        stack = [_conv(self.width, 3)]
         for level in range(1, self.depth + 1):
-            stack += [_convolution(self.width << level, 2, stride=2), _convolution(self.width << level, 3)]
-        return tf.keras.Sequential([*stack, _convolution(self.width << self.depth, 3)])
+            stack += [_conv(self.width << level, 2, stride=2), _conv(self.width << level, 3)]
+        return tf.keras.Sequential([*stack, _conv(self.width << self.depth, 3)])
 
 
 class ConvDecoder(_Convolutional):
-    """For each level a 2x2 stride-2 transposed convolution and a 3x3. ReLU, and a sigmoid at the end."""
+    """Mirrors `ConvEncoder`: for each level a 2x2 transposed convolution and a 3x3, with ReLU; a sigmoid last."""
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         height, width, channels = self.picture_shape(data)
@@ -38,11 +39,9 @@ class ConvDecoder(_Convolutional):
         for level in reversed(range(self.depth)):
             filters = self.width << level
             stack.append(layers.Conv2DTranspose(filters, 2, 2, "same", activation="relu"))
-            stack.append(
-                _convolution(filters, 3) if level else _convolution(channels, 3, activation="sigmoid")
-            )
+            stack.append(_conv(filters, 3) if level else _conv(channels, 3, activation="sigmoid"))
         return tf.keras.Sequential(stack + crop_to(height, width, self.depth))
 
 
-def _convolution(filters: int, size: int, stride: int = 1, activation: str = "relu") -> tf.keras.layers.Layer:
+def _conv(filters: int, size: int, stride: int = 1, activation: str = "relu") -> tf.keras.layers.Layer:
     return layers.Conv2D(filters, size, stride, "same", activation=activation)

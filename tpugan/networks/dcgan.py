@@ -1,4 +1,4 @@
-"""Radford, Metz and Chintala's DCGAN, for pictures of any size."""
+"""DCGAN, for pictures of any size."""
 
 import math
 
@@ -7,50 +7,44 @@ import tensorflow as tf
 from tpugan.data.spec import DataSpec
 from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation
 from tpugan.layers.picture_conv import FromPicture, ToPicture
-from tpugan.networks.architecture import Architecture, crop_to, halved
+from tpugan.networks.architecture import channel_widths, crop_to, halved
+from tpugan.networks.levels import _MultiScale
+from tpugan.networks.stages import conv_norm
 
 layers = tf.keras.layers
 
 
-class _DCGAN(Architecture):
-    """`width` channels at the finest level, doubling at each of `depth` levels up to 8 times that.
-
-    By default the depth is what brings the shorter side down to between 4 and 7.
-    """
-
-    width: int = 64
-    depth: int | None = None
-
-    def validate(self) -> None:
-        self.require_positive("width", "depth")
-
+class _DCGAN(_MultiScale):
     def level_widths(self, data: DataSpec) -> list[int]:
-        depth = self.depth or max(1, int(math.log2(min(self.picture_shape(data)[:2]) / 4)))
-        return [self.width * min(2**level, 8) for level in range(depth)]
+        return channel_widths(self.width, self.doublings(data))
 
 
 class DCGANGenerator(_DCGAN):
-    """A dense layer, then 4x4 stride-2 transposed convolutions, with batch norm and ReLU; tanh at the end."""
+    """A dense layer, then 4x4 stride-2 transposed convolutions, with batch norm and ReLU; tanh at the end.
+
+    Radford et al., 2015, arXiv:1511.06434.
+    width: the channels of the finest level, doubling at each coarser one up to 8 times that.
+    depth: the number of levels. By default the coarsest has a shorter side of 4 to 7.
+    """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         height, width, channels = self.picture_shape(data)
         widths = self.level_widths(data)[::-1]
         start = (halved(height, len(widths)), halved(width, len(widths)), widths[0])
-        # A bias before batch norm has no gradient but rounding noise, which Adam would amplify.
+        # The gradient of a bias before batch norm is only rounding noise, which Adam would amplify.
         stack = [layers.Dense(math.prod(start), use_bias=False), layers.Reshape(start)]
         stack += [BatchNorm(), layers.ReLU()]
         for filters in widths[1:]:
-            stack += [
-                layers.Conv2DTranspose(filters, 4, 2, "same", use_bias=False),
-                BatchNorm(),
-                layers.ReLU(),
-            ]
+            stack += [*conv_norm(filters, 4, 2, "batch", transposed=True), layers.ReLU()]
         stack += [ToPicture(channels), layers.Activation("tanh")]
         return tf.keras.Sequential(stack + crop_to(height, width, len(widths)))
 
 
 class DCGANDiscriminator(_DCGAN):
-    """4x4 stride-2 convolutions with leaky ReLU, then a dense layer to one logit."""
+    """4x4 stride-2 convolutions with leaky ReLU, then a dense layer. Paper and settings: `DCGANGenerator`.
+
+    dropout: the rate of dropout after each convolution.
+    """
 
     dropout: float = 0.0
 
@@ -60,19 +54,17 @@ class DCGANDiscriminator(_DCGAN):
     def _features(self, data: DataSpec) -> list[tf.keras.layers.Layer]:
         stack: list[tf.keras.layers.Layer] = []
         for filters in self.level_widths(data):
-            stack += [
-                layers.Conv2D(filters, 4, 2, "same") if stack else FromPicture(filters),
-                layers.LeakyReLU(0.2),
-            ]
+            stack.append(layers.Conv2D(filters, 4, 2, "same") if stack else FromPicture(filters))
+            stack.append(layers.LeakyReLU(0.2))
             stack += [Dropout(self.dropout)] if self.dropout else []
         return [*stack, layers.Flatten()]
 
 
 class DeviationDiscriminator(DCGANDiscriminator):
-    """DCGAN's, then a dense layer of `hidden` units, whose deviation across the batch the logit also sees.
+    """`DCGANDiscriminator` with a dense layer of `hidden` units and a `MinibatchDeviation` before the logit.
 
-    The dense layer sharpens the samples, but without the deviation the generator drops whole classes.
-    `noise` is the deviation of noise added to the input.
+    noise: the standard deviation of Gaussian noise added to the input.
+    minibatch_deviation: the dense layer sharpens the samples, but without this the generator drops whole classes.
     """
 
     noise: float = 0.0

@@ -11,8 +11,6 @@ layers = tf.keras.layers
 
 
 class _Dense(Architecture):
-    """`widths` are the hidden layers' sizes, from the picture towards the code."""
-
     widths: tuple[int, ...] = (256, 128, 64)
 
     def validate(self) -> None:
@@ -20,7 +18,7 @@ class _Dense(Architecture):
 
 
 class DenseEncoder(_Dense):
-    """Layers with tanh, then a linear code."""
+    """Dense layers of `widths` units with tanh, then a linear one of `code_size` units."""
 
     code_size: int = 16
 
@@ -34,7 +32,7 @@ class DenseEncoder(_Dense):
 
 
 class DenseDecoder(_Dense):
-    """Layers with tanh, then a sigmoid for each of the example's values."""
+    """Dense layers of `widths` units, in reverse order, with tanh; then a sigmoid for each value of the example."""
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         hidden = [layers.Dense(width, "tanh") for width in reversed(self.widths)]

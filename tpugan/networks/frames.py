@@ -1,5 +1,6 @@
 """The encoder, action gate and decoder of a next-frame model."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -12,11 +13,6 @@ layers = tf.keras.layers
 
 
 class _FrameCoder(Architecture):
-    """`width` channels at half size, doubling at each further of `depth` halvings.
-
-    The code is a grid of features, or with `code_size` one vector for the whole frame.
-    """
-
     width: int = 32
     depth: int = 2
     code_size: int | None = None
@@ -30,7 +26,11 @@ class _FrameCoder(Architecture):
 
 
 class FrameEncoder(_FrameCoder):
-    """A 4x4 stride-2 convolution for each level, then a 3x3 one, or a dense layer to `code_size`."""
+    """A 4x4 stride-2 convolution for each level, then a 3x3 one. After Oh et al., 2015, arXiv:1507.08750.
+
+    width: the channels of the first of `depth` levels, doubling at each later one.
+    code_size: if set, a dense layer repositions the 3x3 convolution, and the code is a vector and not a grid.
+    """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         self.picture_shape(data)
@@ -41,16 +41,13 @@ class FrameEncoder(_FrameCoder):
 
 
 class FrameDecoder(_FrameCoder):
-    """The encoder's mirror. Its output is linear, being a difference from the mean frame."""
+    """Mirrors `FrameEncoder`, with the same settings. Its output is linear: a difference from the mean frame."""
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         height, width, channels = self.picture_shape(data)
-        rows, columns = halved(height, self.depth), halved(width, self.depth)
+        grid = (halved(height, self.depth), halved(width, self.depth), self.channels)
         if self.code_size:
-            stack = [
-                layers.Dense(rows * columns * self.channels, "relu"),
-                layers.Reshape((rows, columns, -1)),
-            ]
+            stack = [layers.Dense(math.prod(grid), "relu"), layers.Reshape(grid)]
         else:
             stack = [layers.Conv2D(self.channels, 3, 1, "same", activation="relu")]
         for level in reversed(range(self.depth - 1)):
@@ -66,16 +63,15 @@ class ActionGate(tf.keras.layers.Layer):
         self.actions, self.factors = actions, factors
         self.to_factors_initializer = tf.keras.initializers.GlorotUniform()
         self.from_factors_initializer = tf.keras.initializers.GlorotUniform()
-        # Around 1, so that what no action changes is learned from every example.
+        # Gains start near 1, so that features which no action affects are learned from every example.
         self.gains_initializer = tf.keras.initializers.RandomUniform(0.5, 1.5)
 
     def build(self, input_shape: Any) -> None:
         size = input_shape[0][-1]
 
         def weight(name: str, *shape: int) -> Any:
-            return self.add_weight(
-                name=name, shape=shape, initializer=getattr(self, f"{name}_initializer", "zeros")
-            )
+            initializer = getattr(self, f"{name}_initializer", "zeros")
+            return self.add_weight(name=name, shape=shape, initializer=initializer)
 
         self.to_factors = weight("to_factors", size, self.factors)
         self.gains = weight("gains", self.actions, self.factors)
@@ -88,9 +84,9 @@ class ActionGate(tf.keras.layers.Layer):
             tf.cast(tf.convert_to_tensor(weight), code.dtype)
             for weight in (self.to_factors, self.gains, self.from_factors, self.bias)
         )
-        places = code.shape[1:-1].num_elements()
+        positions = code.shape[1:-1].num_elements()
         factors = tf.matmul(tf.reshape(code, [-1, code.shape[-1]]), to_factors)
         gain = tf.matmul(tf.one_hot(action, self.actions, dtype=code.dtype), gains)
-        gated = tf.reshape(factors, [-1, places, self.factors]) * gain[:, None]
+        gated = tf.reshape(factors, [-1, positions, self.factors]) * gain[:, None]
         mixed = tf.matmul(tf.reshape(gated, [-1, self.factors]), from_factors) + bias
         return tf.reshape(mixed, [-1, *code.shape[1:]])

@@ -1,4 +1,4 @@
-"""What turns a plain stack of layers into a conditional generator, or a discriminator that tells more."""
+"""Wrappers that give a generator labels, and a discriminator labels and further outputs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,31 +8,35 @@ import tensorflow as tf
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers import Projection, SpectralDense
-from tpugan.layers.containers import Block, Stack
+from tpugan.layers.containers import Composite, Stack
+from tpugan.layers.paths import Layer
 from tpugan.networks.architecture import Architecture
 
 layers = tf.keras.layers
 
 
 class ConditionalArchitecture(Architecture):
-    """A generator with a way of its own to take labels."""
+    """A generator that has its own conditioning on labels."""
 
-    def conditional(self, data: DataSpec) -> tf.keras.layers.Layer:
+    def __call__(self, data: DataSpec) -> Layer:
+        return self.conditional(data.replace(class_names=()))
+
+    def conditional(self, data: DataSpec) -> Layer:
         """The network that takes a dict of `latent` and `label`."""
         raise NotImplementedError
 
 
-def is_stack(network: tf.keras.layers.Layer) -> bool:
+def is_stack(network: Layer) -> bool:
     return isinstance(network, tf.keras.Sequential | Stack)
 
 
-class LabelledGenerator(Block):
+class LabelledGenerator(Composite):
     """Appends the one-hot label to the latent vector.
 
-    Not a wide embedding, which Adam grows so fast that the generator comes to ignore the latent.
+    A wide embedding would grow so fast under Adam that the generator would learn to ignore the latent.
     """
 
-    def __init__(self, body: tf.keras.layers.Layer, classes: int) -> None:
+    def __init__(self, body: Layer, classes: int) -> None:
         super().__init__()
         self.body = body
         self.classes = classes
@@ -42,19 +46,15 @@ class LabelledGenerator(Block):
         return self.body(tf.concat([inputs["latent"], one_hot], 1), training=training)
 
 
-class Heads(Block):
-    """Returns a stack's `scores` beside its `features`, which are what its last layer receives.
+class Heads(Composite):
+    """Returns a stack's output as `scores`, and the input of its last layer as `features`.
 
-    With `classes` it takes a dict of `image` and `label`, and can project the features onto the label, and
-    return `class_logits`.
+    With `classes` it takes a dict of `image` and `label`. `projection` then adds the label's projection to the scores,
+    and `classifier` adds the output `class_logits`.
     """
 
     def __init__(
-        self,
-        stack: tf.keras.layers.Layer,
-        classes: int = 0,
-        projection: bool = False,
-        classifier: bool = False,
+        self, stack: Layer, classes: int = 0, projection: bool = False, classifier: bool = False
     ) -> None:
         super().__init__()
         *body, last = stack.layers

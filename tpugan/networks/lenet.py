@@ -1,4 +1,4 @@
-"""LeCun et al.'s convolutional network for small pictures, with ReLU and max pooling."""
+"""LeNet, with ReLU and max pooling."""
 
 import tensorflow as tf
 
@@ -11,7 +11,10 @@ _WINDOW = 5
 
 
 class LeNet(Architecture):
-    """Two 5x5 convolutions of `width` and twice `width` channels, each pooled 2x2, then `features` units."""
+    """Two 5x5 convolutions of `width` and 2 * `width` channels, each max-pooled, then `features` dense units.
+
+    After LeCun et al., 1998, "Gradient-based learning applied to document recognition".
+    """
 
     width: int = 16
     features: int = 128
@@ -24,7 +27,7 @@ class LeNet(Architecture):
         has_room = halved(min(self.picture_shape(data)[:2]), 1) > _WINDOW
         stack = []
         for filters, padding in ((self.width, "same"), (2 * self.width, "valid" if has_room else "same")):
-            # ReLU and the maximum commute, and after pooling there is a quarter as much to rectify.
+            # ReLU commutes with max pooling, and costs a quarter as much after it.
             stack += [layers.Conv2D(filters, _WINDOW, padding=padding), layers.MaxPool2D(padding="same")]
             stack.append(layers.ReLU())
         return tf.keras.Sequential([*stack, layers.Flatten(), layers.Dense(self.features, "relu")])

@@ -1,4 +1,4 @@
-"""Huang et al.'s R3GAN: inverted bottlenecks with no normalisation, for pictures of any size."""
+"""R3GAN, for pictures of any size."""
 
 import itertools
 import math
@@ -7,24 +7,19 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
-from tpugan.layers.containers import Block, Stack
+from tpugan.layers.containers import Composite, Stack
 from tpugan.layers.weights import float32_weight
 from tpugan.networks.architecture import crop_to, halved
-from tpugan.networks.levels import _Levelled, doubled, pooled
+from tpugan.networks.levels import _MultiScale, average_pool, upsample
 
 layers = tf.keras.layers
 
 _SLOPE = 0.2
-# The side of a TPU's matrix unit, so a convolution with fewer channels costs as much.
+# The side of a TPU's matrix unit. A convolution with fewer channels costs no less.
 _BUNDLE = 128
 
 
-class _R3GAN(_Levelled):
-    """`blocks` a level, with `width` channels up to 32x32 and half as many at each doubling beyond.
-
-    A block widens twofold, and its 3x3 convolution works on groups of `group_size` channels.
-    """
-
+class _R3GAN(_MultiScale):
     width: int = 768
     blocks: int = 2
     group_size: int = 16
@@ -34,13 +29,18 @@ class _R3GAN(_Levelled):
         self.require_positive("blocks", "group_size")
 
     def level(self, width: int, levels: int) -> list[tf.keras.layers.Layer]:
-        # Fixup: deeper networks start with smaller branches, and each branch ends in zeros.
+        # Fixup initialisation: branches start smaller in a deeper network, and their last kernel starts at zero.
         gain = math.sqrt(2 / (1 + _SLOPE**2)) * (self.blocks * levels) ** -0.25
         return [_Bottleneck(width, math.gcd(self.group_size, 2 * width), gain) for _ in range(self.blocks)]
 
 
 class R3GANGenerator(_R3GAN):
-    """The latent vector scales a learned grid, channel by channel. The output is not squashed."""
+    """A learned grid scaled by the latent, then inverted bottlenecks with no normalisation; a linear output.
+
+    Huang et al., 2024, arXiv:2501.05441. `depth` is as in `DCGANGenerator`.
+    width: the channels up to 32x32, halving at each level beyond.
+    blocks: the bottlenecks of each level. Each widens twofold for a 3x3 convolution on groups of `group_size` channels.
+    """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         height, width, channels = self.picture_shape(data)
@@ -54,7 +54,7 @@ class R3GANGenerator(_R3GAN):
 
 
 class R3GANDiscriminator(_R3GAN):
-    """The generator's mirror image."""
+    """Mirrors `R3GANGenerator`, with the same settings (Huang et al., 2024, arXiv:2501.05441)."""
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         height, width, _ = self.picture_shape(data)
@@ -67,7 +67,7 @@ class R3GANDiscriminator(_R3GAN):
         return Stack([*stack, _Basis(grid, spread=False), _linear(1)])
 
 
-class GroupedConv(Block):
+class GroupedConv(Composite):
     """A 3x3 convolution within groups of channels, with a bias.
 
     Groups are bundled into ordinary convolutions with block-diagonal kernels: TensorFlow's own grouped
@@ -94,7 +94,7 @@ class GroupedConv(Block):
         return tf.concat(outputs, 3) + tf.cast(self.bias, inputs.dtype)
 
 
-class _Bottleneck(Block):
+class _Bottleneck(Composite):
     def __init__(self, width: int, group_size: int, gain: float) -> None:
         super().__init__()
         self.widen = layers.Conv2D(2 * width, 1, kernel_initializer=_normal(gain / math.sqrt(width)))
@@ -106,8 +106,8 @@ class _Bottleneck(Block):
         return inputs + self.narrow(tf.nn.leaky_relu(self.mix(wide), _SLOPE))
 
 
-class _Basis(Block):
-    """A learned grid that spreads a vector over positions, or gathers positions into a vector."""
+class _Basis(Composite):
+    """A learned grid that expands a vector to a feature map if `spread`, and else reduces a map to a vector."""
 
     def __init__(self, grid: tuple[int, int, int], spread: bool) -> None:
         super().__init__()
@@ -120,28 +120,30 @@ class _Basis(Block):
         return inputs[:, None, None] * basis if self.spread else tf.reduce_sum(inputs * basis, [1, 2])
 
 
-class _Resample(Block):
-    """Doubles or halves through the filter [1, 2, 1], which is two means of neighbours in turn."""
+class _Resample(Composite):
+    """Resamples by 2 with the filter [1, 2, 1], computed as two 2x2 box filters."""
 
     def __init__(self, up: bool) -> None:
         super().__init__()
         self.up = up
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return pooled(doubled(inputs), stride=1) if self.up else pooled(pooled(inputs, stride=1))
+        if self.up:
+            return average_pool(upsample(inputs), stride=1)
+        return average_pool(average_pool(inputs, stride=1))
 
 
 def _normal(deviation: float) -> Any:
     return tf.keras.initializers.RandomNormal(stddev=deviation)
 
 
-def _keeping_variance() -> Any:
+def _lecun_normal() -> Any:
     return tf.keras.initializers.VarianceScaling(distribution="untruncated_normal")
 
 
 def _linear(units: int) -> tf.keras.layers.Layer:
-    return layers.Dense(units, use_bias=False, kernel_initializer=_keeping_variance())
+    return layers.Dense(units, use_bias=False, kernel_initializer=_lecun_normal())
 
 
 def _pointwise(filters: int) -> tf.keras.layers.Layer:
-    return layers.Conv2D(filters, 1, use_bias=False, kernel_initializer=_keeping_variance())
+    return layers.Conv2D(filters, 1, use_bias=False, kernel_initializer=_lecun_normal())

@@ -8,15 +8,15 @@ import tensorflow as tf
 
 from tpugan.errors import UserError
 from tpugan.layers import BatchNorm, ConditionalBatchNorm, SelfAttention, SpectralConv2D, SpectralDense
-from tpugan.layers.containers import Block, Stack
+from tpugan.layers.containers import Composite, Stack
 from tpugan.networks.architecture import crop_to, halved
-from tpugan.networks.levels import doubled, pooled
+from tpugan.networks.levels import average_pool, upsample
 
 layers = tf.keras.layers
 
 
-class UpBlock(Block):
-    """Norm, ReLU, doubling, 3x3, norm, ReLU, 3x3, beside a 1x1 shortcut. A later norm would cancel any bias."""
+class UpBlock(Composite):
+    """Norm, ReLU, upsample, 3x3, norm, ReLU, 3x3, plus a 1x1 shortcut. No biases: a later norm would cancel them."""
 
     def __init__(self, filters: int, spectral: bool, conditional: bool) -> None:
         super().__init__()
@@ -28,13 +28,13 @@ class UpBlock(Block):
         def activated(index: int, x: tf.Tensor) -> tf.Tensor:
             return tf.nn.relu(self.norms[index]([x, inputs[1]] if self.conditional else x, training=training))
 
-        branch = self.first(doubled(activated(0, inputs[0])), training=training)
+        branch = self.first(upsample(activated(0, inputs[0])), training=training)
         branch = self.second(activated(1, branch), training=training)
-        return branch + doubled(self.shortcut(inputs[0], training=training))
+        return branch + upsample(self.shortcut(inputs[0], training=training))
 
 
-class DownBlock(Block):
-    """ReLU, 3x3, ReLU, 3x3, beside a shortcut, with spectral norm. The picture itself goes through no ReLU."""
+class DownBlock(Composite):
+    """ReLU, 3x3, ReLU, 3x3, plus a shortcut, with spectral norm. The first block skips the first ReLU."""
 
     def __init__(self, channels: int, filters: int, halve: bool, takes_picture: bool) -> None:
         super().__init__()
@@ -46,11 +46,11 @@ class DownBlock(Block):
         branch = self.first(inputs if self.takes_picture else tf.nn.relu(inputs), training=training)
         branch = self.second(tf.nn.relu(branch), training=training)
         if self.halve:
-            inputs, branch = pooled(inputs), pooled(branch)
+            inputs, branch = average_pool(inputs), average_pool(branch)
         return branch + (inputs if self.shortcut is None else self.shortcut(inputs, training=training))
 
 
-class _SumPool(Block):
+class _SumPool(Composite):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.nn.relu(inputs), [1, 2])
 
@@ -66,10 +66,10 @@ def resnet_discriminator(
     return Stack([*stack, _SumPool(), SpectralDense(1)])
 
 
-class ResNetGenerator(Block):
+class ResNetGenerator(Composite):
     """`widths` are the starting grid's channels and then each block's. With `classes` it takes a dict.
 
-    `big` adds what BigGAN did: spectral norm, one label embedding for all blocks, and a slice of the latent
+    `big` makes it BigGAN's, with spectral norm, one label embedding for all blocks, and a slice of the latent
     vector for each.
     """
 
@@ -81,7 +81,8 @@ class ResNetGenerator(Block):
         depth = len(widths) - 1
         self.classes, self.big, self.attend_after = classes, big, attend_after
         self.grid = (halved(height, depth), halved(width, depth), widths[0])
-        self.embedding = _label_embedding() if big and classes else None
+        # It takes one-hot labels, since a matmul is faster than a lookup on a TPU.
+        self.embedding = layers.Dense(128, use_bias=False) if big and classes else None
         self.start = (SpectralDense if big else layers.Dense)(math.prod(self.grid))
         self.blocks = [UpBlock(filters, big, conditional=big or classes > 0) for filters in widths[1:]]
         self.attention = None if attend_after is None else SelfAttention()
@@ -91,15 +92,13 @@ class ResNetGenerator(Block):
     def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
         latent, labels = inputs, []
         if self.classes:
-            latent, one_hot = (
-                inputs["latent"],
-                tf.one_hot(inputs["label"], self.classes, dtype=self.compute_dtype),
-            )
+            latent = inputs["latent"]
+            one_hot = tf.one_hot(inputs["label"], self.classes, dtype=self.compute_dtype)
             labels = [one_hot if self.embedding is None else self.embedding(one_hot)]
         conditions = [labels] * len(self.blocks)
         if self.big:
-            latent, *slices = _sliced(latent, len(self.blocks) + 1)
-            conditions = [[tf.concat([own, *labels], 1)] for own in slices]
+            latent, *slices = _split_latent(latent, len(self.blocks) + 1)
+            conditions = [[tf.concat([part, *labels], 1)] for part in slices]
         values = tf.reshape(self.start(latent, training=training), [-1, *self.grid])
         for index, (block, condition) in enumerate(zip(self.blocks, conditions, strict=True)):
             values = block([values, *condition], training=training)
@@ -108,7 +107,7 @@ class ResNetGenerator(Block):
         return self.finish(values, training=training)
 
 
-def _sliced(latent: tf.Tensor, count: int) -> list[tf.Tensor]:
+def _split_latent(latent: tf.Tensor, count: int) -> list[tf.Tensor]:
     size = latent.shape[1]
     if size < count:
         raise UserError(
@@ -121,8 +120,3 @@ def _convolution(filters: int, size: int, spectral: bool, use_bias: bool = False
     if spectral:
         return SpectralConv2D(filters, size, use_bias=use_bias)
     return layers.Conv2D(filters, size, padding="same", use_bias=use_bias)
-
-
-def _label_embedding() -> tf.keras.layers.Layer:
-    """Takes one-hot labels, since a product is quicker than a lookup on a TPU."""
-    return layers.Dense(128, use_bias=False)

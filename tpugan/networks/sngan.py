@@ -1,4 +1,4 @@
-"""Miyato et al.'s networks with spectral normalisation, for pictures of any size."""
+"""The networks of SNGAN, for pictures of any size."""
 
 import tensorflow as tf
 
@@ -7,29 +7,26 @@ from tpugan.layers import Dropout, GaussianNoise, MinibatchDeviation, SpectralCo
 from tpugan.layers.containers import Stack
 from tpugan.networks.dcgan import DCGANDiscriminator
 from tpugan.networks.heads import ConditionalArchitecture
-from tpugan.networks.levels import _Levelled
+from tpugan.networks.levels import _MultiScale
 from tpugan.networks.resnet import ResNetGenerator, resnet_discriminator
 
 layers = tf.keras.layers
 
 
-class SNGANGenerator(_Levelled, ConditionalArchitecture):
-    """A ResNet with `width` channels up to 32x32, and half as many at each doubling beyond.
+class SNGANGenerator(_MultiScale, ConditionalArchitecture):
+    """A ResNet that takes any labels through conditional batch norm (Miyato et al., 2018, arXiv:1802.05957).
 
-    Labels come in through conditional batch norm.
+    width: the channels up to 32x32, halving at each level beyond. `depth` is as in `DCGANGenerator`.
     """
 
     width: int = 256
-
-    def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        return self.conditional(data.replace(class_names=()))
 
     def conditional(self, data: DataSpec) -> tf.keras.layers.Layer:
         return ResNetGenerator(self.picture_shape(data), self.tapered(data, 4), data.class_count, False, None)
 
 
-class SNGANDiscriminator(_Levelled):
-    """Residual blocks down to 8x8 and two more there, with `width` channels from 32x32 down."""
+class SNGANDiscriminator(_MultiScale):
+    """Residual blocks with spectral norm down to 8x8, and two more. Paper and settings: `SNGANGenerator`."""
 
     width: int = 128
 
@@ -40,7 +37,11 @@ class SNGANDiscriminator(_Levelled):
 
 
 class SpectralDiscriminator(DCGANDiscriminator):
-    """DCGAN's discriminator with spectral norm. `noise` is the deviation of noise added to its input."""
+    """`DCGANDiscriminator` with spectral norm (Miyato et al., 2018, arXiv:1802.05957).
+
+    noise: the standard deviation of Gaussian noise added to the input.
+    minibatch_deviation: whether a `MinibatchDeviation` comes before the last convolution.
+    """
 
     noise: float = 0.0
     minibatch_deviation: bool = False

@@ -1,22 +1,21 @@
-"""The pieces that the picture-to-picture networks are put together from."""
+"""Building blocks: a normalised convolution and a residual connection."""
 
 from typing import Literal
 
 import tensorflow as tf
 
-from tpugan.layers import BatchNorm
+from tpugan.layers import BatchNorm, InstanceNorm
 from tpugan.layers.containers import Stack
-from tpugan.layers.instance_norm import InstanceNorm
 
 layers = tf.keras.layers
 
 Norm = Literal["batch", "instance", "none"]
 
 
-def normalised(
+def conv_norm(
     filters: int, size: int, stride: int, norm: Norm, transposed: bool = False
 ) -> list[tf.keras.layers.Layer]:
-    """A convolution and its normalisation, which would cancel a bias."""
+    """A convolution and its normalisation. It has a bias only with no normalisation, which would cancel one."""
     kind = layers.Conv2DTranspose if transposed else layers.Conv2D
     convolution = kind(filters, size, stride, "same", use_bias=norm == "none")
     if norm == "none":
@@ -24,8 +23,8 @@ def normalised(
     return [convolution, BatchNorm() if norm == "batch" else InstanceNorm()]
 
 
-class Shortcut(Stack):
-    """Adds to its input what its layers make of it."""
+class Residual(Stack):
+    """x + layers(x)."""
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         return inputs + super().call(inputs, training)

@@ -1,4 +1,4 @@
-"""The U-Net of Isola, Zhu, Zhou and Efros's pix2pix, for pictures of any size."""
+"""The U-Net of pix2pix, for pictures of any size."""
 
 import math
 from collections.abc import Sequence
@@ -7,48 +7,51 @@ import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
 from tpugan.layers import Dropout
-from tpugan.layers.containers import Block, Stack
+from tpugan.layers.containers import Composite, Stack
 from tpugan.layers.picture_conv import ToPicture
-from tpugan.networks.architecture import Architecture
-from tpugan.networks.stages import Norm, normalised
+from tpugan.networks.architecture import channel_widths
+from tpugan.networks.levels import _MultiScale
+from tpugan.networks.stages import Norm, conv_norm
 
 layers = tf.keras.layers
 
 _DROPOUT_LEVELS = 3
 
 
-class UNet(Architecture):
-    """4x4 stride-2 convolutions down and transposed ones up, each joined by its level's input; tanh at the end.
+class UNet(_MultiScale):
+    """4x4 stride-2 convolutions down and transposed ones up, with skip connections; tanh at the end.
 
-    `width` channels at the finest level, doubling at each of `depth` levels up to 8 times that. By default the
-    depth is what brings the shorter side down to 1 or 2. `dropout` follows the three innermost steps up.
+    Isola et al., 2016, arXiv:1611.07004.
+    width: the channels of the finest level, doubling at each coarser one up to 8 times that.
+    depth: the number of levels. By default the coarsest has a shorter side of 1 or 2.
+    dropout: its rate after the three innermost transposed convolutions.
     """
 
-    width: int = 64
-    depth: int | None = None
     norm: Norm = "batch"
     dropout: float = 0.0
 
     def validate(self) -> None:
-        self.require_positive("width", "depth")
-        self.require("dropout", 0 <= self.dropout < 1, "at least 0 and below 1")
+        super().validate()
+        self.require_fraction("dropout")
+
+    def doublings(self, data: DataSpec) -> int:
+        return self.depth or max(1, int(math.log2(min(self.picture_shape(data)[:2]))))
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        height, width, channels = self.picture_shape(data)
-        depth = self.depth or max(1, int(math.log2(min(height, width))))
-        widths = [self.width * min(2**level, 8) for level in range(depth)]
+        channels, depth = self.picture_shape(data)[2], self.doublings(data)
+        widths = channel_widths(self.width, depth)
         down, up = [], [[ToPicture(channels), layers.Activation("tanh")]]
         for level, filters in enumerate(widths):
             norm = self.norm if 0 < level < depth - 1 else "none"
-            down.append([*normalised(filters, 4, 2, norm), layers.LeakyReLU(0.2)])
+            down.append([*conv_norm(filters, 4, 2, norm), layers.LeakyReLU(0.2)])
             if level:
                 dropout = [Dropout(self.dropout)] if self.dropout and level >= depth - _DROPOUT_LEVELS else []
-                up.append([*normalised(widths[level - 1], 4, 2, self.norm, True), *dropout, layers.ReLU()])
+                up.append([*conv_norm(widths[level - 1], 4, 2, self.norm, True), *dropout, layers.ReLU()])
         return UNetLevels(list(map(Stack, down)), list(map(Stack, up)))
 
 
-class UNetLevels(Block):
-    """`down[n]` halves level n, and `up[n]` brings it back."""
+class UNetLevels(Composite):
+    """`down[n]` downsamples level n, and `up[n]` upsamples back to it."""
 
     def __init__(self, down: Sequence[Stack], up: Sequence[Stack]) -> None:
         super().__init__()
@@ -63,9 +66,8 @@ class UNetLevels(Block):
         for stage in reversed(self.up):
             skipped = levels.pop()
             values = stage(values, training=training)
-            if tuple(values.shape[1:3]) != tuple(
-                skipped.shape[1:3]
-            ):  # An odd side was padded at its far end.
+            # An odd side was padded at its far end on the way down.
+            if tuple(values.shape[1:3]) != tuple(skipped.shape[1:3]):
                 values = values[:, : skipped.shape[1], : skipped.shape[2]]
             if levels:
                 values = tf.concat([values, skipped], -1)

@@ -1,4 +1,4 @@
-"""An optimizer is settings. Its `Updater` holds the state for one objective's variables."""
+"""`Optimizer` holds settings. Its `Updater` holds the state for one objective's variables."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
@@ -11,14 +11,18 @@ from tpugan.config import Config
 from tpugan.errors import UserError
 from tpugan.optimizers.schedules import Schedule
 
-Slots = Mapping[str, tf.Variable]
+Variables = Mapping[str, tf.Variable]
 # Passes the batch through the networks again, changing no state, and returns the objective's loss for each
-# example: against targets drawn from the model if its argument is true, and else against the data's.
+# example. Its argument chooses the targets: true for samples from the model, false for the data's.
 ExtraPass = Callable[[bool], tf.Tensor]
 
 
 class Optimizer(Config):
-    """`clip_norm` bounds the norm of an objective's whole gradient, `clip_value` each of its elements."""
+    """The base class: define `update`, and `slot_names` if it keeps state. Gradients are clipped first.
+
+    clip_norm: the largest norm of an objective's whole gradient.
+    clip_value: the largest magnitude of each element. It applies before `clip_norm`.
+    """
 
     learning_rate: float | Schedule = 1e-3
     _: dataclasses.KW_ONLY
@@ -26,8 +30,7 @@ class Optimizer(Config):
     clip_value: float | None = None
 
     def validate(self) -> None:
-        rate = self.learning_rate
-        self.require("learning_rate", isinstance(rate, Schedule) or rate >= 0, "0 or more")
+        self.require_non_negative("learning_rate")
         self.require_positive("clip_norm", "clip_value")
 
     @classmethod
@@ -46,19 +49,17 @@ class Optimizer(Config):
         return ()
 
     def update(
-        self, variable: tf.Variable, gradient: tf.Tensor, slots: Slots, rate: tf.Tensor, count: tf.Tensor
+        self, variable: tf.Variable, gradient: tf.Tensor, slots: Variables, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
         """Applies the `count`th update, from 1, to one variable."""
         raise UserError(
             f"{type(self).__name__} has no update rule. Use Adam, SGD or RMSProp, or define `update` in a subclass."
         )
 
-    def make_updater(self, variables: Mapping[str, tf.Variable]) -> "Updater":
+    def make_updater(self, variables: Variables) -> "Updater":
         return Updater(self, variables)
 
-    def make_layer_updater(
-        self, layers: Mapping[str, Any], variables: Mapping[str, tf.Variable]
-    ) -> "Updater":
+    def make_layer_updater(self, layers: Mapping[str, Any], variables: Variables) -> "Updater":
         """For an optimizer that must know which Keras layers, by path, hold the variables."""
         return self.make_updater(variables)
 
@@ -73,9 +74,9 @@ class Optimizer(Config):
 
 
 class Updater:
-    """Applies gradients that are already summed across shards."""
+    """Applies gradients that are already summed across replicas."""
 
-    def __init__(self, optimizer: Optimizer, variables: Mapping[str, tf.Variable]) -> None:
+    def __init__(self, optimizer: Optimizer, variables: Variables) -> None:
         self.optimizer = optimizer
         self.variables = dict(variables)
         self.count = zeros_variable((), tf.int64)
@@ -86,15 +87,15 @@ class Updater:
 
     def state(self) -> dict[str, tf.Variable]:
         """What belongs in a checkpoint, by name."""
-        slots = {f"{path}/{name}": slot for path, own in self.slots.items() for name, slot in own.items()}
+        slots = {f"{path}/{name}": slot for path in self.slots for name, slot in self.slots[path].items()}
         return {"updates": self.count, **slots}
 
     def measure(self, extra_pass: ExtraPass) -> dict[Any, tf.Tensor]:
-        """Any statistics that the update needs beside the gradient, as means over this shard's rows."""
+        """Any statistics that the update needs beside the gradient, as means over this replica's shard."""
         return {}
 
-    def absorb(self, statistics: Mapping[Any, tf.Tensor]) -> None:
-        """Takes what `measure` returned, if anything, as means over the global batch. Comes before `apply`."""
+    def update_statistics(self, statistics: Mapping[Any, tf.Tensor]) -> None:
+        """Takes the results of `measure`, if any, averaged over the global batch. It is called before `apply`."""
 
     def apply(self, gradients: Mapping[str, tf.Tensor]) -> None:
         optimizer, gradients = self.optimizer, self.clipped(gradients)
@@ -104,13 +105,11 @@ class Updater:
             optimizer.update(self.variables[path], gradient, self.slots[path], rate, count)
 
     def clipped(self, gradients: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        optimizer, values = self.optimizer, list(gradients.values())
-        if optimizer.clip_value is not None:
-            values = [
-                tf.clip_by_value(value, -optimizer.clip_value, optimizer.clip_value) for value in values
-            ]
-        if optimizer.clip_norm is not None:
-            values, _ = tf.clip_by_global_norm(values, optimizer.clip_norm)
+        values = list(gradients.values())
+        if (limit := self.optimizer.clip_value) is not None:
+            values = [tf.clip_by_value(value, -limit, limit) for value in values]
+        if self.optimizer.clip_norm is not None:
+            values, _ = tf.clip_by_global_norm(values, self.optimizer.clip_norm)
         return dict(zip(gradients, values, strict=True))
 
 

@@ -2,24 +2,24 @@
 
 import tensorflow as tf
 
-from tpugan.optimizers.base import Optimizer, Slots
+from tpugan.optimizers.base import Optimizer, Variables
 
 
 class SGD(Optimizer):
-    """velocity = momentum * velocity + gradient; variable -= rate * velocity."""
+    """v = momentum * v + g; w -= rate * v. With `nesterov`, w -= rate * (g + momentum * v)."""
 
     momentum: float = 0.0
     nesterov: bool = False
 
     def validate(self) -> None:
         super().validate()
-        _require_fractions(self, "momentum")
+        self.require_fraction("momentum")
 
     def slot_names(self) -> tuple[str, ...]:
         return ("velocity",) if self.momentum else ()
 
     def update(
-        self, variable: tf.Variable, gradient: tf.Tensor, slots: Slots, rate: tf.Tensor, count: tf.Tensor
+        self, variable: tf.Variable, gradient: tf.Tensor, slots: Variables, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
         if not self.momentum:
             tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=rate, delta=gradient)
@@ -35,7 +35,11 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Kingma and Ba's Adam in TensorFlow's form: `epsilon` is added before the bias correction."""
+    """w -= rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon), at update t.
+
+    Kingma and Ba, 2014, arXiv:1412.6980, in TensorFlow's form, which adds `epsilon` before the bias correction.
+    beta1, beta2: the decays of m and v, the running means of the gradient and of its square.
+    """
 
     beta1: float = 0.9
     beta2: float = 0.999
@@ -43,14 +47,14 @@ class Adam(Optimizer):
 
     def validate(self) -> None:
         super().validate()
-        _require_fractions(self, "beta1", "beta2")
+        self.require_fraction("beta1", "beta2")
         self.require_positive("epsilon")
 
     def slot_names(self) -> tuple[str, ...]:
         return ("m", "v")
 
     def update(
-        self, variable: tf.Variable, gradient: tf.Tensor, slots: Slots, rate: tf.Tensor, count: tf.Tensor
+        self, variable: tf.Variable, gradient: tf.Tensor, slots: Variables, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
@@ -67,7 +71,10 @@ class Adam(Optimizer):
 
 
 class RMSProp(Optimizer):
-    """Divides the gradient by sqrt(mean square + epsilon). The mean square starts at zero."""
+    """s = decay * s + (1 - decay) * g^2; v = momentum * v + rate * g / sqrt(s + epsilon); w -= v.
+
+    Tieleman and Hinton, 2012, lecture 6.5 of "Neural networks for machine learning". Here s starts at zero.
+    """
 
     decay: float = 0.9
     momentum: float = 0.0
@@ -75,14 +82,14 @@ class RMSProp(Optimizer):
 
     def validate(self) -> None:
         super().validate()
-        _require_fractions(self, "decay", "momentum")
+        self.require_fraction("decay", "momentum")
         self.require_positive("epsilon")
 
     def slot_names(self) -> tuple[str, ...]:
         return ("mean_square", "velocity")
 
     def update(
-        self, variable: tf.Variable, gradient: tf.Tensor, slots: Slots, rate: tf.Tensor, count: tf.Tensor
+        self, variable: tf.Variable, gradient: tf.Tensor, slots: Variables, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
         tf.raw_ops.ResourceApplyRMSProp(
             var=variable.handle,
@@ -94,8 +101,3 @@ class RMSProp(Optimizer):
             epsilon=self.epsilon,
             grad=gradient,
         )
-
-
-def _require_fractions(optimizer: Optimizer, *names: str) -> None:
-    for name in names:
-        optimizer.require(name, 0 <= getattr(optimizer, name) < 1, "at least 0 and below 1")

@@ -1,4 +1,4 @@
-"""Martens and Grosse's K-FAC: the natural gradient, with each layer's curvature as a Kronecker product."""
+"""K-FAC: the natural gradient, with each layer's Fisher matrix approximated by a Kronecker product."""
 
 import contextlib
 import dataclasses
@@ -10,23 +10,27 @@ import tensorflow as tf
 from tpugan import step_context
 from tpugan.errors import UserError, unknown_name
 from tpugan.layers.paths import weights_by_path
-from tpugan.optimizers.base import ExtraPass, Optimizer, Updater, zeros_variable
+from tpugan.optimizers.base import ExtraPass, Optimizer, Updater, Variables, zeros_variable
 from tpugan.optimizers.first_order import SGD, Adam
-from tpugan.optimizers.kronecker import Block, factor_sizes, kind_of
+from tpugan.optimizers.kronecker import FisherBlock, factor_sizes, kind_of
 from tpugan.optimizers.schedules import Schedule
 
 # A larger factor takes over 128 MB with its inverse. Such a layer gets K-FAC only when it is listed.
-MAX_FOUND_SIZE = 4096
+MAX_FACTOR_SIZE = 4096
 
 
 class KFAC(Optimizer):
-    """Preconditions Dense, Conv2D and Conv2DTranspose layers. Every other variable follows `first_order`.
+    """SGD with momentum along A^-1 G S^-1, where G is a layer's gradient.
 
+    A and S are the damped covariances of the layer's inputs and of the gradients at its outputs.
+    Martens and Grosse, 2015, arXiv:1503.05671; for convolutions, Grosse and Martens, 2016, arXiv:1602.01407.
     damping: added to the curvature. More is steadier, and nearer to SGD.
     norm_constraint: the most that rate^2 * gradient . direction may be. A longer direction is scaled down.
     decay: of the running covariances, at each of their updates.
-    layers: the paths of the layers to precondition, such as "encoder/layers/1". By default all that fit.
+    covariance_every, inverse_every: the steps between updates of the covariances, and of their inverses.
+    layers: those to precondition, as "encoder/layers/1". By default each Dense, Conv2D and Conv2DTranspose that fits.
     empirical: take the covariances from the data's own targets, not from the model's `sampled_loss`.
+    first_order: the optimizer of every other variable.
     """
 
     learning_rate: float | Schedule = 0.1
@@ -44,38 +48,37 @@ class KFAC(Optimizer):
     def validate(self) -> None:
         super().validate()
         self.require_positive("damping", "norm_constraint", "covariance_every", "inverse_every")
-        for name in ("momentum", "decay"):
-            self.require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+        self.require_fraction("momentum", "decay")
         self.require("first_order", not isinstance(self.first_order, KFAC), "SGD, Adam or RMSProp")
 
     def periods(self) -> Collection[int]:
         return (self.covariance_every, self.inverse_every)
 
-    def make_layer_updater(self, layers: Mapping[str, Any], variables: Mapping[str, tf.Variable]) -> Updater:
+    def make_layer_updater(self, layers: Mapping[str, Any], variables: Variables) -> Updater:
         return _KFACUpdater(self, _find_blocks(self.layers, layers, variables), variables)
 
 
 def _find_blocks(
-    listed: Collection[str], layers: Mapping[str, Any], variables: Mapping[str, tf.Variable]
-) -> list[Block]:
-    # A variable is popped as a block takes it, so that a layer which networks share gets one block.
+    listed: Collection[str], layers: Mapping[str, Any], variables: Variables
+) -> list[FisherBlock]:
+    # A block's variables leave `free`, so that a layer shared between networks gets only one block.
     free = {id(variable): path for path, variable in variables.items()}
     blocks = []
     for path in dict.fromkeys(listed or layers):
         if path not in layers:
             raise unknown_name("layer", path, (name for name, layer in layers.items() if kind_of(layer)))
         layer = layers[path]
-        own = _block_variables(layer, free)
-        if listed and not own:
+        weights = _block_variables(layer, free)
+        if listed and not weights:
             raise UserError(
                 f"K-FAC cannot precondition {path}, a {type(layer).__name__}. List only trainable Dense, Conv2D "
                 "and Conv2DTranspose layers: Keras's own, with channels last and no groups."
             )
-        if own and (listed or max(factor_sizes(own[0], False)) <= MAX_FOUND_SIZE):
-            blocks.append(Block(path, layer, {free.pop(id(variable)): variable for variable in own}))
+        if weights and (listed or max(factor_sizes(weights[0], False)) <= MAX_FACTOR_SIZE):
+            blocks.append(FisherBlock(path, layer, {free.pop(id(weight)): weight for weight in weights}))
     if not blocks:
         raise UserError(
-            f"K-FAC found no Dense, Conv2D or Conv2DTranspose layer with up to {MAX_FOUND_SIZE} inputs and "
+            f"K-FAC found no Dense, Conv2D or Conv2DTranspose layer with up to {MAX_FACTOR_SIZE} inputs and "
             "outputs. List larger ones in KFAC.layers, or use another optimizer."
         )
     return blocks
@@ -88,14 +91,14 @@ def _block_variables(layer: Any, free: Collection[int]) -> list[tf.Variable]:
     found = {name: weight.variable for name, weight in weights.items() if id(weight.variable) in free}
     if "/kernel" not in found:
         return []
-    # A transposed convolution's bias lies along the other factor, so it is no row of the kernel's matrix.
+    # A transposed convolution's kernel has its inputs last, so its bias is not a row of the kernel's matrix.
     return [found["/kernel"], *([found["/bias"]] if "/bias" in found and kind != "transposed" else [])]
 
 
 class _KFACUpdater(Updater):
     optimizer: KFAC
 
-    def __init__(self, optimizer: KFAC, blocks: list[Block], variables: Mapping[str, tf.Variable]) -> None:
+    def __init__(self, optimizer: KFAC, blocks: list[FisherBlock], variables: Variables) -> None:
         self.optimizer = optimizer
         self.variables = dict(variables)
         self._blocks = blocks
@@ -119,19 +122,19 @@ class _KFACUpdater(Updater):
             tape.watch([variable for block in self._blocks for variable in block.variables.values()])
             calls = [stack.enter_context(block.recording()) for block in self._blocks]
             losses = extra_pass(not self.optimizer.empirical)
-        outputs = [[call.outputs for call in own] for own in calls]
-        # The gradient of a vector is that of its sum, so each row's is its own example's.
+        outputs = [[call.outputs for call in layer_calls] for layer_calls in calls]
+        # This differentiates the sum of the losses, so each row is the gradient of its own example's loss.
         gradients = tape.gradient(losses, outputs, unconnected_gradients="zero")
         return {
             (block.path, side): covariance
-            for block, own, upstream in zip(self._blocks, calls, gradients, strict=True)
-            for side, covariance in block.covariances(own, upstream, tf.shape(losses)[0]).items()
+            for block, layer_calls, upstream in zip(self._blocks, calls, gradients, strict=True)
+            for side, covariance in block.covariances(layer_calls, upstream, tf.shape(losses)[0]).items()
         }
 
-    def absorb(self, statistics: Mapping[Any, tf.Tensor]) -> None:
+    def update_statistics(self, statistics: Mapping[Any, tf.Tensor]) -> None:
         decay = self.optimizer.decay
         self._measurements.assign_add(1)
-        # As in Adam, this undoes the start at zero: the first measurement has all the weight.
+        # Bias correction, as in Adam: the first measurement gets a weight of 1.
         weight = (1 - decay) / (1 - tf.pow(decay, tf.cast(self._measurements, tf.float32)))
         for block in self._blocks:
             for side, factor in block.factors.items():

@@ -20,12 +20,12 @@ layers = tf.keras.layers
 Kind = Literal["dense", "convolution", "transposed"]
 SIDES = ("left", "right")
 
-# Damping of at least this share of a factor's trace keeps its Cholesky decomposition within float32.
+# Damping of at least this fraction of a factor's trace keeps its Cholesky decomposition within float32.
 _LEAST_DAMPING = 1e-6
 
 
 class Call(NamedTuple):
-    """What one call of a layer took, and what it made before its activation."""
+    """The inputs of one call of a layer, and its pre-activation outputs."""
 
     inputs: tf.Tensor
     outputs: tf.Tensor
@@ -42,18 +42,18 @@ def kind_of(layer: Any) -> Kind | None:
     if getattr(layer, "data_format", None) != "channels_last":
         return None
     if is_plain(layers.Conv2DTranspose):
-        is_usual = layer.output_padding is None and tuple(layer.dilation_rate) == (1, 1)
-        return "transposed" if is_usual else None
+        is_supported = layer.output_padding is None and tuple(layer.dilation_rate) == (1, 1)
+        return "transposed" if is_supported else None
     # Overriding `convolution_op` is Keras's way to standardise a kernel.
-    is_usual = is_plain(layers.Conv2D) and type(layer).convolution_op is layers.Conv2D.convolution_op
-    return "convolution" if is_usual and layer.groups == 1 else None
+    is_supported = is_plain(layers.Conv2D) and type(layer).convolution_op is layers.Conv2D.convolution_op
+    return "convolution" if is_supported and layer.groups == 1 else None
 
 
 def factor_sizes(kernel: tf.Variable, has_bias: bool) -> tuple[int, int]:
     return math.prod(kernel.shape[:-1]) + has_bias, kernel.shape[-1]
 
 
-class Block:
+class FisherBlock:
     """The factors of one layer, and their damped inverses. A bias is the last row of the kernel's matrix."""
 
     def __init__(self, path: str, layer: Any, variables: Mapping[str, tf.Variable]) -> None:
@@ -68,7 +68,7 @@ class Block:
         self.factors = {side: zeros_variable((size, size)) for side, size in sizes.items()}
         self.inverses = {side: zeros_variable((size, size)) for side, size in sizes.items()}
         self._thread = threading.local()
-        self._listen()
+        self._wrap_call()
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Call]]:
@@ -84,7 +84,7 @@ class Block:
     ) -> dict[str, tf.Tensor]:
         """Both factors for one batch, given the gradient of the summed loss at each call's outputs.
 
-        The inputs' factor is a mean over positions, and the gradients' a sum. Further calls are further positions.
+        The inputs' factor is a mean over positions, and the gradients' a sum. Repeated calls add positions.
         """
         if not calls:
             return {side: tf.zeros(factor.shape) for side, factor in self.factors.items()}
@@ -92,11 +92,11 @@ class Block:
         upstream = tf.concat([self._rows(values, self._kind == "transposed") for values in gradients], 0)
         if self._has_bias:
             inputs = tf.pad(inputs, [[0, 0], [0, 1]], constant_values=1)
-        found = [_gram(inputs, tf.shape(inputs)[0]), _gram(upstream, examples)]
-        return dict(zip(SIDES, found[::-1] if self._kind == "transposed" else found, strict=True))
+        covariances = [_gram(inputs, tf.shape(inputs)[0]), _gram(upstream, examples)]
+        return dict(zip(SIDES, covariances[::-1] if self._kind == "transposed" else covariances, strict=True))
 
     def invert(self, damping: float) -> None:
-        """Shares `damping` between the factors in proportion to their scales, as Martens and Grosse do."""
+        """Splits `damping` between the factors in proportion to their scales, as Martens and Grosse do."""
         factors = {side: tf.convert_to_tensor(factor) for side, factor in self.factors.items()}
         traces = {side: tf.linalg.trace(factor) for side, factor in factors.items()}
         left, right = (tf.sqrt(traces[side] / factors[side].shape[0]) for side in SIDES)
@@ -126,24 +126,24 @@ class Block:
             values = tf.image.extract_patches(values, *window, layer.padding.upper())
         return tf.reshape(values, [-1, values.shape[-1]])
 
-    def _listen(self) -> None:
-        """Keras has no hook for a call, and shows no output before the activation."""
-        layer, own_call = self._layer, self._layer.call
+    def _wrap_call(self) -> None:
+        """Records the layer's calls. Keras has no hook for that, and does not expose pre-activation outputs."""
+        layer, original_call = self._layer, self._layer.call
 
         def call(inputs: tf.Tensor, *arguments: Any, **options: Any) -> tf.Tensor:
             calls = getattr(self._thread, "calls", None)
             if calls is None:
-                return own_call(inputs, *arguments, **options)
+                return original_call(inputs, *arguments, **options)
             if tf.compat.v1.get_default_graph() is not self._thread.graph:
                 raise UserError(
                     f"K-FAC cannot see into the tf.function, branch or loop that calls {self.path}. "
                     "Call the layer directly, or list the others in KFAC.layers."
                 )
-            # Through `vars`, since Keras would track an attribute that is set.
+            # Set through `vars`, which bypasses Keras's attribute tracking.
             activation = layer.activation
             vars(layer)["activation"] = lambda values: values
             try:
-                calls.append(Call(inputs, own_call(inputs, *arguments, **options)))
+                calls.append(Call(inputs, original_call(inputs, *arguments, **options)))
             finally:
                 vars(layer)["activation"] = activation
             return activation(calls[-1].outputs)

@@ -1,4 +1,4 @@
-"""Learning rates as functions of the step. Each states its own length, so `--steps` changes no rate."""
+"""Learning rates as functions of the step. Each has its own length, so `--steps` does not change it."""
 
 import dataclasses
 import math
@@ -9,7 +9,10 @@ from tpugan.config import Config
 
 
 class Schedule(Config):
-    """Rises linearly to `peak` over `warmup` steps, holds it until `start`, then decays over `steps`."""
+    """The base class: a linear rise to `peak` over `warmup` steps, constant until step `start`, then `decayed(t)`.
+
+    t is the number of steps since the decay began, divided by `steps`.
+    """
 
     peak: float
     steps: int
@@ -19,8 +22,7 @@ class Schedule(Config):
 
     def validate(self) -> None:
         self.require_positive("peak", "steps")
-        for name in ("start", "warmup"):
-            self.require(name, getattr(self, name) >= 0, "0 or more")
+        self.require_non_negative("start", "warmup")
 
     def __call__(self, step: tf.Tensor) -> tf.Tensor:
         step = tf.cast(step, tf.float32)
@@ -28,12 +30,12 @@ class Schedule(Config):
         return rate * tf.minimum((step + 1) / max(self.warmup, 1), 1.0)
 
     def decayed(self, progress: tf.Tensor) -> tf.Tensor:
-        """The rate when `progress` times `steps` steps of decay have passed."""
+        """The rate at t = `progress`, which goes on past 1."""
         raise NotImplementedError
 
 
 class LinearDecay(Schedule):
-    """Falls in a straight line to `end`, and stays there."""
+    """peak + (end - peak) * min(t, 1), with t as in `Schedule`."""
 
     end: float = 0.0
 
@@ -42,7 +44,10 @@ class LinearDecay(Schedule):
 
 
 class CosineDecay(Schedule):
-    """Falls along half a cosine to `end`, and stays there."""
+    """end + (peak - end) * (1 + cos(pi * min(t, 1))) / 2, with t as in `Schedule`.
+
+    Loshchilov and Hutter, 2016, arXiv:1608.03983, without the restarts.
+    """
 
     end: float = 0.0
 
@@ -51,7 +56,7 @@ class CosineDecay(Schedule):
 
 
 class ExponentialDecay(Schedule):
-    """Is multiplied by `factor` over every `steps` steps."""
+    """peak * factor^t, with t as in `Schedule`."""
 
     factor: float = 0.5
 

@@ -90,7 +90,7 @@ def _sub_step(state: State, objectives: Sequence[str], parts: Sequence[Features]
     totals = dict(zip(shares, replicas.sum(list(shares.values())), strict=True))
     for objective in objectives:
         if measured := {key[2]: totals[key] for key in statistics if key[1] == objective}:
-            state.updaters[objective].absorb(measured)
+            state.updaters[objective].update_statistics(measured)
         state.updaters[objective].apply({key[1]: totals[key] for key in gradients if key[0] == objective})
         model.after_update(state.networks, objective)
     return {name: totals.get(name, value) for name, value in logs.items()}
