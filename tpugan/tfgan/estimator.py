@@ -83,7 +83,7 @@ class TPUGANEstimator(TPUEstimator):
                 metric_arguments=metric_arguments,
                 prepare_metric_arguments=get_eval_metric_ops_fn
                 and (prepare_arguments_for_eval_metric_fn or dict),
-                summary_types=[kind for kind in summary_types if kind and training and not use_tpu],
+                summary_types=tuple(kind for kind in summary_types if kind and training and not use_tpu),
             )
             # A learning rate must read the global step before it is incremented.
             with tf.control_dependencies([x for opt in optimizers.values() for x in tensor_settings(opt)]):
@@ -123,7 +123,7 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"tpugan.tfgan.estimator has TPUGANEstimator and SummaryType, not {name}.{advice}")
 
 
-def _sub_steps(counts: Any, joint: bool) -> list[tuple[str, ...]]:
+def _sub_steps(counts: Any, joint: bool) -> tuple[tuple[str, ...], ...]:
     if not isinstance(counts, tensorflow_gan.GANTrainSteps) or min(counts) < 0 or not any(counts):
         raise UserError(
             "gan_train_steps must be tfgan.GANTrainSteps(generator_train_steps, discriminator_train_steps), "
@@ -135,7 +135,7 @@ def _sub_steps(counts: Any, joint: bool) -> list[tuple[str, ...]]:
         ("discriminator",): counts.discriminator_train_steps - shared,
         ("generator",): counts.generator_train_steps - shared,
     }
-    return [networks for networks, count in runs.items() for _ in range(count)]
+    return tuple(networks for networks, count in runs.items() for _ in range(count))
 
 
 def _batch(inputs: Packing, features: Any, labels: Any, mode: str, parts: int) -> dict[str, tf.Tensor]:
