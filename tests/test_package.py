@@ -132,6 +132,18 @@ def test_every_public_module_is_an_attribute_of_the_package():
 
 
 @pytest.mark.slow
+def test_a_type_checker_knows_each_public_name():
+    names = [f"{module}.{name}" for module, names in public_api().items() for name in sorted(names)]
+    # The bridge's estimator derives from a class that has no types, but is a class all the same.
+    script = "import tpugan\n" + "".join(f"reveal_type({name})\n" for name in names)
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "-c", script], cwd=ROOT, capture_output=True, text=True
+    )
+    revealed = dict(zip(names, re.findall('Revealed type is "(.*)"', done.stdout), strict=True))
+    assert [name for name, kind in revealed.items() if kind == "Any"] == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.once)])
 def test_an_installed_copy_trains(origin, tmp_path):
     def run(*line, cwd=tmp_path):

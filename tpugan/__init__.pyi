@@ -26,6 +26,7 @@ from .models import GAN as GAN
 from .models import VAE as VAE
 from .models import VQVAE as VQVAE
 from .models import Autoencoder as Autoencoder
+from .models import Capabilities as Capabilities
 from .models import Classifier as Classifier
 from .models import ConditionalGAN as ConditionalGAN
 from .models import CycleGAN as CycleGAN

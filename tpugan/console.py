@@ -14,6 +14,10 @@ def warn(message: str) -> None:
     say(f"Warning: {message}")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> tqdm:
     """A bar that redraws quickly on a terminal and seldom in a log file."""
     interval = 0.2 if sys.stderr.isatty() else 15.0

@@ -20,7 +20,17 @@ from tpugan.state import MetricFn, Precision, Setup
 
 
 class Experiment(Config):
-    """`batch_size` is the examples in one update, over all shards. `epochs`, if set, replaces `steps`."""
+    """A model, its data, and how long to train it.
+
+    batch_size: the examples in one update, over all replicas.
+    steps, epochs: the length of the run. `epochs`, if set, replaces `steps`.
+    seed: decides the first weights, the order of the examples and all noise.
+    metric_fn: takes the dict that the model's `evaluate` returns, and gives more per-example metrics.
+    log_every, validate_every, checkpoint_every: in steps. `checkpoint_minutes` adds checkpoints by the clock.
+    validation_scores: whether validation also scores samples against the `validation_examples`.
+    best_by: the validation metric that marks the best checkpoint: NAME, max:NAME or min:NAME.
+    keep_checkpoints: how many of the newest to keep, beside the best.
+    """
 
     model: Model
     data: Data
@@ -34,9 +44,7 @@ class Experiment(Config):
     log_every: int = 50
     validate_every: int = 1000
     validation_examples: int = 2000
-    # Whether validation also scores a generator's samples against the validation examples.
     validation_scores: bool = True
-    # The validation metric that marks the best checkpoint: NAME, max:NAME or min:NAME.
     best_by: str | None = None
     checkpoint_every: int = 1000
     checkpoint_minutes: float = 10.0
@@ -61,9 +69,9 @@ class Experiment(Config):
     def require_even_shards(self, replicas: int) -> None:
         accumulate = self.model.accumulate
         if self.batch_size % (unit := replicas * accumulate):
-            parts = f"{replicas} cores or replicas" + f" times model.accumulate={accumulate}" * (
-                accumulate > 1
-            )
+            parts = f"{replicas} cores or replicas"
+            if accumulate > 1:
+                parts += f" times model.accumulate={accumulate}"
             raise UserError(
                 f"The batch size {self.batch_size} does not divide evenly among {parts}. "
                 f"Use a multiple of {unit}, such as --batch_size={-(-self.batch_size // unit) * unit}."

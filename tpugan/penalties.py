@@ -17,8 +17,8 @@ __all__ = ["DRAGAN", "R1", "R2", "GradientPenalty", "LeCam", "Penalty", "WeightC
 Discriminate = Callable[[tf.Tensor], tf.Tensor]
 
 
-class Verdict(NamedTuple):
-    """One pass of the discriminator over `data`. What nothing asked for is None."""
+class DiscriminatorOutputs(NamedTuple):
+    """One pass of the discriminator over `data`. The optional outputs are None unless they are needed."""
 
     data: tf.Tensor
     scores: tf.Tensor
@@ -28,9 +28,10 @@ class Verdict(NamedTuple):
 
 
 class Penalty(Config):
-    """Added to the discriminator's loss times `weight`; with `every=n`, on each nth step and n times over.
+    """A term of the discriminator's loss. A subclass needs only `__call__`, with one value for each example.
 
-    A penalty of your own needs only `__call__`.
+    weight: multiplies it. A number or a schedule.
+    every: above 1, it runs on each nth step at n times the weight (Karras et al., 2020, arXiv:1912.04958).
     """
 
     weight: float | Schedule = 1.0
@@ -41,7 +42,7 @@ class Penalty(Config):
 
     def validate(self) -> None:
         self.require_positive("every")
-        self.require("weight", isinstance(self.weight, Schedule) or self.weight >= 0, "0 or more")
+        self.require_non_negative("weight")
 
     def weighted(self, values: tf.Tensor) -> tf.Tensor:
         """What the penalty's values add to the loss on a step when it is due."""
@@ -61,9 +62,13 @@ class Penalty(Config):
         return None
 
     def from_verdicts(
-        self, discriminate: Discriminate, real: Verdict, generated: Verdict, state: Stored | None
+        self,
+        discriminate: Discriminate,
+        real: DiscriminatorOutputs,
+        generated: DiscriminatorOutputs,
+        state: Stored | None,
     ) -> tf.Tensor | None:
-        """What a `GAN` calls, so that a penalty can use the passes that the loss has already paid for."""
+        """What a `GAN` calls. Overriding it lets a penalty reuse the loss's passes through the discriminator."""
         return self(discriminate, real.data, generated.data)
 
     def constrain(self, weights: Iterable[tf.Variable]) -> None:
@@ -71,9 +76,8 @@ class Penalty(Config):
 
 
 class GradientPenalty(Penalty):
-    """WGAN-GP: (|grad D| / target - 1)^2 at a random point between each real and generated example.
-
-    `one_sided` spares gradients shorter than the target.
+    """WGAN-GP: (|grad D| / target - 1)^2 at a random point between each real and generated example
+    (Gulrajani et al., 2017, arXiv:1704.00028). With `one_sided`, a gradient shorter than the target costs nothing.
     """
 
     weight: float | Schedule = 10.0
@@ -96,7 +100,9 @@ class GradientPenalty(Penalty):
 
 
 class DRAGAN(GradientPenalty):
-    """The same penalty near real examples: each value moves by up to half the global batch's deviation."""
+    """`GradientPenalty` near real examples, each value moved by up to half the global batch's deviation
+    (Kodali et al., 2017, arXiv:1705.07215).
+    """
 
     def _points(self, real: tf.Tensor, generated: tf.Tensor) -> tf.Tensor:
         _, variance = replicas.moments(real, list(range(real.shape.rank)))
@@ -104,7 +110,7 @@ class DRAGAN(GradientPenalty):
 
 
 class R1(Penalty):
-    """|grad D|^2 / 2 at real examples, so that `weight` is the papers' gamma."""
+    """|grad D|^2 / 2 at real examples, so `weight` is gamma (Mescheder et al., 2018, arXiv:1801.04406)."""
 
     gradient_at: ClassVar[str | None] = "real"
 
@@ -112,34 +118,45 @@ class R1(Penalty):
         return squared_gradient_norm(discriminate, real if self.gradient_at == "real" else generated) / 2
 
     def from_verdicts(
-        self, discriminate: Discriminate, real: Verdict, generated: Verdict, state: Stored | None
+        self,
+        discriminate: Discriminate,
+        real: DiscriminatorOutputs,
+        generated: DiscriminatorOutputs,
+        state: Stored | None,
     ) -> tf.Tensor:
-        verdict = real if self.gradient_at == "real" else generated
-        assert verdict.squared_gradient_norm is not None
-        return verdict.squared_gradient_norm / 2
+        outputs = real if self.gradient_at == "real" else generated
+        assert outputs.squared_gradient_norm is not None
+        return outputs.squared_gradient_norm / 2
 
 
 class R2(R1):
-    """|grad D|^2 / 2 at generated examples."""
+    """|grad D|^2 / 2 at generated examples, from the same paper as `R1`."""
 
     gradient_at: ClassVar[str | None] = "generated"
 
 
 class LeCam(Penalty):
-    """Squares how far each score has passed the other side's anchor, a running mean of that side's scores."""
+    """relu(D(x) - a_g)^2 + relu(a_r - D(G(z)))^2 (Tseng et al., 2021, arXiv:2104.03310).
+
+    decay: that of a_r and a_g, the running means of the real and generated scores.
+    """
 
     weight: float | Schedule = 0.1
     decay: float = 0.99
 
     def validate(self) -> None:
         super().validate()
-        self.require("decay", 0 <= self.decay < 1, "at least 0 and below 1")
+        self.require_fraction("decay")
 
     def make_state(self) -> Stored:
         return Stored((2,))
 
     def from_verdicts(
-        self, discriminate: Discriminate, real: Verdict, generated: Verdict, state: Stored | None
+        self,
+        discriminate: Discriminate,
+        real: DiscriminatorOutputs,
+        generated: DiscriminatorOutputs,
+        state: Stored | None,
     ) -> tf.Tensor:
         assert state is not None
         real_anchor, generated_anchor = tf.unstack(state.read())
@@ -150,7 +167,7 @@ class LeCam(Penalty):
 
 
 class WeightClipping(Penalty):
-    """The first WGAN's constraint: it adds nothing to the loss, and clips every weight to within `limit` of 0."""
+    """Adds no loss, and clips each weight to within `limit` of 0 (Arjovsky et al., 2017, arXiv:1701.07875)."""
 
     limit: float = 0.01
 
@@ -160,13 +177,20 @@ class WeightClipping(Penalty):
         self.require_positive("limit")
 
     def from_verdicts(
-        self, discriminate: Discriminate, real: Verdict, generated: Verdict, state: Stored | None
+        self,
+        discriminate: Discriminate,
+        real: DiscriminatorOutputs,
+        generated: DiscriminatorOutputs,
+        state: Stored | None,
     ) -> None:
         return None
 
     def constrain(self, weights: Iterable[tf.Variable]) -> None:
         for weight in weights:
             weight.assign(tf.clip_by_value(weight, -self.limit, self.limit))
+
+
+Verdict = DiscriminatorOutputs  # Its name in tpugan 0.1.
 
 
 def squared_gradient_norm(discriminate: Discriminate, points: tf.Tensor) -> tf.Tensor:

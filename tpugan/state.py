@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import itertools
 import random
@@ -17,8 +18,10 @@ from tpugan.data.spec import POSITION, DataSpec
 from tpugan.errors import UserError, require_known, unknown_name
 from tpugan.layers import RandomLayer
 from tpugan.layers.paths import layers_by_path
-from tpugan.models.model import Model
+from tpugan.models.capabilities import Batch, Capabilities
+from tpugan.models.model import Model, Tensors
 from tpugan.models.network import Networks
+from tpugan.models.undeclared import capabilities_of, declares_capabilities
 from tpugan.optimizers.base import Updater, zeros_variable
 
 STEP = "global_step"
@@ -39,6 +42,20 @@ class Setup:
     data: DataSpec
     seed: int = 0
     precision: Precision = "float32"
+    # Whether the predict step runs the capability `generate` in place of the model's `predict`.
+    generates: bool = False
+
+    @functools.cached_property
+    def capabilities(self) -> Capabilities:
+        capabilities = capabilities_of(self.model)
+        if self.generates:
+            return Capabilities(("label",) if capabilities.is_conditional else (), sample="generated_data")
+        return capabilities
+
+    def generate(self, networks: Networks, batch: Batch) -> Tensors:
+        generate = capabilities_of(self.model).generate
+        assert generate
+        return {"generated_data": generate(networks, batch)}
 
     @property
     def parts(self) -> int:
@@ -56,7 +73,10 @@ class State:
             self.networks = Networks(setup.model.make_networks(setup.data))
             # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
             for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
-                self._call_networks(rows)
+                predictions = self._call_networks(rows)
+        self.capabilities = capabilities_of(setup.model, predictions)
+        if declares_capabilities(setup.model):
+            self.capabilities.check(setup.data.names, predictions)
 
         self.variables: dict[str, tf.Variable] = {STEP: self.step}
         self._paths: dict[int, str] = {}
@@ -114,8 +134,8 @@ class State:
         }
 
     @tf.autograph.experimental.do_not_convert  # As in the steps.
-    def _call_networks(self, rows: int) -> None:
-        """Keras makes a layer's variables when it first sees an input. Outside training no state changes."""
+    def _call_networks(self, rows: int) -> list[str]:
+        """Makes the variables, as Keras does that on a layer's first call. Returns the predictions' names."""
         model = self.setup.model
         batch = {POSITION: tf.range(rows, dtype=tf.int64)}
         for field in self.setup.data.fields:
@@ -125,8 +145,11 @@ class State:
             tpu_random.at_offsets(batch[POSITION], seed=0, mode="build", consecutive=True, checked=False),
         ):
             model.losses(self.networks, batch, tuple(model.objectives()))
-            with contextlib.suppress(NotImplementedError):
-                model.predict(self.networks, batch)
+            try:
+                predictions = model.predict(self.networks, batch)
+            except NotImplementedError:  # A model with no `predict` still trains.
+                return []
+        return list(predictions) if isinstance(predictions, Mapping) else []
 
     def _make_updaters(self) -> dict[str, Updater]:
         objectives = self.setup.model.objectives()

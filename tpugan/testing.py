@@ -37,6 +37,10 @@ def check_model(
     and evaluates and predicts alike at any batch size.
 
     Adam and RMSProp are replaced by SGD, since they magnify rounding. So do ReLUs, over many steps.
+
+    data: by default, toy faces at 8x8.
+    replicas: the counts to compare with one replica.
+    tolerance: for each variable, as a share of its largest value.
     """
     for name, value in model.settings().items():
         if isinstance(value, Adam | RMSProp):
@@ -44,7 +48,8 @@ def check_model(
         elif isinstance(value, KFAC):
             model = model.replace(**{name: value.replace(first_order=SGD(learning_rate, momentum=0.5))})
     placements = [Placement(engine="distribute", replicas=count, tpu="") for count in (1, *replicas)]
-    placements += [Placement(engine="estimator", tpu="")] * has_estimator()
+    if has_estimator():
+        placements.append(Placement(engine="estimator", tpu=""))
     open_cluster(max(placements, key=lambda placement: placement.replicas or 1))  # Before any op runs.
     prepared = prepare(data or Data("toy_faces:64", size=(8, 8), channels=3))
     setup = Setup(model, prepared.spec, seed=1)

@@ -9,7 +9,7 @@ import tiny
 import tpugan
 from tpugan.optimizers import SGD
 from tpugan.run.checkpoints import Checkpoints
-from tpugan.run.ranking import Criterion, default_criterion, parse_criterion
+from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
 from tpugan.run.scores import Result, ScoreBook
 from tpugan.run.trained import TrainedRun
 
@@ -137,9 +137,8 @@ def test_writers_side_by_side_lose_nothing(tmp_path):
 
 def test_directions_and_defaults():
     assert [parse_criterion(x).higher for x in ("PSNR", "fid", "min:psnr", "accuracy")] == [1, 0, 0, 1]
-    players = ("generator", "discriminator")
-    assert default_criterion(["generator_loss", "discriminator_loss", "copies"], players) is None
-    assert (
-        default_criterion(["generator_loss", "kid", "frechet_distance"], players).metric == "frechet_distance"
-    )
-    assert default_criterion(["class_loss", "accuracy"], ["class"]) == ("accuracy", True)
+    gan, classifier = tiny.small_experiment(), tiny.small_experiment(tpugan.Classifier())
+    assert run_criterion(gan, ["generator_loss", "discriminator_loss", "copies"]) is None
+    assert run_criterion(gan, ["generator_loss", "kid", "frechet_distance"]).metric == "frechet_distance"
+    assert run_criterion(classifier, ["classification_loss", "accuracy"]) == ("accuracy", True)
+    assert run_criterion(gan.replace(best_by="kid"), ["kid", "frechet_distance"]).metric == "kid"

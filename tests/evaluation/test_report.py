@@ -16,6 +16,7 @@ from tpugan import files, report
 from tpugan.models.conditional_gan import ConditionalGAN
 from tpugan.report.advice import advice
 from tpugan.report.charts import chart
+from tpugan.report.page import TEMPLATES
 from tpugan.run.scores import Best, Result, ScoreBook
 from tpugan.training.loop import TrainingLoop
 
@@ -146,8 +147,12 @@ def test_a_page_that_cannot_be_written_is_a_single_warning(gan, monkeypatch, cap
     assert capsys.readouterr().err.count("report.html is out of date") == 1
 
 
+def drawn(*arguments):
+    return TEMPLATES.get_template("chart.html").render(chart=chart(*arguments))
+
+
 def test_a_chart_puts_its_points_against_its_ticks():
-    figure = chart("loss", "", {"training": [(0, 0.0), (5, math.nan), (5, 4.0), (10, 2.0)]})
+    figure = drawn("loss", "", {"training": [(0, 0.0), (5, math.nan), (5, 4.0), (10, 2.0)]})
     levels = {text: float(y) for y, text in re.findall(r'd="M\d+ ([\d.]+)H\d+"/><text[^>]*>([^<]+)<', figure)}
     points = [tuple(map(float, pair.split(","))) for pair in re.search('points="(.*?)"', figure)[1].split()]
     assert [y for _, y in points] == [levels["0"], levels["4"], levels["2"]]
@@ -157,7 +162,7 @@ def test_a_chart_puts_its_points_against_its_ticks():
 
 @pytest.mark.parametrize("values", [[0], [7, 7], [-3, -3], [1e-40, 1e38], [-3e38, 3e38], [1, 1 + 1e-9]])
 def test_any_values_stay_inside_the_chart(values):
-    figure = chart("odd", "", {"training": list(enumerate(values))})
+    figure = drawn("odd", "", {"training": list(enumerate(values))})
     heights = [float(y) for y in re.findall(r'cy="(.*?)"', figure)]
     assert len(heights) == len(values)
     assert all(0 <= y <= 180 for y in heights)

@@ -63,7 +63,9 @@ def check(
 ) -> CheckResult:
     """Traces and compiles the experiment's steps, and lists what would fail or silently diverge on a TPU.
 
-    With `tpu_type`, such as "v5e-8", Google's TPU compiler also says how much memory a core needs.
+    tpu_type: such as "v5e-8". Google's TPU compiler then also says how much memory a core needs.
+    largest_batch: also searches for the largest batch that fits.
+    data, batch_size, overrides: as for `train`.
     """
     if largest_batch and not tpu_type:
         raise UserError("--largest_batch needs a --tpu_type, such as v5e-8.")
@@ -77,11 +79,12 @@ def check(
 
 def _expected_data(experiment: Experiment) -> DataSpec:
     spec = describe(experiment.data)
-    if experiment.model.uses_labels and not spec.class_count:
+    capabilities = experiment.setup(spec).capabilities
+    if capabilities.takes_labels and not spec.class_count:
         raise UserError(
             "The model takes labels, and a check reads no data to count the classes. Add --set=data.classes=N."
         )
-    if "target" in experiment.model.shown and "target" not in spec.names:
+    if capabilities.takes_targets and "target" not in spec.names:
         spec = spec.replace(fields=(*spec.fields, spec.field("image").replace(name="target")))
     return spec
 
@@ -181,12 +184,11 @@ class _Check:
             result.bytes_moved_per_step = int(train.bytes_moved * result.cores)
         if not largest.fits:
             needs = f"needs at least {gibibytes(largest.bytes)} a core" if largest.bytes else "does not fit"
+            accumulate = "raise model.accumulate, " if mode == "train" else ""
             self._report(
                 "memory",
                 f"The {mode} step {needs}, and a {result.tpu_type} has {gibibytes(largest.bytes_available)}. "
-                "Lower --batch_size (--largest_batch finds the limit), "
-                + "raise model.accumulate, " * (mode == "train")
-                + "or choose a larger TPU.",
+                f"Lower --batch_size (--largest_batch finds the limit), {accumulate}or choose a larger TPU.",
             )
 
     def _search(self, state: State, size: int, answers: dict[str, Compiled]) -> int:

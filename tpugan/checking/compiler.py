@@ -47,7 +47,7 @@ class Compiler:
         if named := os.environ.get(PYTHON_VARIABLE):
             if python := shutil.which(os.path.expanduser(named)):
                 return cls(python)
-            raise UserError(f"{PYTHON_VARIABLE} names {named}, which is no program. Mend it or unset it.")
+            raise UserError(f"{PYTHON_VARIABLE} names {named}, which is no program. Fix it or unset it.")
         if not os.path.exists(python := _python_in(_folder())):
             raise UserError(
                 "--tpu_type needs Google's TPU compiler. Run tpugan-check --install_compiler once (1.3 GB), "

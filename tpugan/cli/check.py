@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from absl import flags
 
 from tpugan.cli.command import Command, Outcome
+from tpugan.console import counted
 
 if TYPE_CHECKING:
     from tpugan.checking.check import CheckResult
@@ -22,13 +23,9 @@ Says whether an experiment will run on a TPU. It needs no TPU and no data set, a
 """,
 )
 command.experiment_flags()
-command.flag(
-    flags.DEFINE_string, "tpu_type", None, "Compile for this TPU: v2-8, v3-32, v4-8, v5e-8, v5p-8, v6e-8, ..."
-)
-command.flag(flags.DEFINE_bool, "largest_batch", False, "Also find the largest batch size that fits.")
-command.flag(
-    flags.DEFINE_bool, "install_compiler", False, "Install the TPU compiler (1.3 GB) under TPUGAN_HOME."
-)
+command.flag("tpu_type", str, None, "Compile for this TPU: v2-8, v3-32, v4-8, v5e-8, v5p-8, v6e-8, ...")
+command.flag("largest_batch", bool, False, "Also find the largest batch size that fits.")
+command.flag("install_compiler", bool, False, "Install the TPU compiler (1.3 GB) under TPUGAN_HOME.")
 
 
 def _check(values: flags.FlagValues) -> Outcome:
@@ -50,7 +47,7 @@ def _check(values: flags.FlagValues) -> Outcome:
 def _summary(result: "CheckResult") -> str:
     from tpugan.checking.problems import gibibytes
 
-    cores = f"{result.cores} core{'s' * (result.cores > 1)}"
+    cores = counted(result.cores, "core")
     shape = "x".join(map(str, result.image_shape))
     compiler = "the TPU compiler" if result.tpu_type else "XLA for the CPU; --tpu_type uses the TPU compiler"
     rows = [

@@ -29,6 +29,13 @@ class Outcome(NamedTuple):
     exit_code: int = 0
 
 
+_DEFINERS: dict[type, Callable[..., Any]] = {
+    str: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_bool,
+    list: flags.DEFINE_multi_string,
+}
 _VERSION = Outcome({"version": __version__}, f"tpugan {__version__}")
 
 
@@ -39,39 +46,31 @@ class Command:
         self.name = name
         self.description = description
         self.flags = flags.FlagValues()
-        self._order: list[str] = []
 
-    def flag(self, define: Callable[..., Any], name: str, *arguments: Any, **options: Any) -> None:
-        """Defines a flag of this command alone: `flag(flags.DEFINE_string, "out", None, "Where to.")`."""
-        define(name, *arguments, flag_values=self.flags, **options)
-        self._order.append(name)
+    def flag(self, name: str, kind: type, default: Any, text: str) -> None:
+        """Defines a flag of this command alone. `kind` is str, int, float, bool, or list for one that repeats."""
+        _DEFINERS[kind](name, default, text, flag_values=self.flags)
 
     def placement_flags(self) -> None:
         """The flags that say where a job runs."""
         engines = "estimator or distribute. Default: estimator wherever it can run."
-        self.flag(flags.DEFINE_string, "engine", None, engines)
-        self.flag(flags.DEFINE_integer, "replicas", None, "GPUs to use, or else logical CPU devices.")
-        self.flag(
-            flags.DEFINE_string, "tpu", None, "A TPU's name or address, or `local`. Default: $TPU_NAME."
-        )
-        self.flag(flags.DEFINE_string, "tpu_zone", None, "The TPU's zone.")
-        self.flag(flags.DEFINE_string, "gcp_project", None, "The TPU's project.")
-        self.flag(flags.DEFINE_integer, "iterations_per_loop", 100, "Steps that a TPU runs in one call.")
-        self.flag(
-            flags.DEFINE_bool, "xla", None, "Compile with XLA. Default: on accelerators; --noxla to refuse."
-        )
+        self.flag("engine", str, None, engines)
+        self.flag("replicas", int, None, "GPUs to use, or else logical CPU devices.")
+        self.flag("tpu", str, None, "A TPU's name or address, or `local`. Default: $TPU_NAME.")
+        self.flag("tpu_zone", str, None, "The TPU's zone.")
+        self.flag("gcp_project", str, None, "The TPU's project.")
+        self.flag("iterations_per_loop", int, 100, "Steps that a TPU runs in one call.")
+        self.flag("xla", bool, None, "Compile with XLA. Default: on accelerators; --noxla to refuse.")
 
     def experiment_flags(self) -> None:
         """The flags that choose an experiment and change it."""
-        self.flag(
-            flags.DEFINE_string, "experiment", None, "A name from tpugan-train --list, or your own FILE.py."
-        )
-        self.flag(flags.DEFINE_string, "data", None, "Another data source: a name, folder, archive or list.")
-        self.flag(flags.DEFINE_integer, "batch_size", None, "Examples in one update, over all shards.")
-        self.flag(flags.DEFINE_multi_string, "set", [], "KEY=VALUE: change any setting. Can be repeated.")
+        self.flag("experiment", str, None, "A name from tpugan-train --list, or your own FILE.py.")
+        self.flag("data", str, None, "Another data source: a name, folder, archive or list.")
+        self.flag("batch_size", int, None, "Examples in one update, over all replicas.")
+        self.flag("set", list, [], "KEY=VALUE: change any setting. Can be repeated.")
 
     def trust_flag(self) -> None:
-        self.flag(flags.DEFINE_bool, "trust_code", False, "Run the code in someone else's model directory.")
+        self.flag("trust_code", bool, False, "Run the code in someone else's model directory.")
 
     def values(self, *names: str) -> dict[str, Any]:
         return {name: self.flags[name].value for name in names}
@@ -88,9 +87,9 @@ class Command:
 
     def run(self, action: Callable[[flags.FlagValues], Outcome], argv: Sequence[str] | None = None) -> int:
         if "json" not in self.flags:
-            self.flag(flags.DEFINE_bool, "json", False, "Print the result as one JSON object.")
-            self.flag(flags.DEFINE_bool, "verbose", False, "Show TensorFlow's own messages, and tracebacks.")
-            self.flag(flags.DEFINE_bool, "version", False, "Print tpugan's version, and stop.")
+            self.flag("json", bool, False, "Print the result as one JSON object.")
+            self.flag("verbose", bool, False, "Show TensorFlow's own messages, and tracebacks.")
+            self.flag("version", bool, False, "Print tpugan's version, and stop.")
         arguments = list(sys.argv[1:] if argv is None else argv)
         if {"--help", "-h", "--helpfull"} & set(arguments):
             print(self._help())
@@ -134,7 +133,7 @@ class Command:
         try:
             extra = self.flags([self.name, *arguments])[1:]
         except flags.UnrecognizedFlagError as error:
-            raise unknown_name("flag", f"--{error.flagname}", [f"--{name}" for name in self._order]) from None
+            raise unknown_name("flag", f"--{error.flagname}", [f"--{name}" for name in self.flags]) from None
         except flags.Error as error:
             raise UserError(f"{error}. See {self.name} --help.") from None
         if extra:
@@ -142,7 +141,7 @@ class Command:
 
     def _help(self) -> str:
         lines = [self.description.strip(), "", "Flags:"]
-        for name in self._order:
+        for name in self.flags:
             flag = self.flags[name]
             text = flag.help.split(";\n")[0]
             if flag.default not in (None, []) and flag.default is not False:

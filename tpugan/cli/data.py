@@ -22,22 +22,22 @@ Prepares data for training, and reports what it found.
 """,
 )
 command.flag(
-    flags.DEFINE_string,
     "data",
+    str,
     None,
     "A folder, archive, list, table, .npy, .npz or TFRecord file; or toy_faces, mnist, fashion_mnist, cifar10, "
     "celeba or tfds:NAME.",
 )
-command.flag(flags.DEFINE_string, "size", None, "HEIGHTxWIDTH. Default: the source's own size, or 64x64.")
-command.flag(flags.DEFINE_integer, "channels", None, "1 for grey, 3 for colour, 4 to keep transparency.")
-command.flag(flags.DEFINE_string, "resize", "crop", "crop the centre, fit on white, or stretch.")
-command.flag(flags.DEFINE_string, "label", None, "The attribute, column or feature to use as the label.")
-command.flag(flags.DEFINE_string, "image", None, "The column, array or feature that holds the picture.")
-command.flag(flags.DEFINE_float, "validation", 0.05, "The share to hold out, if the source holds none out.")
-command.flag(flags.DEFINE_bool, "strict", False, "Stop at an unreadable file, rather than skip it.")
-command.flag(flags.DEFINE_string, "sheet", None, "Draw some training pictures in this PNG file.")
-command.flag(flags.DEFINE_string, "dump", None, "Write each prepared picture as DIR/<its path>.png.")
-command.flag(flags.DEFINE_string, "out", None, "Copy the cache to this folder or bucket, to use as --data.")
+command.flag("size", str, None, "HEIGHTxWIDTH. Default: the source's own size, or 64x64.")
+command.flag("channels", int, None, "1 for grey, 3 for colour, 4 to keep transparency.")
+command.flag("resize", str, "crop", "crop the centre, fit on white, or stretch.")
+command.flag("label", str, None, "The attribute, column or feature to use as the label.")
+command.flag("image", str, None, "The column, array or feature that holds the picture.")
+command.flag("validation", float, 0.05, "The share to hold out, if the source holds none out.")
+command.flag("strict", bool, False, "Stop at an unreadable file, rather than skip it.")
+command.flag("sheet", str, None, "Draw some training pictures in this PNG file.")
+command.flag("dump", str, None, "Write each prepared picture as DIR/<its path>.png.")
+command.flag("out", str, None, "Copy the cache to this folder or bucket, to use as --data.")
 
 
 def _run(options: flags.FlagValues) -> Outcome:

@@ -21,31 +21,29 @@ command = Command(
   tpugan-eval --real=photos --generated=samples
 """,
 )
-command.flag(flags.DEFINE_string, "model_dir", None, "The run to score.")
-command.flag(flags.DEFINE_string, "checkpoint", "latest", "latest, best, all, or a step.")
-command.flag(flags.DEFINE_bool, "watch", False, "Score each checkpoint as it appears, until training ends.")
+command.flag("model_dir", str, None, "The run to score.")
+command.flag("checkpoint", str, "latest", "latest, best, all, or a step.")
+command.flag("watch", bool, False, "Score each checkpoint as it appears, until training ends.")
+command.flag("split", str, None, "validation, test, train or all. Default: validation; of --real, all.")
+command.flag("data", str, None, "Another source than the one trained on.")
+command.flag("metrics", str, None, "Names, with commas between. Default: all that apply.")
 command.flag(
-    flags.DEFINE_string, "split", None, "validation, test, train or all. Default: validation; of --real, all."
-)
-command.flag(flags.DEFINE_string, "data", None, "Another source than the one trained on.")
-command.flag(flags.DEFINE_string, "metrics", None, "Names, with commas between. Default: all that apply.")
-command.flag(
-    flags.DEFINE_string,
     "features",
+    str,
     None,
     "inception, dinov2, a SavedModel, or the run of a classifier or autoencoder. "
     "Default: random_conv, which needs no download.",
 )
-command.flag(flags.DEFINE_integer, "count", None, "Samples to score. Default: one for each real example.")
-command.flag(flags.DEFINE_string, "best_by", None, "Mark the best checkpoint by NAME, max:NAME or min:NAME.")
-command.flag(flags.DEFINE_bool, "rescore", False, "Compute scores again, though the run holds them.")
-command.flag(flags.DEFINE_integer, "batch_size", None, "It changes no result. Default: the run's.")
-command.flag(flags.DEFINE_string, "real", None, "With no model: the source of real images.")
-command.flag(flags.DEFINE_string, "generated", None, "With no model: the source to score.")
+command.flag("count", int, None, "Samples to score. Default: one for each real example.")
+command.flag("best_by", str, None, "Mark the best checkpoint by NAME, max:NAME or min:NAME.")
+command.flag("rescore", bool, False, "Compute scores again, though the run holds them.")
+command.flag("batch_size", int, None, "It changes only rounding. Default: the run's.")
+command.flag("real", str, None, "With no model: the source of real images.")
+command.flag("generated", str, None, "With no model: the source to score.")
 command.flag(
-    flags.DEFINE_string, "training", None, "With no model: where to look for copies. Default: --real."
+    "training", str, None, "With no model: where to look for copies. Default: --real, less its test split."
 )
-command.flag(flags.DEFINE_string, "size", None, "With no model: HEIGHTxWIDTH. Default: that of --generated.")
+command.flag("size", str, None, "With no model: HEIGHTxWIDTH. Default: that of --generated.")
 command.placement_flags()
 command.trust_flag()
 
@@ -76,7 +74,9 @@ def _lines(result: "Evaluation") -> Iterator[str]:
         real = (
             f"{record['generated_count']:,} samples against {real} at {size}, {record['extractor']} features"
         )
-    yield real if result.step is None else f"Step {result.step}: {real}{' (scored before)' * result.stored}"
+    if result.stored:
+        real += " (scored before)"
+    yield real if result.step is None else f"Step {result.step}: {real}"
     yield from (f"  {name:<32}{value:.6g}" for name, value in result.metrics.items())
     if result.per_class:
         yield from _table("class", result.per_class)

@@ -17,18 +17,11 @@ Writes a checkpoint as a SavedModel or an ONNX file, which run at any batch size
   tpugan-export --model_dir=runs/demo --out=demo.onnx
 """,
 )
-command.flag(flags.DEFINE_string, "model_dir", None, "The run to export.")
-command.flag(flags.DEFINE_string, "out", None, "The SavedModel's folder, or the ONNX file.")
-command.flag(
-    flags.DEFINE_string, "format", None, "saved_model or onnx. Default: onnx if --out ends in .onnx."
-)
-command.flag(
-    flags.DEFINE_string,
-    "signature",
-    None,
-    "Only this one, such as encode. Default: all, or for ONNX the main one.",
-)
-command.flag(flags.DEFINE_string, "checkpoint", "latest", "latest, best or a step.")
+command.flag("model_dir", str, None, "The run to export.")
+command.flag("out", str, None, "The SavedModel's folder, or the ONNX file.")
+command.flag("format", str, None, "saved_model or onnx. Default: onnx if --out ends in .onnx.")
+command.flag("signature", str, None, "Only this one, such as encode. Default: all, or for ONNX the main one.")
+command.flag("checkpoint", str, "latest", "latest, best or a step.")
 command.trust_flag()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from tpugan.cli.command import Command, Outcome
+from tpugan.console import counted
 
 command = Command(
     "tpugan-sample",
@@ -17,32 +18,24 @@ Writes what a checkpoint makes, one PNG each. A model that takes pictures is giv
   tpugan-sample --model_dir=runs/celeba_ae --out=restored --data=~/pictures
 """,
 )
-command.flag(flags.DEFINE_string, "model_dir", None, "The run to sample from.")
-command.flag(flags.DEFINE_string, "out", None, "The folder to write to. Earlier samples there are replaced.")
-command.flag(
-    flags.DEFINE_integer, "count", None, "Default: 64, or all of --data; 8 a class; 16 to interpolate."
-)
-command.flag(flags.DEFINE_integer, "seed", None, "Decides the noise. Default: the run's.")
-command.flag(flags.DEFINE_string, "label", None, "A class's name or number. Default: each in turn.")
-command.flag(flags.DEFINE_float, "truncation", 1.0, "Multiplies the latents: lower is less varied.")
-command.flag(flags.DEFINE_string, "data", None, "Your own pictures: a file, a folder or any other source.")
-command.flag(
-    flags.DEFINE_string, "prediction", None, "Another result for those pictures, such as inverse_data."
-)
-command.flag(flags.DEFINE_bool, "grid", False, "Write one sheet, grid.png, instead.")
-command.flag(flags.DEFINE_bool, "per_class", False, "Write classes.png, with a row for each class, instead.")
-command.flag(
-    flags.DEFINE_bool, "interpolate", False, "Write a walk between latents, interpolation.gif, instead."
-)
-command.flag(
-    flags.DEFINE_integer, "frames", 96, "The frames of that walk, or of a next-frame model's roll-out."
-)
-command.flag(flags.DEFINE_bool, "encode", False, "Write the pictures' codes, codes.npz, instead.")
-command.flag(flags.DEFINE_string, "checkpoint", "latest", "latest, best or a step.")
+command.flag("model_dir", str, None, "The run to sample from.")
+command.flag("out", str, None, "The folder to write to. Earlier samples there are replaced.")
+command.flag("count", int, None, "Default: 64, or all of --data; 8 a class; 16 to interpolate.")
+command.flag("seed", int, None, "Decides the noise. Default: the run's.")
+command.flag("label", str, None, "A class's name or number. Default: each in turn.")
+command.flag("truncation", float, 1.0, "Multiplies the latents: lower is less varied.")
+command.flag("data", str, None, "Your own pictures: a file, a folder or any other source.")
+command.flag("prediction", str, None, "Another result for those pictures, such as inverse_data.")
+command.flag("grid", bool, False, "Write one sheet, grid.png, instead.")
+command.flag("per_class", bool, False, "Write classes.png, with a row for each class, instead.")
+command.flag("interpolate", bool, False, "Write a walk between latents, interpolation.gif, instead.")
+command.flag("frames", int, 96, "The frames of that walk, or of a next-frame model's roll-out.")
+command.flag("encode", bool, False, "Write the pictures' codes, codes.npz, instead.")
+command.flag("checkpoint", str, "latest", "latest, best or a step.")
 command.trust_flag()
 _NO_EFFECT = "Accepted, so that a script can pass it to every command. No sample depends on it."
-command.flag(flags.DEFINE_enum, "engine", None, ["estimator", "distribute"], _NO_EFFECT)
-command.flag(flags.DEFINE_integer, "batch_size", None, _NO_EFFECT)
+flags.DEFINE_enum("engine", None, ["estimator", "distribute"], _NO_EFFECT, command.flags)
+command.flag("batch_size", int, None, _NO_EFFECT)
 
 
 def _sample(values: flags.FlagValues) -> Outcome:
@@ -54,10 +47,9 @@ def _sample(values: flags.FlagValues) -> Outcome:
     how = command.values("grid", "per_class", "interpolate", "frames", "encode", "prediction")
     result = sample(values.model_dir, values.out, **what, **how)
     where = result.files[0] if len(result.files) == 1 else result.out
-    things = ("code" if values.encode else "sample") + "s" * (result.count > 1)
-    text = f"Wrote {result.count:,} {things} of step {result.step} to {where}"
+    text = f"Wrote {counted(result.count, 'code' if values.encode else 'sample')} of step {result.step} to {where}"
     if result.replaced:
-        text += f", in place of {result.replaced:,} earlier file" + "s" * (result.replaced > 1)
+        text += f", in place of {counted(result.replaced, 'earlier file')}"
     return Outcome(dataclasses.asdict(result), text)
 
 

@@ -4,7 +4,7 @@ import io
 import math
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
@@ -29,11 +29,12 @@ def sheet(images: np.ndarray, columns: int | None = None) -> np.ndarray:
     return canvas
 
 
-def encode_png(image: np.ndarray) -> bytes:
+def encode_png(image: np.ndarray, comment: str = "") -> bytes:
     """The PNG file of one uint8 image [H, W, C]."""
-    image = _checked(image, rank=3)
-    buffer = io.BytesIO()
-    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(buffer, "PNG")
+    image, buffer, text = _checked(image, rank=3), io.BytesIO(), PngImagePlugin.PngInfo()
+    if comment:
+        text.add_text("Comment", comment)
+    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(buffer, "PNG", pnginfo=text)
     return buffer.getvalue()
 
 

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from tpugan import steps
 from tpugan.engines.engine import Engine, Input, Logs, per_replica_batches
+from tpugan.models.model import Tensors
 from tpugan.state import STEP, MetricFn, Setup, State, Weights
 from tpugan.step_context import Replicas
 from tpugan.steps.batches import Features
 
-Tensors = dict[str, tf.Tensor]
 traced = functools.partial(tf.function, autograph=False)
 
 

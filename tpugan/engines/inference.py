@@ -60,21 +60,16 @@ class Inference:
         return self._cluster.rounded_batch(min(self._batch_size, count))
 
 
-def samples_from_noise(model: Model) -> bool:
-    return set(model.predict_fields) <= {"label"}
-
-
-def noise_stream(setup: Setup, count: int, label: int | None = None) -> Input:
-    """Positions 0, 1, ... for a model that samples from noise, with one label or each in turn."""
+def noise_stream(setup: Setup, count: int) -> Input:
+    """Positions 0, 1, ... for a model that samples from noise, with each label in turn."""
 
     def stream(*, batch_size: int, shard: int, shards: int) -> tf.data.Dataset:
         def batch(number: tf.Tensor) -> dict[str, tf.Tensor]:
             rows = batch_size // shards
             positions = number * batch_size + shard * rows + tf.range(rows, dtype=tf.int64)
-            if "label" not in setup.model.predict_fields:
+            if not setup.capabilities.is_conditional:
                 return {POSITION: positions}
-            labels = positions % setup.data.class_count if label is None else tf.fill([rows], label)
-            return {POSITION: positions, "label": tf.cast(labels, tf.int32)}
+            return {POSITION: positions, "label": tf.cast(positions % setup.data.class_count, tf.int32)}
 
         return in_order(tf.data.Dataset.range(-(-count // batch_size)).map(batch))
 
@@ -95,25 +90,11 @@ def to_levels(values: np.ndarray) -> np.ndarray:
     return np.round(np.clip(np.nan_to_num(values), 0, 1) * 255).astype(np.uint8)
 
 
-def is_picture(shape: Sequence[int]) -> bool:
-    return len(shape) == 3 and shape[-1] in (1, 3, 4)
-
-
-def has_pictures(setup: Setup) -> bool:
-    return bool(setup.model.shown) and is_picture(setup.data.image_shape)
-
-
-def sample_sheet(setup: Setup, batches: Sequence[Arrays], names: Sequence[str] = ()) -> np.ndarray:
-    """What the model shows of each example, or else the arrays in `names`, side by side."""
-    model = setup.model
-    names = names or model.shown
-    shown = [to_pixels(model, np.concatenate([batch[name] for batch in batches])) for name in names]
-    count = len(shown[0])
-    cells = np.stack(np.broadcast_arrays(*shown), axis=1).reshape(
-        -1, *np.broadcast_shapes(*(x.shape[1:] for x in shown))
-    )
-    groups = int(np.ceil(np.sqrt(count / len(shown))))
-    return pictures.sheet(cells, groups * len(shown))
+def sample_sheet(model: Model, arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """A sheet on which row i of each of the arrays stands beside row i of the others."""
+    cells = np.stack(np.broadcast_arrays(*(to_pixels(model, array) for array in arrays)), axis=1)
+    groups = int(np.ceil(np.sqrt(len(cells) / len(arrays))))
+    return pictures.sheet(cells.reshape(-1, *cells.shape[2:]), groups * len(arrays))
 
 
 def _metrics(
@@ -122,7 +103,7 @@ def _metrics(
     added = call_metric_fn(metric_fn, tensors)
     if not {"real_data", "reconstruction"} <= tensors.keys():
         return added
-    real, made = (model.to_unit_range(tensors[name]) for name in ("real_data", "reconstruction"))
+    real, output = (model.to_unit_range(tensors[name]) for name in ("real_data", "reconstruction"))
     if real.shape.rank != 4:  # Vectors are scored as pictures of one row.
-        real, made = (tf.reshape(x, [-1, 1, x.shape[1:].num_elements(), 1]) for x in (real, made))
-    return {**reconstruction_scores(real, made, names), **added}
+        real, output = (tf.reshape(x, [-1, 1, x.shape[1:].num_elements(), 1]) for x in (real, output))
+    return {**reconstruction_scores(real, output, names), **added}

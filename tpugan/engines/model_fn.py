@@ -81,7 +81,7 @@ def build_model_fn(
 
 
 def _bare_name(setup: Setup, mode: str) -> str:
-    return "latent" if mode == "infer" and "image" not in setup.model.predict_fields else "image"
+    return "latent" if mode == "infer" and "image" not in setup.capabilities.inputs else "image"
 
 
 @elementwise_equality()

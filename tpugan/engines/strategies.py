@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from tpugan.console import counted
 from tpugan.engines.distribute import DistributeEngine
 from tpugan.engines.engine import Cluster, Engine
 from tpugan.engines.placement import Placement
@@ -31,7 +32,7 @@ class DistributeCluster(Cluster):
         if kind == "GPU" and placement.xla is None:
             self.xla = True
         self.replicas = self.strategy.num_replicas_in_sync
-        self.description = f"{self.replicas} {kind}{'s' * (self.replicas > 1)}"
+        self.description = counted(self.replicas, kind)
         if workers > 1:
             self.description += f" in {workers} workers"
         elif kind == "CPU":

@@ -38,16 +38,16 @@ def compare(
     metrics: Sequence[str] | None,
     extractor: Extractor,
 ) -> Evaluation:
-    for name in (name for name in metrics or () if name in RECONSTRUCTION_METRICS):
+    if refused := [name for name in metrics or () if name in RECONSTRUCTION_METRICS]:
         raise UserError(
-            f"The metric {name!r} needs a model's reconstructions. Give --model_dir, or leave it out."
+            f"The metric {refused[0]!r} needs a model's reconstructions. Give --model_dir, or leave it out."
         )
     names = choose_metrics(metrics, extractor)
-    made_data = Data.adapt(generated)
-    made = _prepare(made_data, size or _usual_size(made_data.source))
-    size = size or (made.spec.image_shape[0], made.spec.image_shape[1])
-    truth = _prepare(real, size)
-    real_set = _images(truth, list(truth.counts) if split == EVERY_SPLIT else [split])
+    generated = Data.adapt(generated)
+    samples = _prepare(generated, size or _usual_size(generated.source))
+    size = size or (samples.spec.image_shape[0], samples.spec.image_shape[1])
+    reference = _prepare(real, size)
+    real_set = _images(reference, list(reference.counts) if split == EVERY_SPLIT else [split])
     known = None
     if "copies" in names and training is not None:
         trained_on = _prepare(training, size)
@@ -55,11 +55,11 @@ def compare(
     elif "copies" in names:
         # A source with no splits of its own has a few images set aside for validation all the same.
         known = _images(
-            truth, [x for x in truth.counts if x != "test"] if split == EVERY_SPLIT else ["train"]
+            reference, [x for x in reference.counts if x != "test"] if split == EVERY_SPLIT else ["train"]
         )
     scores = score_generated(
         dataclasses.replace(real_set, split=split),
-        _images(made, list(made.counts), count),
+        _images(samples, list(samples.counts), count),
         extractor,
         metrics,
         training=known,
@@ -74,7 +74,7 @@ def _prepare(source: Source, size: tuple[int, int] | None) -> Prepared:
     for note in prepared.notes:
         console.say(f"{data.source}: {note}")
     image = prepared.spec.field("image")
-    if image.dtype != "uint8" or len(image.shape) != 3:
+    if not image.is_picture:
         raise UserError(
             f"{data.source} holds {image.dtype} of shape {image.shape}. Only 8-bit pictures can be compared."
         )

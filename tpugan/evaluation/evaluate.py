@@ -10,7 +10,7 @@ from tpugan import console, files
 from tpugan.engines.engine import Cluster
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
-from tpugan.errors import RunError, UserError, unknown_name
+from tpugan.errors import RunError, UserError, require_known, unknown_name
 from tpugan.evaluation.compare import Source, compare
 from tpugan.evaluation.features import open_features
 from tpugan.evaluation.image_sets import EVERY_SPLIT
@@ -19,7 +19,7 @@ from tpugan.evaluation.scorer import Request, Scorer
 from tpugan.evaluation.watch import new_checkpoints
 from tpugan.report import Report
 from tpugan.run.checkpoints import UnreadableCheckpointError
-from tpugan.run.ranking import Criterion, default_criterion, parse_criterion
+from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
 from tpugan.run.record import Record
 from tpugan.run.scores import Result, ScoreBook
 from tpugan.run.trained import TrainedRun
@@ -48,10 +48,15 @@ def evaluate(
     trust_code: bool = False,
     **placement: Any,
 ) -> Evaluation:
-    """Scores the `latest` or `best` checkpoint, one at a step, `all`, or with `watch` each as it appears.
+    """Scores a run's checkpoints, or two sources. Each example counts once, and results are kept with the run.
 
-    Every example of the split counts once, at any batch size. Results are kept with the run, and used again.
-    With `real` and `generated` in place of `model_dir`, it compares those two sources.
+    checkpoint: `latest`, `best`, `all` or a step. With `watch`, each as it appears.
+    split, data: the real examples. By default the validation split of the run's own data.
+    metrics, features, count: the scores' names, their feature extractor, and the number of samples.
+    best_by: NAME, max:NAME or min:NAME, which marks the best checkpoint.
+    rescore: computes scores again although the run holds them.
+    real, generated, training, size: with no `model_dir`, the sources to compare, and the size to do it at.
+    placement: as for `train`.
     """
     if split not in (None, *SPLITS):
         raise unknown_name("split", str(split), SPLITS)
@@ -76,12 +81,16 @@ def evaluate(
     cluster = open_cluster(Placement(**placement), training=False)
     chosen = open_features(features, trust_code) if features else None
     request = Request(split or "validation", data, names, chosen, count, batch_size)
-    job = _Job(files.absolute(model_dir), trust_code, cluster, request, criterion, rescore)
-    with contextlib.closing(job):
-        return job.score_several(watch) if watch or checkpoint == "all" else job.score_one(checkpoint)
+    evaluator = _RunEvaluator(files.absolute(model_dir), trust_code, cluster, request, criterion, rescore)
+    with contextlib.closing(evaluator):
+        return (
+            evaluator.score_several(watch)
+            if watch or checkpoint == "all"
+            else evaluator.score_one(checkpoint)
+        )
 
 
-class _Job:
+class _RunEvaluator:
     def __init__(
         self,
         folder: str,
@@ -106,7 +115,7 @@ class _Job:
         run = TrainedRun(self._folder, self._trust_code)
         weights = run.weights(checkpoint)
         self._scorer = Scorer(run, self._cluster, self._request)
-        # One checkpoint is no contest, so it takes the mark from no other.
+        # Scoring one checkpoint does not replace a ranking of several.
         evaluation = self._score(self._scorer, weights, may_rank=self._book.best() is None)
         evaluation = self._finish(evaluation)
         best, kept = evaluation.best, len(run.checkpoints.steps())
@@ -132,7 +141,7 @@ class _Job:
                 continue
             evaluations[step] = evaluation = self._score(scorer, weights, may_rank=True)
             values = ", ".join(f"{name} {value:.4g}" for name, value in evaluation.metrics.items())
-            console.say(f"Step {step}{' (scored before)' * evaluation.stored}: {values}")
+            console.say(f"Step {step}{' (scored before)' if evaluation.stored else ''}: {values}")
             if not self._is_read_only:
                 self._report.refresh(has_news=True)
         if not evaluations:
@@ -160,7 +169,7 @@ class _Job:
         stored = None if self._rescore else self._book.find(step, content, scorer.conditions)
         result = stored or scorer(weights, content)
         if not stored:
-            with self._keeping():
+            with self._tolerating_read_only():
                 self._book.add(result)
         if not self._has_ranked and (self._criterion or (may_rank and scorer.is_for_choosing)):
             self._rank(scorer, result)
@@ -171,15 +180,10 @@ class _Job:
 
     def _rank(self, scorer: Scorer, result: Result) -> None:
         self._has_ranked = True
-        experiment, criterion = scorer.run.experiment, self._criterion
-        if criterion and criterion.metric not in result.metrics:
-            raise unknown_name("metric to rank by named", criterion.metric, result.metrics)
-        if not criterion and experiment.best_by:
-            criterion = parse_criterion(experiment.best_by)
-        if not criterion or criterion.metric not in result.metrics:
-            criterion = default_criterion(result.metrics, experiment.model.objectives())
-        if criterion:
-            with self._keeping():
+        if self._criterion:
+            require_known("metric to rank by named", [self._criterion.metric], result.metrics)
+        if criterion := self._criterion or run_criterion(scorer.run.experiment, result.metrics):
+            with self._tolerating_read_only():
                 self._book.rank_by(criterion, result, "eval")
 
     def _finish(self, evaluation: Evaluation) -> Evaluation:
@@ -188,7 +192,7 @@ class _Job:
         return dataclasses.replace(evaluation, best=self._book.best())
 
     @contextlib.contextmanager
-    def _keeping(self) -> Iterator[None]:
+    def _tolerating_read_only(self) -> Iterator[None]:
         try:
             yield
         except RunError as error:
@@ -208,5 +212,5 @@ def _metric_names(metrics: str | Iterable[str] | None) -> list[str] | None:
 
 
 def _refuse(purpose: str, **options: Any) -> None:
-    for name in (name for name, value in options.items() if value):
-        raise UserError(f"--{name} is for {purpose}. Leave it out.")
+    if given := [name for name, value in options.items() if value]:
+        raise UserError(f"--{given[0]} is for {purpose}. Leave it out.")

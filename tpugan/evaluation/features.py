@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from tpugan import files
-from tpugan.engines.inference import is_picture
+from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 from tpugan.metrics.extractors import Extractor, open_extractor
 from tpugan.metrics.pixels import resized, with_channels
@@ -27,21 +27,18 @@ def open_features(name: str | os.PathLike[str] | None, trust_code: bool) -> Extr
 
 
 def _run_extractor(run: TrainedRun) -> Extractor:
-    shape, fields = run.setup.data.image_shape, run.setup.model.predict_fields
-    kind = type(run.setup.model).__name__
-    if fields != ("image",) or not is_picture(shape):
-        raise UserError(
-            f"The {kind} in {run.folder} does not take pictures alone, so it cannot describe them. "
-            "For --features, name the run of a classifier or an autoencoder."
-        )
+    shape, can = run.setup.data.image_shape, run.setup.capabilities
+    which = f"The {type(run.setup.model).__name__} in {run.folder}"
+    fix = "For --features, name the run of a classifier or an autoencoder."
+    if can.inputs != ("image",) or not is_picture_shape(shape):
+        raise UserError(f"{which} does not take pictures alone, so it cannot describe them. {fix}")
     model = TrainedModel(run)
     # This also traces the networks, which must be done before an Estimator builds a graph.
     known = model.predict(image=np.zeros((1, *shape), np.uint8))
-    output = next((name for name in ("features", "code") if name in known), None)
+    output = model.capabilities.features
     if output is None:
         raise UserError(
-            f"The {kind} in {run.folder} predicts {', '.join(known)}, but neither `features` nor `code`. "
-            "For --features, name the run of a classifier or an autoencoder."
+            f"{which} predicts {', '.join(known)}, and its capabilities name no `features`. {fix}"
         )
 
     def describe(images: np.ndarray) -> dict[str, np.ndarray]:

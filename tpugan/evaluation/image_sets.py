@@ -8,38 +8,27 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan.data import POSITION, Prepared, eval_stream
+from tpugan.data.spec import is_picture_shape
 from tpugan.engines import inference
 from tpugan.engines.engine import Input
 from tpugan.metrics.image_set import ImageSet
-from tpugan.models import Model
 from tpugan.state import Setup
 
 EVERY_SPLIT = "all"
-_GENERATED = "generated_data"
 _READ_ROWS = 256
 
 
-def generates_pictures(setup: Setup) -> bool:
-    """Whether the model's output is meant to pass for real, so that comparing distributions makes sense."""
-    if not inference.has_pictures(setup):
-        return False
-    return inference.samples_from_noise(setup.model) or _GENERATED in setup.model.shown
+def predicts_samples(setup: Setup) -> bool:
+    """Whether a prediction is a picture that should pass for real, so that distributions can be compared."""
+    can = setup.capabilities
+    return bool(can.shown and (can.sample or can.translation)) and is_picture_shape(setup.data.image_shape)
 
 
 def sampling_setup(setup: Setup) -> Setup | None:
-    """The setup whose predictions are the samples to score, if there is one. It shares the run's variables.
-
-    A model that predicts reconstructions may also `generate(networks, batch)` from noise, as a VAE does.
-    """
-    if generates_pictures(setup):
-        return setup
-    generate = getattr(type(setup.model), "generate", None)
-    if not generate or not inference.has_pictures(setup):
-        return None
-    fields = tuple(name for name in setup.model.predict_fields if name == "label")
-    contract = {"predict": generate, "predict_fields": fields, "shown": (_GENERATED,), "__module__": __name__}
-    sampler = type(f"_{type(setup.model).__name__}Sampler", (type(setup.model),), contract)
-    return dataclasses.replace(setup, model=sampler(**setup.model.settings()))
+    """The setup whose predictions are the samples to score, if there is one. It shares the run's variables."""
+    if not predicts_samples(setup) and setup.capabilities.generate:
+        setup = dataclasses.replace(setup, generates=True)
+    return setup if predicts_samples(setup) else None
 
 
 def as_one_split(prepared: Prepared, splits: Iterable[str]) -> Prepared:
@@ -52,7 +41,7 @@ def as_one_split(prepared: Prepared, splits: Iterable[str]) -> Prepared:
 
 def stored_images(prepared: Prepared, split: str, count: int, setup: Setup | None = None) -> ImageSet:
     """A split's first examples: for a picture-to-picture model their targets, if they have any."""
-    translates = setup is not None and not inference.samples_from_noise(setup.model)
+    translates = setup is not None and not setup.capabilities.sample
     field = "target" if translates and "target" in prepared.spec.names else "image"
 
     def read() -> Iterator[inference.Arrays]:
@@ -60,16 +49,16 @@ def stored_images(prepared: Prepared, split: str, count: int, setup: Setup | Non
             images = inference.to_pixels(setup.model, batch[field]) if setup else batch[field]
             yield {"image": images, **({"label": batch["label"]} if prepared.spec.class_count else {})}
 
-    scale = setup.model.pixel_range if setup and prepared.spec.field(field).dtype != "uint8" else ""
+    scale = setup.model.pixel_range if setup and not prepared.spec.field(field).holds_pixels else ""
     return ImageSet(read, count, f"{prepared.fingerprint} {field} {scale}", split, prepared.spec.class_names)
 
 
 def sample_stream(setup: Setup, prepared: Prepared, split: str, examples: int, count: int) -> Input:
     """Inputs for `count` samples. Labels are the real examples' own, so that the classes mix as theirs do."""
-    if not inference.samples_from_noise(setup.model):
+    if not setup.capabilities.sample:
         return functools.partial(eval_stream, prepared, split, limit=count)
     noise = inference.noise_stream(setup, count)
-    if "label" not in setup.model.predict_fields:
+    if not setup.capabilities.is_conditional:
         return noise
     labels = np.concatenate([batch["label"] for batch in prepared.read(split, _READ_ROWS, examples)])
 
@@ -83,18 +72,16 @@ def generated_images(
     setup: Setup, predictions: Callable[[], Iterable[inference.Arrays]], count: int
 ) -> ImageSet:
     """The first `count` samples among the predictions, rounded to 8 bits as a saved picture would be."""
-    model = setup.model
+    can = setup.capabilities
+    name = can.sample or can.translation
+    assert name
 
     def read() -> Iterator[inference.Arrays]:
         left = count
         for batch in predictions():
-            images = inference.to_pixels(model, batch[_sample_name(model)][:left])
-            labels = {"label": batch["label"][:left]} if "label" in model.predict_fields else {}
+            images = inference.to_pixels(setup.model, batch[name][:left])
+            labels = {"label": batch["label"][:left]} if can.is_conditional else {}
             left -= len(images)
             yield {"image": images, **labels}
 
     return ImageSet(read, count, class_names=setup.data.class_names)
-
-
-def _sample_name(model: Model) -> str:
-    return _GENERATED if _GENERATED in model.shown else model.shown[-1]

@@ -13,7 +13,7 @@ from tpugan.metrics.extractors import Extractor, open_extractor
 from tpugan.metrics.generated import Scores, score_generated
 from tpugan.metrics.names import GENERATED_METRICS, choose_metrics
 from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
-from tpugan.models import Model
+from tpugan.models import Capabilities
 from tpugan.run.scores import Result
 from tpugan.run.trained import TrainedRun
 from tpugan.state import STEP, Setup, Weights
@@ -42,7 +42,7 @@ class Scorer:
         self.run = run
         self._cluster = cluster
         self._request = request
-        self._engines: dict[type, Engine] = {}
+        self._engines: dict[bool, Engine] = {}
         self._has_checked_names = False
         self._notes: list[str] = []
 
@@ -51,7 +51,7 @@ class Scorer:
         self._prepared, self._split = _chosen_split(self._whole, request.split)
         self._examples = self._prepared.counts[self._split]
         self._count = request.count or self._examples
-        # The split that training would judge by. Choosing a checkpoint on any other is for the user to ask.
+        # Only scores of the split that training validates on mark the best checkpoint, unless --best_by is given.
         self.is_for_choosing = request.data is None and request.split == inference.held_out_split(self._whole)
 
         self._sampler, asked = image_sets.sampling_setup(run.setup), request.metrics
@@ -59,7 +59,7 @@ class Scorer:
         self._sample_names: Sequence[str] = ()
         self._extractor: Extractor | None = None
         if self._sampler:
-            self._plan_sample_scores(self._sampler.model)
+            self._plan_sample_scores(self._sampler.capabilities)
         elif request.extractor or request.count:
             raise UserError(f"{self._no_samples()}, so leave out --features and --count.")
         self.conditions = scoring_conditions(
@@ -90,17 +90,17 @@ class Scorer:
             engine.close()
 
     def _runner(self, setup: Setup, weights: Weights, batch_size: int) -> inference.Inference:
-        if (kind := type(setup.model)) not in self._engines:
+        if (kind := setup.generates) not in self._engines:
             self._engines[kind] = self._cluster.engine(setup, training=False)
         self._engines[kind].load(weights)
         return inference.Inference(setup, self._cluster, self._engines[kind], batch_size)
 
-    def _plan_sample_scores(self, model: Model) -> None:
+    def _plan_sample_scores(self, sampler: Capabilities) -> None:
         request = self._request
         asked = request.metrics and [name for name in request.metrics if name in GENERATED_METRICS]
         if asked == []:
             return
-        if self._count > self._examples and not inference.samples_from_noise(model):
+        if self._count > self._examples and not sampler.sample:
             raise UserError(
                 f"This model makes one sample from each example, so --count can be {self._examples} at most."
             )
@@ -119,7 +119,7 @@ class Scorer:
             asked,
             self._extractor,
             has_training=self._training is not None,
-            has_labels="label" in model.predict_fields,
+            has_labels=sampler.is_conditional,
         )
 
     def _training_data(self) -> Prepared | None:
@@ -140,8 +140,8 @@ class Scorer:
 
         def means(limit: int | None) -> dict[str, float]:
             found, _ = runner.means(self._prepared, self._split, experiment.metric_fn, reconstruction, limit)
-            for name in (name for name in names or () if name not in found):
-                raise self._unknown(name, list(found))
+            if missing := [name for name in names or () if name not in found]:
+                raise self._unknown(missing[0], list(found))
             return found
 
         # Only running the model shows its metrics' names. One batch finds a wrong one before the long work.
@@ -210,7 +210,7 @@ def _require_same_examples(run: TrainedRun, prepared: Prepared, source: str | No
                 f"The run's {field.name} is {field.dtype} of shape {field.shape}, and that of {source} is "
                 f"{other.dtype} of shape {other.shape}. Give --data like the training data."
             )
-    if run.setup.model.uses_labels and found.class_names != wanted.class_names:
+    if run.setup.capabilities.takes_labels and found.class_names != wanted.class_names:
         names = [", ".join(spec.class_names[:10]) or "none" for spec in (wanted, found)]
         raise UserError(
             f"The run has {wanted.class_count} classes ({names[0]}), and {source} has {found.class_count} "

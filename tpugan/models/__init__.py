@@ -2,6 +2,7 @@
 
 from tpugan.models.autoencoder import Autoencoder
 from tpugan.models.averaging import EMA
+from tpugan.models.capabilities import Capabilities
 from tpugan.models.classifier import Classifier
 from tpugan.models.conditional_gan import ConditionalGAN
 from tpugan.models.cyclegan import CycleGAN
@@ -19,6 +20,7 @@ __all__ = [
     "VAE",
     "VQVAE",
     "Autoencoder",
+    "Capabilities",
     "Classifier",
     "ConditionalGAN",
     "CycleGAN",

@@ -10,7 +10,8 @@ import tensorflow as tf
 from tpugan import tpu_random
 from tpugan.data.spec import DataSpec
 from tpugan.losses import mean_per_example
-from tpugan.models.model import Batch, Model, Objective, require_same_shape
+from tpugan.models.capabilities import Capabilities
+from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
 from tpugan.models.network import Networks
 from tpugan.networks import ConvDecoder, ConvEncoder
 from tpugan.networks.architecture import NetworkMaker
@@ -23,7 +24,11 @@ _LEAST_PROBABILITY = 1e-7
 
 
 class Autoencoder(Model):
-    """Pass `encoder` and `decoder`, or define them in a subclass as methods that take the data's spec."""
+    """Minimises the mean error between x and decoder(encoder(x)).
+
+    encoder, decoder: functions from the data's spec to a layer. A subclass may define them as methods.
+    loss: the error of each value: squared, absolute, or binary cross-entropy.
+    """
 
     _: dataclasses.KW_ONLY
     encoder: NetworkMaker = ConvEncoder()
@@ -33,6 +38,12 @@ class Autoencoder(Model):
 
     shown: ClassVar[tuple[str, ...]] = ("image", "reconstruction")
     adjustable: ClassVar[tuple[str, ...]] = ("loss",)
+
+    def capabilities(self) -> Capabilities:
+        inherited = super().capabilities()
+        return inherited.replace(
+            encode=self.encode, decode=self.decode, reconstruction="reconstruction", features="code"
+        )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         return {"encoder": self.encoder(data), "decoder": self.decoder(data)}
@@ -64,21 +75,21 @@ class Autoencoder(Model):
     def sampled_loss(self, networks: Networks, batch: Batch, objective: str) -> tf.Tensor:
         if type(self).losses is not Autoencoder.losses:  # Another loss has another curvature.
             return super().sampled_loss(networks, batch, objective)
-        made = self.predict(networks, batch)["reconstruction"]
+        output = self.predict(networks, batch)["reconstruction"]
         if self.loss == "cross_entropy":
-            drawn = tf.cast(tpu_random.uniform(made.shape, "sampled_target") < made, tf.float32)
+            drawn = tf.cast(tpu_random.uniform(output.shape, "sampled_target") < output, tf.float32)
         else:
-            drawn = tf.stop_gradient(made) + tpu_random.normal(
-                made.shape, "sampled_target", stddev=math.sqrt(0.5)
+            drawn = tf.stop_gradient(output) + tpu_random.normal(
+                output.shape, "sampled_target", stddev=math.sqrt(0.5)
             )
         # The loss is a mean over n values, whose curvature is n times the covariance of its gradient.
-        return math.sqrt(made.shape[1:].num_elements()) * self.reconstruction_loss(drawn, made)
+        return math.sqrt(output.shape[1:].num_elements()) * self.reconstruction_loss(drawn, output)
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         real, predictions = batch["image"], self.predict(networks, batch)
         loss = self.reconstruction_loss(real, predictions["reconstruction"])
         return {**predictions, "real_data": real, "reconstruction_loss": loss}
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         code = self.encode(networks, batch["image"])
         return {"code": code, "reconstruction": self.decode(networks, code)}

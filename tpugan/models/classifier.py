@@ -10,7 +10,8 @@ from tpugan import tpu_random
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers.standardize import Standardize
-from tpugan.models.model import Batch, Model, Objective
+from tpugan.models.capabilities import Capabilities
+from tpugan.models.model import Batch, Model, Objective, Tensors
 from tpugan.models.network import Networks
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.lenet import LeNet
@@ -18,9 +19,10 @@ from tpugan.optimizers import Adam, Optimizer
 
 
 class Classifier(Model):
-    """`body` makes the features, from pixels normalised by the training set's mean and deviation.
+    """Minimises the softmax cross-entropy of a dense layer on top of `body`.
 
-    Pass it, or define it in a subclass as a method that takes the data's spec. The model adds the last layer.
+    body: a function from the data's spec to the layer that makes the features, or a subclass's method. Its
+        input is standardised by the training set's mean and deviation.
     """
 
     _: dataclasses.KW_ONLY
@@ -30,6 +32,9 @@ class Classifier(Model):
     @property
     def uses_labels(self) -> bool:
         return True
+
+    def capabilities(self) -> Capabilities:
+        return super().capabilities().replace(features="features")
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         if "label" not in data.names or data.class_count < 2:
@@ -57,11 +62,11 @@ class Classifier(Model):
         gumbel = -tf.math.log(-tf.math.log(tpu_random.uniform(logits.shape, "sampled_label")))
         return _cross_entropy(logits, tf.argmax(logits + gumbel, -1, tf.int32))
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         predictions = self.predict(networks, batch)
         return {**predictions, **_scores(predictions["logits"], batch), "label": batch["label"]}
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         features = networks.body(networks.standardize(batch["image"]))
         if features.shape.rank != 2:
             features = tf.reshape(features, [-1, features.shape[1:].num_elements()])
@@ -69,7 +74,7 @@ class Classifier(Model):
         return {"logits": logits, "probabilities": tf.nn.softmax(logits), "features": features}
 
 
-def _scores(logits: tf.Tensor, batch: Batch) -> dict[str, tf.Tensor]:
+def _scores(logits: tf.Tensor, batch: Batch) -> Tensors:
     if "label" not in batch:
         raise UserError("A classifier trains and evaluates on labelled examples, and these have no labels.")
     labels = tf.cast(batch["label"], tf.int32)

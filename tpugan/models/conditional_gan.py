@@ -8,18 +8,20 @@ import tensorflow as tf
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.models.gan import GAN
-from tpugan.models.model import Batch
+from tpugan.models.model import Batch, Tensors
 from tpugan.models.network import Networks
 from tpugan.networks.heads import ConditionalArchitecture, Heads, LabelledGenerator, is_stack
-from tpugan.penalties import Verdict
+from tpugan.penalties import DiscriminatorOutputs
 
 
 class ConditionalGAN(GAN):
-    """Each generated example takes the label of the real one in its row.
+    """A GAN for labelled data. Each generated example takes the label of the real one in its row.
 
-    The discriminator learns of labels by `projection`, by an auxiliary classifier of weight `classifier`, or both.
-    Built-in networks and any Sequential are fitted for labels here. Another generator is given a dict of `latent`
-    and `label`, and another discriminator one of `image` and `label`.
+    Built-in networks and any Sequential are adapted to take labels. Any other generator is given a dict of
+    `latent` and `label`, and any other discriminator one of `image` and `label`.
+
+    projection: adds embedding(label) . features to the score (Miyato and Koyama, 2018, arXiv:1802.05637).
+    classifier: the weight of AC-GAN's cross-entropy in both losses (Odena et al., 2017, arXiv:1610.09585).
     """
 
     _: dataclasses.KW_ONLY
@@ -30,10 +32,10 @@ class ConditionalGAN(GAN):
 
     def validate(self) -> None:
         super().validate()
-        self.require("classifier", self.classifier >= 0, "0 or more")
+        self.require_non_negative("classifier")
         self.require("classifier", self.projection or self.classifier > 0, "above 0 when projection is off")
 
-    def generator_inputs(self, batch: Batch) -> dict[str, tf.Tensor]:
+    def generator_inputs(self, batch: Batch) -> Tensors:
         return {"latent": super().generator_inputs(batch), "label": batch["label"]}
 
     def discriminate(self, networks: Networks, data: tf.Tensor, generator_inputs: Any) -> Any:
@@ -56,14 +58,16 @@ class ConditionalGAN(GAN):
             return network
         return Heads(network, data.class_count, self.projection, self.classifier > 0)
 
-    def _generator_losses(self, real: Verdict | None, generated: Verdict, inputs: Any) -> dict[str, Any]:
+    def _generator_losses(
+        self, real: DiscriminatorOutputs | None, generated: DiscriminatorOutputs, inputs: Any
+    ) -> dict[str, Any]:
         results = super()._generator_losses(real, generated, inputs)
         if self.classifier:
             results["generator_loss"] += self.classifier * _cross_entropy(generated, inputs["label"])
         return results
 
     def _discriminator_losses(
-        self, networks: Networks, real: Verdict, generated: Verdict, inputs: Any
+        self, networks: Networks, real: DiscriminatorOutputs, generated: DiscriminatorOutputs, inputs: Any
     ) -> dict[str, Any]:
         results = super()._discriminator_losses(networks, real, generated, inputs)
         if self.classifier:
@@ -73,8 +77,8 @@ class ConditionalGAN(GAN):
         return results
 
 
-def _cross_entropy(verdict: Verdict, labels: tf.Tensor) -> tf.Tensor:
-    logits = verdict.class_logits
+def _cross_entropy(outputs: DiscriminatorOutputs, labels: tf.Tensor) -> tf.Tensor:
+    logits = outputs.class_logits
     if logits is None:
         raise UserError(
             "classifier needs a Sequential discriminator, or one that returns a dict of `scores` and `class_logits`."

@@ -1,4 +1,4 @@
-"""Zhu, Park, Isola and Efros's CycleGAN: translation between two sets of pictures that have no pairs."""
+"""Translation between two sets of pictures that have no pairs."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +10,8 @@ from tpugan import tpu_random
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.losses import LeastSquares, Loss, generator_loss, mean_per_example
-from tpugan.models.model import Batch, Model, Objective, require_same_shape
+from tpugan.models.capabilities import Capabilities
+from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
 from tpugan.models.network import Network, Networks
 from tpugan.models.translation import target_spec
 from tpugan.networks.architecture import NetworkMaker
@@ -20,11 +21,12 @@ from tpugan.optimizers import Adam, Optimizer
 
 
 class CycleGAN(Model):
-    """`generator` turns an `image` into the kind of a `target`, and `inverse_generator` goes back.
+    """Two GANs, where G turns an `image` into a `target` and its inverse F goes back (Zhu et al., 2017,
+    arXiv:1703.10593). No term reads both an image and a target, so which of them share a row changes no gradient.
 
-    Each has a discriminator. `cycle_weight` weighs the L1 error of a round trip, and `identity_weight` that of a
-    picture given to the generator of its own kind. Every term reads an image or a target and never both, so
-    which target shares a row with which image changes no gradient.
+    generator, discriminator: the architectures, each used once for each direction.
+    cycle_weight: weighs |F(G(image)) - image| + |G(F(target)) - target|.
+    identity_weight: weighs |G(target) - target| + |F(image) - image|.
     """
 
     _: dataclasses.KW_ONLY
@@ -43,10 +45,12 @@ class CycleGAN(Model):
 
     def validate(self) -> None:
         super().validate()
-        for name in ("cycle_weight", "identity_weight"):
-            self.require(name, getattr(self, name) >= 0, "0 or more")
+        self.require_non_negative("cycle_weight", "identity_weight")
         rule = "one that judges real and generated pictures apart, such as LeastSquares() or Hinge()"
         self.require("loss", not self.loss.generator_needs_real, rule)
+
+    def capabilities(self) -> Capabilities:
+        return super().capabilities().replace(targets=True, translation="generated_data")
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         targets = target_spec(type(self).__name__, data, "the subfolders trainA and trainB")
@@ -74,14 +78,14 @@ class CycleGAN(Model):
         return [("discriminator", "generator")]
 
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
-        return self._both_ways(networks, batch)[0]
+        return self._forward(networks, batch)[0]
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         """The `reconstruction` is a target after its round trip."""
-        results, pictures = self._both_ways(networks, batch)
+        results, pictures = self._forward(networks, batch)
         return {**results, **pictures, "real_data": batch["target"]}
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         """`generated_data` from the image. `inverse_data` goes the other way: from the target, or else the image."""
         predictions = {"generated_data": networks.generator(batch["image"])}
         start = batch.get("target", batch["image"])
@@ -89,39 +93,39 @@ class CycleGAN(Model):
             predictions["inverse_data"] = networks.inverse_generator(start)
         return predictions
 
-    def _both_ways(self, networks: Networks, batch: Batch) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _forward(self, networks: Networks, batch: Batch) -> tuple[dict[str, Any], Tensors]:
         images, targets = batch["image"], batch["target"]
-        there, back = networks.generator, networks.inverse_generator
+        generator, inverse = networks.generator, networks.inverse_generator
         with tpu_random.scope("forward"):
-            forward, generated, _ = self._one_way(there, back, networks.discriminator, images, targets)
+            forward, generated, _ = self._cycle(generator, inverse, networks.discriminator, images, targets)
         with tpu_random.scope("backward"):
-            backward, _, returned = self._one_way(
-                back, there, networks.inverse_discriminator, targets, images
+            backward, _, cycled = self._cycle(
+                inverse, generator, networks.inverse_discriminator, targets, images
             )
         results = {name: forward[name] + backward[name] for name in forward}
-        return results, {"generated_data": generated, "reconstruction": returned}
+        return results, {"generated_data": generated, "reconstruction": cycled}
 
-    def _one_way(
-        self, there: Network, back: Network, judge: Network, start: tf.Tensor, real: tf.Tensor
-    ) -> tuple[dict[str, tf.Tensor], tf.Tensor, tf.Tensor]:
-        """The losses of translating `start` to the kind of `real`, the translation, and its way back."""
+    def _cycle(
+        self, generator: Network, inverse: Network, discriminator: Network, source: tf.Tensor, real: tf.Tensor
+    ) -> tuple[Tensors, tf.Tensor, tf.Tensor]:
+        """The losses of translating `source` to the domain of `real`, the translation, and its inverse."""
 
-        def call(name: str, network: Network, pictures: tf.Tensor) -> tf.Tensor:
-            with tpu_random.scope(name):
+        def call(scope: str, network: Network, pictures: tf.Tensor) -> tf.Tensor:
+            with tpu_random.scope(scope):
                 return network(pictures)
 
-        generated = call("there", there, start)
-        require_same_shape(there.name, generated, real)
-        returned = call("back", back, generated)
-        require_same_shape(back.name, returned, start)
-        on_real, on_generated = call("real", judge, real), call("generated", judge, generated)
+        generated = call("there", generator, source)
+        require_same_shape(generator.name, generated, real)
+        cycled = call("back", inverse, generated)
+        require_same_shape(inverse.name, cycled, source)
+        on_real, on_generated = call("real", discriminator, real), call("generated", discriminator, generated)
         results = {
             "discriminator_loss": mean_per_example(self.loss.discriminator(on_real, on_generated)),
             "adversarial_loss": generator_loss(self.loss, None, on_generated),
-            "cycle_loss": mean_per_example(tf.abs(returned - start)),
+            "cycle_loss": mean_per_example(tf.abs(cycled - source)),
         }
         loss = results["adversarial_loss"] + self.cycle_weight * results["cycle_loss"]
         if self.identity_weight:
-            results["identity_loss"] = mean_per_example(tf.abs(call("identity", there, real) - real))
+            results["identity_loss"] = mean_per_example(tf.abs(call("identity", generator, real) - real))
             loss += self.identity_weight * results["identity_loss"]
-        return {**results, "generator_loss": loss}, generated, returned
+        return {**results, "generator_loss": loss}, generated, cycled

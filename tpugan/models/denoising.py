@@ -12,7 +12,8 @@ from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.losses import mean_per_example
 from tpugan.models.autoencoder import Autoencoder
-from tpugan.models.model import Batch
+from tpugan.models.capabilities import Capabilities
+from tpugan.models.model import Batch, Tensors
 from tpugan.models.network import Networks
 from tpugan.models.noise import Gaussian, Noise
 from tpugan.networks.architecture import NetworkMaker
@@ -21,10 +22,12 @@ from tpugan.optimizers import Adam, Optimizer
 
 
 class DenoisingAutoencoder(Autoencoder):
-    """Trains on clean pictures, to which it adds fresh `noise`.
+    """Minimises the error between x and decoder(encoder(noise(x))) (Vincent et al., 2008).
 
     Its `code` and `reconstruction` are those of the picture as given, so they clean one that is already noisy.
     For sample sheets it also predicts `noisy`, the picture with noise added, and `denoised`.
+
+    noise: drawn afresh each time that a picture is used.
     """
 
     _: dataclasses.KW_ONLY
@@ -36,8 +39,11 @@ class DenoisingAutoencoder(Autoencoder):
     shown: ClassVar[tuple[str, ...]] = ("image", "noisy", "denoised")
     adjustable: ClassVar[tuple[str, ...]] = ("loss", "noise")
 
+    def capabilities(self) -> Capabilities:
+        return super().capabilities().replace(output="denoised")
+
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
-        if data.field("image").dtype != "uint8" or len(data.image_shape) != 3:
+        if not data.field("image").is_picture:
             raise UserError(
                 f"{type(self).__name__} needs pictures, but the data's examples have shape {data.image_shape}."
             )
@@ -52,7 +58,7 @@ class DenoisingAutoencoder(Autoencoder):
         denoised = self._denoise(networks, batch)[1]["reconstruction"]
         return {"reconstruction_loss": self.reconstruction_loss(batch["image"], denoised)}
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         clean, (noisy, predictions) = batch["image"], self._denoise(networks, batch)
         error = mean_per_example(tf.square(self.to_unit_range(noisy) - self.to_unit_range(clean)))
         noisy_psnr = -10 / math.log(10) * tf.math.log(tf.maximum(error, 1e-10))  # At most 100, as psnr is.
@@ -64,11 +70,11 @@ class DenoisingAutoencoder(Autoencoder):
             "reconstruction_loss": self.reconstruction_loss(clean, predictions["reconstruction"]),
         }
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         noisy, predictions = self._denoise(networks, batch)
         return {**super().predict(networks, batch), "noisy": noisy, "denoised": predictions["reconstruction"]}
 
-    def _denoise(self, networks: Networks, batch: Batch) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
+    def _denoise(self, networks: Networks, batch: Batch) -> tuple[tf.Tensor, Tensors]:
         noisy = self.corrupt(batch["image"])
         with tpu_random.scope("noisy"):
             return noisy, super().predict(networks, {**batch, "image": noisy})

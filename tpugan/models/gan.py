@@ -13,21 +13,28 @@ from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
 from tpugan.losses import Loss, NonSaturating, generator_loss, mean_per_example
 from tpugan.models.averaging import EMA
-from tpugan.models.model import Batch, Model, Objective, require_same_shape
+from tpugan.models.capabilities import Capabilities
+from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
 from tpugan.models.network import Network, Networks
 from tpugan.networks import DCGANDiscriminator, DCGANGenerator
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.heads import Heads, is_stack
 from tpugan.optimizers import Adam, Optimizer
-from tpugan.penalties import Penalty, Verdict, squared_gradient_norm
+from tpugan.penalties import DiscriminatorOutputs, Penalty, squared_gradient_norm
 
 
 class GAN(Model):
-    """Pass `generator` and `discriminator`, or define them in a subclass as methods that take the data's spec.
+    """A generator G(z) against a discriminator D (Goodfellow et al., 2014, arXiv:1406.2661).
 
-    A step makes `discriminator_steps` updates of the one and `generator_steps` of the other. With `joint`,
-    as many as can be paired share a forward pass; otherwise the discriminator's come first.
-    `feature_matching` weighs a generator's loss on the mean of the discriminator's features.
+    generator, discriminator: functions from the data's spec to a layer. A subclass may define them as methods.
+    latent_size: the length of the normal noise z.
+    loss, penalties: from `tpugan.losses` and `tpugan.penalties`.
+    discriminator_steps, generator_steps: the updates in one step. The discriminator's come first.
+    joint: as many updates as can be paired share a forward pass.
+    ema: keeps an averaged generator, which then makes the samples.
+    augment: transforms all that the discriminator sees in training.
+    feature_matching: weighs the mean of (E f(x) - E f(G(z)))^2 in the generator's loss, where f is the
+        discriminator's last hidden layer (Salimans et al., 2016, arXiv:1606.03498).
     """
 
     _: dataclasses.KW_ONLY
@@ -53,7 +60,13 @@ class GAN(Model):
     def validate(self) -> None:
         super().validate()
         self.require_positive("latent_size", "discriminator_steps", "generator_steps")
-        self.require("feature_matching", self.feature_matching >= 0, "0 or more")
+        self.require_non_negative("feature_matching")
+
+    def capabilities(self) -> Capabilities:
+        inherited = super().capabilities()
+        return inherited.replace(
+            sample="generated_data", latent_size=self.latent_size, prior=self.generator_inputs
+        )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         networks = {
@@ -99,7 +112,7 @@ class GAN(Model):
         return networks.averaged_generator if self.ema else networks.generator
 
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
-        return self._play(networks, batch, objectives)[0]
+        return self._forward(networks, batch, objectives)[0]
 
     def after_update(self, networks: Networks, objective: str) -> None:
         if objective == "discriminator":
@@ -110,14 +123,16 @@ class GAN(Model):
         if self.ema:
             self.ema.update(self.sampler(networks), networks.generator, lambda: self.generator_inputs(batch))
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
-        results, tensors = self._play(networks, batch, ("discriminator", "generator"), self.sampler(networks))
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
+        results, tensors = self._forward(
+            networks, batch, ("discriminator", "generator"), self.sampler(networks)
+        )
         inputs = tensors.pop("generator_inputs")
         if isinstance(inputs, Mapping):
             return {**results, **tensors, **{f"generator_inputs_{key}": x for key, x in inputs.items()}}
         return {**results, **tensors, "generator_inputs": inputs}
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         return {"generated_data": self.sampler(networks)(self.generator_inputs(batch))}
 
     def _make_generator(self, data: DataSpec) -> tf.keras.layers.Layer:
@@ -135,21 +150,21 @@ class GAN(Model):
     def _due_penalties(self) -> dict[str, Penalty]:
         return {f"penalty_{i}": p for i, p in enumerate(self.penalties) if step_context.is_due(p.every)}
 
-    def _play(
+    def _forward(
         self, networks: Networks, batch: Batch, objectives: Collection[str], generator: Network | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The losses and logs of one forward pass, and the tensors on the way to them."""
         data, inputs = batch["image"], self.generator_inputs(batch)
-        made = (generator or networks.generator)(inputs)
-        require_same_shape("generator", made, data)
+        generated_data = (generator or networks.generator)(inputs)
+        require_same_shape("generator", generated_data, data)
         penalties = self._due_penalties().values() if "discriminator" in objectives else ()
         gradients_at = {penalty.gradient_at for penalty in penalties}
         real = None
         if "discriminator" in objectives or self.loss.generator_needs_real or self.feature_matching:
             with tpu_random.scope("real"):
-                real = self._judge(networks, data, inputs, "real" in gradients_at)
+                real = self._run_discriminator(networks, data, inputs, "real" in gradients_at)
         with tpu_random.scope("generated"):
-            generated = self._judge(networks, made, inputs, "generated" in gradients_at)
+            generated = self._run_discriminator(networks, generated_data, inputs, "generated" in gradients_at)
 
         results = {}
         if "generator" in objectives:
@@ -158,37 +173,38 @@ class GAN(Model):
             results.update(self._discriminator_losses(networks, real, generated, inputs))
         return results, {
             "generator_inputs": inputs,
-            "generated_data": made,
+            "generated_data": generated_data,
             "real_data": data,
             "discriminator_real_outputs": None if real is None else real.scores,
             "discriminator_gen_outputs": generated.scores,
         }
 
-    def _judge(
+    def _run_discriminator(
         self, networks: Networks, data: tf.Tensor, inputs: Any, with_gradient: bool = False
-    ) -> Verdict:
-        found: dict[str, tf.Tensor] = {}
+    ) -> DiscriminatorOutputs:
+        outputs: Tensors = {}
 
         def scores(points: tf.Tensor) -> tf.Tensor:
             if self.augment and step_context.current().training:
-                chance = (
+                probability = (
                     networks.augment_probability.layer.read() if self._adaptive else self.augment.probability
                 )
-                points = self.augment(points, chance)
-            outputs = self.discriminate(networks, points, inputs)
-            found.update(outputs if isinstance(outputs, Mapping) else {"scores": outputs})
-            if "scores" not in found:
+                points = self.augment(points, probability)
+            result = self.discriminate(networks, points, inputs)
+            outputs.update(result if isinstance(result, Mapping) else {"scores": result})
+            if "scores" not in outputs:
                 raise UserError(
-                    f"A discriminator that returns a dict needs `scores` in it, not only {list(found)}."
+                    f"A discriminator that returns a dict needs `scores` in it, not only {list(outputs)}."
                 )
-            return found["scores"]
+            return outputs["scores"]
 
-        if not with_gradient:
-            return Verdict(data, scores(data), found.get("features"), found.get("class_logits"))
-        norm = squared_gradient_norm(scores, data)
-        return Verdict(data, found["scores"], found.get("features"), found.get("class_logits"), norm)
+        norm = squared_gradient_norm(scores, data) if with_gradient else None
+        values = outputs["scores"] if with_gradient else scores(data)
+        return DiscriminatorOutputs(data, values, outputs.get("features"), outputs.get("class_logits"), norm)
 
-    def _generator_losses(self, real: Verdict | None, generated: Verdict, inputs: Any) -> dict[str, Any]:
+    def _generator_losses(
+        self, real: DiscriminatorOutputs | None, generated: DiscriminatorOutputs, inputs: Any
+    ) -> dict[str, Any]:
         loss = generator_loss(self.loss, None if real is None else real.scores, generated.scores)
         if not self.feature_matching:
             return {"generator_loss": loss}
@@ -203,7 +219,7 @@ class GAN(Model):
         return {"generator_loss": loss + self.feature_matching * gap, "feature_matching": gap}
 
     def _discriminator_losses(
-        self, networks: Networks, real: Verdict, generated: Verdict, inputs: Any
+        self, networks: Networks, real: DiscriminatorOutputs, generated: DiscriminatorOutputs, inputs: Any
     ) -> dict[str, Any]:
         results = {}
         loss = mean_per_example(self.loss.discriminator(real.scores, generated.scores))
@@ -212,7 +228,7 @@ class GAN(Model):
             # A penalty's extra pass leaves the discriminator's running statistics alone.
             with tpu_random.scope(name), step_context.changed(learning=frozenset()):
                 values = penalty.from_verdicts(
-                    lambda x: self._judge(networks, x, inputs).scores, real, generated, state
+                    lambda x: self._run_discriminator(networks, x, inputs).scores, real, generated, state
                 )
             if values is not None:
                 if values.shape.rank != 1:  # A scalar would pass for one, and cover a single shard.

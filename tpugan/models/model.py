@@ -1,25 +1,27 @@
 """The contract between a model and the steps that run it."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tpugan import tpu_random
 from tpugan.config import Config
 from tpugan.data.cache import Prepared
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
+from tpugan.models.capabilities import Batch, Capabilities
 from tpugan.models.network import Networks
 from tpugan.optimizers import Optimizer
 
-# The data's fields, with pixels scaled to the model's range, and each row's `position`.
-Batch = Mapping[str, tf.Tensor]
+Tensors = dict[str, tf.Tensor]
+Method = Callable[[Networks, Batch], Mapping[str, tf.Tensor]]
 
 
 class Objective(Config):
-    """The networks that one loss trains, and their optimizer."""
+    """One loss to minimise: the names of the `networks` that it trains, and their `optimizer`."""
 
     networks: tuple[str, ...]
     optimizer: Optimizer
@@ -40,7 +42,7 @@ class Images(NamedTuple):
 class Model(Config):
     """Settings and mathematics, with no variables: the steps make the networks and hand them in.
 
-    `accumulate` splits each update's batch into that many parts that pass through the networks in turn.
+    accumulate: splits each update's batch into this many parts, which pass through the networks in turn.
     """
 
     _: dataclasses.KW_ONLY
@@ -48,9 +50,8 @@ class Model(Config):
 
     # uint8 fields of the data arrive scaled to this range, and predicted pictures are read in it.
     pixel_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
-    # The data fields that `predict` reads. With no picture among them, the model samples from noise.
+    # The defaults of the capabilities `inputs` and `sheet`.
     predict_fields: ClassVar[tuple[str, ...]] = ("image",)
-    # The fields and predictions that a sample sheet shows side by side. The last is the sample itself.
     shown: ClassVar[tuple[str, ...]] = ()
     # The settings, beside the optimizers', that may change when a run resumes.
     adjustable: ClassVar[tuple[str, ...]] = ()
@@ -66,7 +67,12 @@ class Model(Config):
 
     @property
     def uses_labels(self) -> bool:
+        """The default of the capability `labels`."""
         return "label" in self.predict_fields
+
+    def capabilities(self) -> Capabilities:
+        """What the model can do once it is trained."""
+        return Capabilities(self.predict_fields, labels=bool(self.uses_labels), sheet=self.shown or None)
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         """Fresh Keras layers, by name."""
@@ -114,12 +120,19 @@ class Model(Config):
     def after_step(self, networks: Networks, batch: Batch) -> None:
         """Changes state after the last sub-step, whose batch it gets."""
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
-        """Tensors with a batch axis. Those with one value per example are averaged into metrics."""
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
+        """Tensors with a batch axis. Those with one value per example are averaged into metrics.
+
+        If `real_data` and `reconstruction` are among them, they are compared by MSE, PSNR and SSIM.
+        """
         results = self.losses(networks, batch, tuple(self.objectives()))
+        if name := self.capabilities().reconstruction:
+            with tpu_random.scope("reconstruction"):
+                pair = {"real_data": batch["image"], "reconstruction": self.predict(networks, batch)[name]}
+            results = {**pair, **results}
         return {name: value for name, value in results.items() if tf.is_tensor(value) and value.shape.rank}
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         """Tensors with a batch axis."""
         raise NotImplementedError(f"{type(self).__name__} must define predict.")
 
@@ -130,6 +143,18 @@ class Model(Config):
     def to_unit_range(self, pictures: Any) -> Any:
         low, high = self.pixel_range
         return (pictures - low) / (high - low)
+
+
+def one_prediction(method: Method, name: str) -> Callable[[Networks, Batch], tf.Tensor]:
+    """`method`, cut down to one of the tensors that it returns."""
+
+    def call(networks: Networks, batch: Batch) -> tf.Tensor:
+        results = method(networks, batch)
+        if name not in results:
+            raise UserError(f"{method.__qualname__} must return {name!r}, not only {list(results)}.")
+        return results[name]
+
+    return call
 
 
 def require_same_shape(network: str, outputs: tf.Tensor, data: tf.Tensor) -> None:

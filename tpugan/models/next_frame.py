@@ -1,4 +1,4 @@
-"""Oh, Guo, Lee, Lewis and Singh's action-conditional prediction of a game's next frame."""
+"""Action-conditional prediction of a game's next frame."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -12,7 +12,8 @@ from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
 from tpugan.losses import mean_per_example
-from tpugan.models.model import Batch, Model, Objective, require_same_shape
+from tpugan.models.capabilities import Capabilities
+from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
 from tpugan.models.network import Networks
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.frames import ActionGate, FrameDecoder, FrameEncoder
@@ -23,10 +24,12 @@ _MEAN_EXAMPLES = 10_000
 
 
 class NextFrame(Model):
-    """Predicts `target` from the newest frame `image`, the `history` before it, and the action `label`.
+    """Predicts `target` from the newest frame `image`, the `history` before it, and the action `label`, with a
+    squared error (Oh et al., 2015, arXiv:1507.08750).
 
-    The encoder takes the frames less the mean frame, oldest first, joined by channel. The action scales
-    `factors` linear features of its code, and the decoder makes the next frame less the mean.
+    encoder: takes the frames minus the mean frame, oldest first, joined by channel.
+    factors: the number of linear features of the code, each of which the action scales.
+    decoder: makes the next frame minus the mean frame.
     """
 
     _: dataclasses.KW_ONLY
@@ -41,6 +44,9 @@ class NextFrame(Model):
     def validate(self) -> None:
         super().validate()
         self.require_positive("factors")
+
+    def capabilities(self) -> Capabilities:
+        return super().capabilities().replace(targets=True, next_frame="next_frame")
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         if not {"history", "label", "target"} <= set(data.names):
@@ -70,7 +76,7 @@ class NextFrame(Model):
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
         return {"prediction_loss": _squared_error(self.predict(networks, batch)["next_frame"], batch)}
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         """`repeat_mse` is the error to beat: that of giving the newest frame again."""
         predicted = self.predict(networks, batch)["next_frame"]
         return {
@@ -80,7 +86,7 @@ class NextFrame(Model):
             "reconstruction": predicted,
         }
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         mean = networks.mean_frame.layer.read()
         frames = [*tf.unstack(batch["history"], axis=1), batch["image"]]
         code = networks.encoder(tf.concat([frame - mean for frame in frames], -1))

@@ -1,4 +1,4 @@
-"""Isola, Zhu, Zhou and Efros's pix2pix: translation that is learned from pairs of pictures."""
+"""Translation that is learned from pairs of pictures."""
 
 import dataclasses
 from collections.abc import Collection
@@ -8,22 +8,25 @@ import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
 from tpugan.losses import mean_per_example
+from tpugan.models.capabilities import Capabilities
 from tpugan.models.gan import GAN
-from tpugan.models.model import Batch
+from tpugan.models.model import Batch, Tensors
 from tpugan.models.network import Network, Networks
 from tpugan.models.translation import target_spec
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.patch import PatchDiscriminator
 from tpugan.networks.unet import UNet
-from tpugan.penalties import Verdict
+from tpugan.penalties import DiscriminatorOutputs
 
 _LAYOUT = "the subfolders input and target, whose files share names"
 
 
 class Pix2Pix(GAN):
-    """A GAN whose generator turns each `image` into its `target`, with `l1_weight` on the distance from it.
+    """A GAN whose generator turns each `image` into its `target` (Isola et al., 2017, arXiv:1611.07004).
 
     The discriminator sees the image and a target joined by channel, so augmentation moves the two together.
+
+    l1_weight: weighs the mean of |G(image) - target| in the generator's loss.
     """
 
     _: dataclasses.KW_ONLY
@@ -32,19 +35,23 @@ class Pix2Pix(GAN):
     joint: bool = True
     l1_weight: float = 100.0
 
-    latent_size: ClassVar[None] = None  # type: ignore[misc]  # No longer a setting.
+    latent_size: ClassVar[None] = None  # type: ignore[misc]  # Not a setting here.
     predict_fields: ClassVar[tuple[str, ...]] = ("image",)
     shown: ClassVar[tuple[str, ...]] = ("image", "target", "generated_data")
     adjustable: ClassVar[tuple[str, ...]] = (*GAN.adjustable, "l1_weight")
 
     def validate(self) -> None:
         super().validate()
-        self.require("l1_weight", self.l1_weight >= 0, "0 or more")
+        self.require_non_negative("l1_weight")
+
+    def capabilities(self) -> Capabilities:
+        inherited = super().capabilities()
+        return inherited.replace(targets=True, sample=None, prior=None, translation="generated_data")
 
     def generator_inputs(self, batch: Batch) -> tf.Tensor:
         return batch.get("input", batch["image"])
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         tensors = super().evaluate(networks, batch)
         return {**tensors, "reconstruction": tensors["generated_data"]}
 
@@ -55,20 +62,19 @@ class Pix2Pix(GAN):
         height, width, channels = target_spec(type(self).__name__, data, _LAYOUT).image_shape
         return super()._make_discriminator(DataSpec.of_images(height, width, data.image_shape[-1] + channels))
 
-    def _play(
+    def _forward(
         self, networks: Networks, batch: Batch, objectives: Collection[str], generator: Network | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        # A GAN takes `image` for what it should make.
+        # GAN takes `image` as the real data.
         batch = {**batch, "input": batch["image"], "image": batch["target"]}
-        results, tensors = super()._play(networks, batch, objectives, generator)
+        results, tensors = super()._forward(networks, batch, objectives, generator)
         if "generator" in objectives:
             results["l1_loss"] = mean_per_example(tf.abs(tensors["generated_data"] - batch["target"]))
             results["generator_loss"] += self.l1_weight * results["l1_loss"]
         return results, tensors
 
-    def _judge(
+    def _run_discriminator(
         self, networks: Networks, data: tf.Tensor, inputs: Any, with_gradient: bool = False
-    ) -> Verdict:
-        return (
-            super()._judge(networks, tf.concat([inputs, data], -1), inputs, with_gradient)._replace(data=data)
-        )
+    ) -> DiscriminatorOutputs:
+        pairs = tf.concat([inputs, data], -1)
+        return super()._run_discriminator(networks, pairs, inputs, with_gradient)._replace(data=data)

@@ -1,4 +1,4 @@
-"""Kingma and Welling's variational autoencoder, with the beta of Higgins and others."""
+"""The variational autoencoder."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -10,7 +10,8 @@ from tpugan import step_context, tpu_random
 from tpugan.data.spec import DataSpec
 from tpugan.layers.containers import Stack
 from tpugan.models.autoencoder import Autoencoder, PixelLoss
-from tpugan.models.model import Batch, Objective
+from tpugan.models.capabilities import Capabilities
+from tpugan.models.model import Batch, Objective, Tensors, one_prediction
 from tpugan.models.network import Networks
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.residual_coders import ResidualEncoder, VectorDecoder
@@ -21,10 +22,12 @@ _LOG_VARIANCE_RANGE = (-30.0, 20.0)
 
 
 class VAE(Autoencoder):
-    """Minimises the reconstruction's loss, summed over the picture, plus `beta` times the code's KL divergence.
+    """Minimises the error summed over an example + beta KL(q(z|x) || N(0, I)) (Kingma and Welling, 2014,
+    arXiv:1312.6114; beta is from Higgins et al., 2017).
 
-    The encoder returns features of any shape, and a dense layer turns them into the code's mean and variance.
-    The decoder takes a vector of `latent_size`. Beta rises from 0 over the first `beta_warmup` steps.
+    encoder: returns features of any shape, which a dense layer turns into the mean and variance of z.
+    decoder: takes a vector of `latent_size`.
+    beta_warmup: the steps over which beta rises from 0.
     """
 
     _: dataclasses.KW_ONLY
@@ -41,8 +44,11 @@ class VAE(Autoencoder):
     def validate(self) -> None:
         super().validate()
         self.require_positive("latent_size")
-        for name in ("beta", "beta_warmup"):
-            self.require(name, getattr(self, name) >= 0, "0 or more")
+        self.require_non_negative("beta", "beta_warmup")
+
+    def capabilities(self) -> Capabilities:
+        generate = one_prediction(self.generate, "generated_data")
+        return super().capabilities().replace(generate=generate, latent_size=self.latent_size)
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         posterior = Stack([tf.keras.layers.Flatten(), tf.keras.layers.Dense(2 * self.latent_size)])
@@ -59,7 +65,7 @@ class VAE(Autoencoder):
     def encode(self, networks: Networks, images: tf.Tensor) -> tf.Tensor:
         return self.posterior(networks, images)[0]
 
-    def generate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def generate(self, networks: Networks, batch: Batch) -> Tensors:
         """New pictures, from the batch's `latent` or else from the prior."""
         latent = (
             batch["latent"] if "latent" in batch else tpu_random.normal([None, self.latent_size], "latent")
@@ -77,7 +83,7 @@ class VAE(Autoencoder):
             beta *= tf.minimum(tf.cast(step_context.current_step(), tf.float32) / self.beta_warmup, 1.0)
         return {"autoencoder_loss": loss + beta * divergence, "reconstruction_loss": loss, "kl": divergence}
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         """The losses are those of a drawn code; the reconstruction is that of its mean."""
         with tpu_random.scope("mean"):
             predictions = self.predict(networks, batch)

@@ -1,4 +1,4 @@
-"""Van den Oord, Vinyals and Kavukcuoglu's VQ-VAE, with an optional patch discriminator as in VQGAN."""
+"""The vector-quantised autoencoder, with an optional patch discriminator as in VQGAN."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +11,7 @@ from tpugan.data.spec import DataSpec
 from tpugan.layers.codebook import Codebook
 from tpugan.losses import Hinge, Loss, mean_per_example
 from tpugan.models.autoencoder import Autoencoder
-from tpugan.models.model import Batch, Objective
+from tpugan.models.model import Batch, Objective, Tensors
 from tpugan.models.network import Networks
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.patch import PatchDiscriminator
@@ -20,10 +20,13 @@ from tpugan.optimizers import Adam, Optimizer
 
 
 class VQVAE(Autoencoder):
-    """Replaces each vector of the encoder's output by the nearest of `codebook_size`, which are running means.
+    """Replaces each vector z of the encoder's output by the nearest e of a codebook, and minimises the error
+    + commitment * mean((z - e)^2) (van den Oord et al., 2017, arXiv:1711.00937).
 
-    `commitment` weighs the squared distance between the two. With an `adversarial_weight`, a discriminator
-    learns from the first step, and the autoencoder heeds it from step `adversarial_start`.
+    codebook_size, codebook_decay: each entry is a running mean of the vectors that chose it.
+    restart_below: an entry is restarted when its use falls below this share of the average.
+    adversarial_weight: above 0, adds a patch discriminator (Esser et al., 2021, arXiv:2012.09841).
+    adversarial_start: the step from which its loss reaches the autoencoder. It learns from step 0 itself.
     """
 
     _: dataclasses.KW_ONLY
@@ -48,10 +51,8 @@ class VQVAE(Autoencoder):
     def validate(self) -> None:
         super().validate()
         self.require_positive("codebook_size")
-        for name in ("codebook_decay", "restart_below"):
-            self.require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
-        for name in ("commitment", "adversarial_weight", "adversarial_start"):
-            self.require(name, getattr(self, name) >= 0, "0 or more")
+        self.require_fraction("codebook_decay", "restart_below")
+        self.require_non_negative("commitment", "adversarial_weight", "adversarial_start")
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         networks = dict(super().make_networks(data))
@@ -75,11 +76,11 @@ class VQVAE(Autoencoder):
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
         return self._reconstruct(networks, batch["image"])[0]
 
-    def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         results, predictions = self._reconstruct(networks, batch["image"])
         return {**results, **predictions, "real_data": batch["image"]}
 
-    def predict(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
+    def predict(self, networks: Networks, batch: Batch) -> Tensors:
         code, indices = networks.codebook(networks.encoder(batch["image"]))
         return {"code": code, "indices": indices, "reconstruction": self.decode(networks, code)}
 
@@ -103,9 +104,11 @@ class VQVAE(Autoencoder):
         predictions = {"code": code, "indices": indices, "reconstruction": reconstruction}
         return {"autoencoder_loss": loss, **results}, predictions
 
-    def _adversarial_losses(self, networks: Networks, real: tf.Tensor, made: tf.Tensor) -> dict[str, Any]:
+    def _adversarial_losses(
+        self, networks: Networks, real: tf.Tensor, generated: tf.Tensor
+    ) -> dict[str, Any]:
         scores = []
-        for name, pictures in (("real", real), ("generated", made)):
+        for name, pictures in (("real", real), ("generated", generated)):
             with tpu_random.scope(name):
                 scores.append(networks.discriminator(2 * self.to_unit_range(pictures) - 1))
         return {

@@ -17,7 +17,7 @@ def advice(lines: Sequence[Mapping[str, Any]], results: Sequence[Result], best: 
     """`lines` are the training lines of `metrics.jsonl`."""
     found = [*_discriminator_has_won(lines), *_has_worsened(results, best)]
     if results:
-        # Only the newest step counts: an early collapse that has passed is no news.
+        # Only the newest step counts, since an early collapse may have passed.
         latest = sorted((x for x in results if x.step == results[-1].step), key=lambda x: -len(x.metrics))
         by_kind: dict[str, str] = {}
         for result in latest:

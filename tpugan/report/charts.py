@@ -1,8 +1,8 @@
-"""Line charts as inline SVG."""
+"""The geometry of a line chart, which chart.html draws."""
 
-import html
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,18 +10,36 @@ Points = Sequence[tuple[int, float]]
 
 MAX_POINTS = 200
 _MAX_SERIES = 5
-_MAX_DOTS = 40
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 346, 8, 158
 
 
-def chart(title: str, note: str, series: Mapping[str, Points], marked_step: int | None = None) -> str:
-    """A figure of each labelled series against the step. Empty if there is nothing finite to draw."""
+class Line(NamedTuple):
+    label: str
+    last: float
+    # Each is x, y, the step and the value.
+    points: list[tuple[float, float, float, float]]
+
+
+class Chart(NamedTuple):
+    title: str
+    note: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    mark: float | None
+    lines: list[Line]
+    box: tuple[int, ...] = (_LEFT, _RIGHT, _TOP, _BOTTOM)
+
+
+def chart(
+    title: str, note: str, series: Mapping[str, Points], marked_step: int | None = None
+) -> Chart | None:
+    """Each labelled series against the step. None if there is nothing finite to draw."""
     finite = {
         label: [point for point in points if math.isfinite(point[1])] for label, points in series.items()
     }
     finite = dict([(label, points) for label, points in finite.items() if points][:_MAX_SERIES])
     if not finite:
-        return ""
+        return None
     lines = [_thinned(points) for points in finite.values()]
     steps, values = np.concatenate(lines).T
     low, high, last = float(values.min()), float(values.max()), max(float(steps.max()), 1.0)
@@ -36,43 +54,17 @@ def chart(title: str, note: str, series: Mapping[str, Points], marked_step: int 
         share = (scale(value) - scale(ticks[0])) / (scale(ticks[-1]) - scale(ticks[0]))
         return round(_BOTTOM - (_BOTTOM - _TOP) * share, 1)
 
-    parts = [
-        f'<path class="grid" d="M{_LEFT} {y(tick)}H{_RIGHT}"/>'
-        f'<text x="{_LEFT - 6}" y="{y(tick) + 3.5}" text-anchor="end">{_tick_text(tick)}</text>'
-        for tick in ticks
-    ]
-    parts += [
-        f'<text x="{x(tick)}" y="{_BOTTOM + 16}" text-anchor="middle">{_tick_text(tick)}</text>'
-        for tick in _ticks(0, last)
-        if tick <= last and tick == round(tick)
-    ]
-    if marked_step is not None and marked_step <= last:
-        parts.append(f'<path class="mark" d="M{x(marked_step)} {_TOP}V{_BOTTOM}"/>')
-    for index, line in enumerate(lines):
-        parts += _series(index, line, x, y)
-    legend = "".join(
-        f'<li><i class="s{index}"></i><span>{html.escape(label)}</span><b>{number(points[-1][1])}</b></li>'
-        for index, (label, points) in enumerate(finite.items())
+    return Chart(
+        title,
+        ", ".join(filter(None, [note, "log scale" if is_logarithmic else ""])),
+        [(x(tick), _tick_text(tick)) for tick in _ticks(0, last) if tick <= last and tick == round(tick)],
+        [(y(tick), _tick_text(tick)) for tick in ticks],
+        x(marked_step) if marked_step is not None and marked_step <= last else None,
+        [
+            Line(label, points[-1][1], [(x(step), y(value), step, value) for step, value in line.tolist()])
+            for (label, points), line in zip(finite.items(), lines, strict=True)
+        ],
     )
-    note = ", ".join(filter(None, [note, "log scale" * is_logarithmic]))
-    return (
-        f'<figure class="card"><figcaption><b>{html.escape(title)}</b> <small>{html.escape(note)}</small>'
-        f'</figcaption><svg viewBox="0 0 360 180" role="img" aria-label="{html.escape(title)} by step">'
-        f'{"".join(parts)}</svg><ul class="legend">{legend}</ul></figure>'
-    )
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def _series(
-    index: int, line: np.ndarray, x: Callable[[float], float], y: Callable[[float], float]
-) -> Iterator[str]:
-    yield f'<polyline class="s{index}" points="{" ".join(f"{x(s)},{y(v)}" for s, v in line.tolist())}"/>'
-    for step, value in line.tolist() if len(line) <= _MAX_DOTS else ():
-        tip = f"<title>Step {step:,.0f}: {number(value)}</title>"
-        yield f'<circle class="s{index}" cx="{x(step)}" cy="{y(value)}" r="2.6">{tip}</circle>'
 
 
 def _thinned(points: Points) -> np.ndarray:

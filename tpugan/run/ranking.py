@@ -1,9 +1,10 @@
 """Which metric decides the best checkpoint, and in which direction."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from tpugan.errors import UserError
+from tpugan.experiment import Experiment
 from tpugan.metrics.names import HIGHER_IS_BETTER, LOWER_IS_BETTER
 
 # Noise does well on these, so they rank only when asked to.
@@ -34,9 +35,12 @@ def parse_criterion(text: str) -> Criterion:
     return Criterion(metric, higher)
 
 
-def default_criterion(metrics: Iterable[str], objectives: Collection[str]) -> Criterion | None:
-    """Losses that compete say nothing of quality, so a loss counts only when it is the model's only one."""
-    names = list(metrics)
+def run_criterion(experiment: Experiment, names: Collection[str]) -> Criterion | None:
+    """The experiment's `best_by` if that is among these metrics, or else the first that measures quality."""
+    if experiment.best_by and (criterion := parse_criterion(experiment.best_by)).metric in names:
+        return criterion
+    objectives = experiment.model.objectives()
+    # Losses that compete say nothing of quality, so a loss counts only when it is the model's only one.
     own_loss = [f"{name}_loss" for name in objectives] if len(objectives) == 1 else []
     others = [name for name in names if not name.endswith("_loss") and name not in _CHECKS]
     for name in ("fid", "frechet_distance", "accuracy", *own_loss, "mse", *others):

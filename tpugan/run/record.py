@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import platform
 from typing import Any
 
 import tensorflow as tf
@@ -12,11 +13,15 @@ from tpugan.config.serialization import code_names, from_json, to_json
 from tpugan.data import DataSpec, Prepared
 from tpugan.errors import UserError
 from tpugan.experiment import ExperimentFile, Recipe
+from tpugan.models import Capabilities
 from tpugan.run import code_names as code
+from tpugan.version import __version__
 
 FORMAT = 1
 RECORD_FILE = "experiment.json"
 CODE_FILE = "experiment_code.py"
+# Keys that not every record of this format has.
+_OPTIONAL = {"revision", "calls", "sheet", "versions"}
 
 
 def require_usable(folder: str) -> None:
@@ -42,6 +47,11 @@ class Record:
     # Where the user's file was, since modules beside it are not copied.
     code_folder: str | None = None
     revision: int = 0
+    # The model's capabilities, for the report, which runs none of its code.
+    calls: list[str] = dataclasses.field(default_factory=list)
+    sheet: list[str] = dataclasses.field(default_factory=list)
+    # For each stretch of training, its `from_step` and the versions of tpugan, Python and TensorFlow.
+    versions: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of(cls, recipe: Recipe, prepared: Prepared) -> "Record":
@@ -72,7 +82,7 @@ class Record:
                 f"{path} has format {version}, and this tpugan reads up to {FORMAT}. Upgrade tpugan."
             )
         names = [field.name for field in dataclasses.fields(cls)]
-        if version != FORMAT or not set(names) - {"revision"} <= stored.keys():
+        if version != FORMAT or not set(names) - _OPTIONAL <= stored.keys():
             raise UserError(
                 f"{path} is not the record of a tpugan run. Restore it, or use another --model_dir."
             )
@@ -81,6 +91,16 @@ class Record:
     @property
     def spec(self) -> DataSpec:
         return from_json(self.data_spec)
+
+    def starting_at(self, step: int, earlier: "Record | None", capabilities: Capabilities) -> "Record":
+        """The record of a run that goes on from `step`. Only a change of versions begins a new stretch."""
+        versions = [x for x in earlier.versions if x["from_step"] < step] if earlier else []
+        now = {"tpugan": __version__, "python": platform.python_version(), "tensorflow": tf.__version__}
+        if step < self.total_steps and not (versions and now.items() <= versions[-1].items()):
+            versions.append({"from_step": step, **now})
+        return dataclasses.replace(
+            self, calls=capabilities.calls, sheet=[*capabilities.shown], versions=versions
+        )
 
     def write(self, folder: str, file: ExperimentFile | None) -> None:
         if file:
@@ -106,7 +126,7 @@ class Record:
             if uses_file or imports:
                 raise UserError(
                     f"Opening this run executes code that you did not train with: "
-                    f"{', '.join([path] * uses_file + imports)}. Read it, then pass --trust_code."
+                    f"{', '.join([path, *imports] if uses_file else imports)}. Read it, then pass --trust_code."
                 )
         file = ExperimentFile(path, source, self.code_folder) if uses_file else None
         experiment = from_json(self.experiment, functools.partial(code.find_code, file=file))

@@ -12,7 +12,7 @@ from tpugan.run.code_names import plain_name
 from tpugan.run.record import Record
 from tpugan.state import Weights
 
-_MEND = "Put it back, give --model_dir alone to go on as before, or train in another --model_dir."
+_FIX = "Put it back, give --model_dir alone to go on as before, or train in another --model_dir."
 _ABSENT = "(absent)"
 
 
@@ -35,7 +35,7 @@ def check_resumable(stored: Record, given: Record, model: Model, folder: str) ->
         content = _Change("the data's fingerprint", stored.data_fingerprint[:12], given.data_fingerprint[:12])
         refused += settings or [f"{content} (the files of {given.experiment['data']['source']} changed)"]
     if refused:
-        raise UserError(f"Cannot resume {folder}: {'; '.join(refused)}. {_MEND}")
+        raise UserError(f"Cannot resume {folder}: {'; '.join(refused)}. {_FIX}")
     return [str(change) for change in changes if change.setting.startswith(("model.", "precision"))]
 
 
@@ -47,7 +47,7 @@ def check_same_variables(stored: Weights, wanted: Weights, folder: str) -> None:
         shapes = [list(weights[name].shape) if name in weights else _ABSENT for weights in (stored, wanted)]
         if shapes[0] != shapes[1]:
             change = _Change(f"the shape of {name}", *shapes)
-            raise UserError(f"The architecture differs from the checkpoint in {folder}: {change}. {_MEND}")
+            raise UserError(f"The architecture differs from the checkpoint in {folder}: {change}. {_FIX}")
 
 
 def _is_fixed(setting: str, model: Model) -> bool:

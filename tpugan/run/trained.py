@@ -62,9 +62,9 @@ class TrainedRun:
     def _prepared_alike(self, source: str) -> Prepared:
         settings, trained = self.experiment.data, self.setup.data.field("image")
         settings = settings.replace(
-            source=source, label=settings.label if self.setup.model.uses_labels else None
+            source=source, label=settings.label if self.setup.capabilities.takes_labels else None
         )
-        if trained.dtype == "uint8" and len(trained.shape) == 3:
+        if trained.is_picture:
             settings = settings.replace(size=trained.shape[:2], channels=trained.shape[2])
         prepared = prepare(settings)
         given = prepared.spec.field("image")

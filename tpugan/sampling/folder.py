@@ -5,9 +5,7 @@ Each file carries a mark with its kind and its name, so one that the user has re
 
 import io
 import os
-import struct
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -20,7 +18,6 @@ from tpugan.data.decoding import conform
 from tpugan.errors import UserError
 
 _FRAME_MILLISECONDS = 50
-_PNG_HEADER_BYTES = 33
 # A picture's mark lies within this many bytes of its start, and an array's of its end.
 _MARK_REACH = 8192
 
@@ -37,17 +34,15 @@ class SampleFolder:
         present = {name for name in _files_under(path) if name.endswith(ending)}
         self._earlier = set(filter(self._is_ours, present))
         self.replaced = len(self._earlier)
-        for name in (name for name in names if name not in self._earlier):
-            if tf.io.gfile.exists(os.path.join(path, name)):
+        for name in names:
+            if name not in self._earlier and tf.io.gfile.exists(os.path.join(path, name)):
                 raise UserError(
                     f"{os.path.join(path, name)} is in the way, and tpugan-sample did not write it. "
                     "Move it, or choose another --out."
                 )
 
     def write_picture(self, name: str, picture: np.ndarray) -> None:
-        content, text = pictures.encode_png(picture), b"Comment\0" + self._mark(name)
-        chunk = struct.pack(">I", len(text)) + b"tEXt" + text + struct.pack(">I", zlib.crc32(b"tEXt" + text))
-        self._write(name, content[:_PNG_HEADER_BYTES] + chunk + content[_PNG_HEADER_BYTES:])
+        self._write(name, pictures.encode_png(picture, comment=self._mark(name).decode()))
 
     def write_animation(self, name: str, frames: Iterable[np.ndarray]) -> None:
         first, *rest = (

@@ -31,7 +31,7 @@ def roll_out(runner: Runner, start: Arrays, actions: Sequence[int]) -> Iterator[
     for action in actions:
         predicted = runner.call("predict", {"history": history, "image": frame, "label": action})
         history = np.concatenate([history[:, 1:], frame[:, None]], 1)
-        frame = to_pixels(runner.setup.model, predicted["next_frame"])
+        frame = to_pixels(runner.setup.model, predicted[str(runner.state.capabilities.next_frame)])
         yield frame
 
 

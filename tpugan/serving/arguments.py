@@ -31,17 +31,17 @@ def checked(values: Any, spec: tf.TensorSpec, data: DataSpec) -> np.ndarray:
         raise UserError(f"The rows of {name} differ in shape. Each must be {shape}.") from error
     if array.dtype.kind not in "biuf":
         raise UserError(f"{name} must be an array of numbers. tpugan.data.read_picture reads a picture file.")
-    holds_pixels = name in data.names and data.field(name).dtype == "uint8"
+    holds_pixels = name in data.names and data.field(name).holds_pixels
     if holds_pixels and shape[-1:] == (1,) and array.shape[1:] == shape[:-1]:
         array = array[..., None]
     if array.ndim == 0 or not spec.shape.is_compatible_with(array.shape):
-        mend = ""
+        fix = ""
         if array.shape == shape:
-            mend = f" For one example, add a batch axis: {name}[None]."
-        elif holds_pixels and len(shape) == 3:
-            mend = f" tpugan.data.read_picture(path, {shape[:2]}, {shape[2]}) reads a file at that size."
+            fix = f" For one example, add a batch axis: {name}[None]."
+        elif holds_pixels and data.field(name).is_picture:
+            fix = f" tpugan.data.read_picture(path, {shape[:2]}, {shape[2]}) reads a file at that size."
         wanted = ", ".join(map(str, ("N", *shape)))
-        raise UserError(f"{name} must have shape ({wanted}), not {array.shape}.{mend}")
+        raise UserError(f"{name} must have shape ({wanted}), not {array.shape}.{fix}")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise UserError(f"{name} holds values that are not finite.")
     if holds_pixels:

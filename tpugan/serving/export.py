@@ -10,10 +10,11 @@ import tensorflow as tf
 
 from tpugan import files, tf_private
 from tpugan.errors import UserError, unknown_name
+from tpugan.models.model import Tensors
 from tpugan.run.trained import TrainedRun
 from tpugan.serving import onnx_export
 from tpugan.serving.runner import Runner
-from tpugan.serving.signatures import INDEX, SEED, Specs, Tensors, trace
+from tpugan.serving.signatures import INDEX, SEED, Specs, trace
 
 FORMAT = 1
 FORMATS = ("saved_model", "onnx")
@@ -43,7 +44,8 @@ def export(
 ) -> Export:
     """Writes the folder of a SavedModel, or an ONNX file if `format` or the ending of `out` says so.
 
-    A SavedModel holds every signature and an ONNX file the default one, unless `signature` names one.
+    signature: the only one to export. By default a SavedModel holds all, and an ONNX file the first.
+    checkpoint, trust_code: as for `load`.
     """
     out = files.absolute(out)
     format = format or ("onnx" if out.lower().endswith(".onnx") else "saved_model")
@@ -77,7 +79,7 @@ def export(
 
 
 def _is_useful(runner: Runner, name: str) -> bool:
-    return runner.signatures.has(name) and (name != "generate" or runner.signatures[name].reads("latent"))
+    return name in runner.signatures and (name != "generate" or runner.signatures[name].reads("latent"))
 
 
 def _inputs(runner: Runner, name: str) -> Specs:

@@ -13,7 +13,10 @@ from tpugan.serving.runner import Runner
 def load(
     model_dir: str | os.PathLike[str], checkpoint: str | int = "latest", trust_code: bool = False
 ) -> "TrainedModel":
-    """Opens a run's `latest` or `best` checkpoint, or the one at a step. It needs none of the training data."""
+    """Opens a run's `latest` or `best` checkpoint, or the one at a step. It needs none of the training data.
+
+    trust_code: runs the code in a model directory that someone else trained.
+    """
     return TrainedModel(TrainedRun(model_dir, trust_code), checkpoint)
 
 
@@ -21,11 +24,13 @@ class TrainedModel:
     """Every array has a batch axis first. Pictures go in as uint8, or as floats from 0 to 1, and come out as
     float32 from 0 to 1. Data that is not pixels goes in and comes out on its own scale.
 
-    `model` is the experiment's model, `data` its data's spec, and `step` the checkpoint's.
+    `model` is the experiment's model, `capabilities` what it can do, `data` its data's spec, and
+    `step` the checkpoint's.
     """
 
     def __init__(self, run: TrainedRun, checkpoint: str | int = "latest") -> None:
         self._runner = Runner(run, checkpoint)
+        self.capabilities = self._runner.state.capabilities
         self.model, self.data, self.step = run.setup.model, run.setup.data, self._runner.step
 
     def __repr__(self) -> str:
@@ -75,7 +80,7 @@ class TrainedModel:
     def predict(self, **arrays: Any) -> dict[str, np.ndarray]:
         """All that the model's own `predict` returns, unchanged, so pictures are in `model.pixel_range`.
 
-        Give the model's `predict_fields`, and `latent` to a GAN that takes no picture.
+        Give the `inputs` of its capabilities, and `latent` to a GAN that takes no picture.
         """
         return self._runner.call("predict", arrays)
 

@@ -11,8 +11,8 @@ import tensorflow as tf
 from tpugan import console, files
 from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError, import_extra
+from tpugan.models.model import Tensors
 from tpugan.serving.runner import Runner
-from tpugan.serving.signatures import Tensors
 
 OPSET = 17
 _TOLERANCE = 1e-4

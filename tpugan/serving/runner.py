@@ -16,8 +16,8 @@ from tpugan.serving import arguments
 from tpugan.serving.signatures import Signatures
 from tpugan.state import OPTIMIZERS, STEP, State
 
-_BLOCK_PIXELS = 2**17
-_BLOCK_ROWS = 32
+_BATCH_PIXELS = 2**17
+_BATCH_ROWS = 32
 
 
 class Runner:
@@ -33,7 +33,9 @@ class Runner:
         check_same_variables(weights, self.state.variables, run.folder)
         self.state.assign(weights)
         self.signatures = Signatures(self.state)
-        self.block = min(max(_BLOCK_PIXELS // math.prod(self.setup.data.image_shape[:2]), 1), _BLOCK_ROWS)
+        self.batch_size = min(
+            max(_BATCH_PIXELS // math.prod(self.setup.data.image_shape[:2]), 1), _BATCH_ROWS
+        )
 
     def generate(
         self, index: np.ndarray, seed: int | None, label: Any, truncation: float = 1.0, latent: Any = None
@@ -46,7 +48,7 @@ class Runner:
         if not signature.reads("latent"):
             raise UserError(
                 f"This {self.model_name} always draws its own noise. For truncation, interpolation or a "
-                "latent of yours, its generator_inputs must use batch['latent'] when that is there."
+                "latent of yours, it must use batch['latent'] when that is there."
             )
         latent = self.latents(index, seed, label) if latent is None else latent
         latent = arguments.checked(latent, signature.inputs["latent"], self.setup.data) * np.float32(
@@ -73,8 +75,9 @@ class Runner:
         lengths = {key: len(array) for key, array in arrays.items() if array.ndim}
         if index is None:
             index = np.arange(next(iter(lengths.values()), 1))
-        for key in (key for key, length in lengths.items() if length != len(index)):
-            raise UserError(f"{key} has {lengths[key]} rows, for {len(index)} examples. Give one for each.")
+        for key, length in lengths.items():
+            if length != len(index):
+                raise UserError(f"{key} has {length} rows, for {len(index)} examples. Give one for each.")
         arrays = {key: array if array.ndim else np.full(len(index), array) for key, array in arrays.items()}
         seed = self.setup.seed if seed is None else arguments.whole_number("seed", seed, 0)
         if not len(index):
@@ -82,7 +85,7 @@ class Runner:
                 key: np.empty([size or 0 for size in spec.shape], spec.dtype.as_numpy_dtype)
                 for key, spec in signature.outputs.items()
             }
-        return self._in_blocks(signature.function, arrays, index, tf.constant(seed, tf.int64))
+        return self._in_batches(signature.function, arrays, index, tf.constant(seed, tf.int64))
 
     def _draw(self, name: str, given: Arrays, index: np.ndarray, seed: int | None, label: Any) -> Arrays:
         if "label" in self.signatures[name].inputs:
@@ -91,16 +94,16 @@ class Runner:
             raise UserError(f"This {self.model_name} is not conditional, so it takes no label.")
         return self.call(name, given, index, seed)
 
-    def _in_blocks(self, function: Any, arrays: Arrays, index: np.ndarray, seed: tf.Tensor) -> Arrays:
-        """Kernels round differently at other batch sizes and in other rows. So every block is full, and
+    def _in_batches(self, function: Any, arrays: Arrays, index: np.ndarray, seed: tf.Tensor) -> Arrays:
+        """Kernels round differently at other batch sizes and in other rows. So every batch is full, and
         sample i always sits in the same row, which makes it the same to the bit.
         """
         results: Arrays = {}
-        for first in range(-int(index[0] % self.block), len(index), self.block):
-            wanted = np.arange(first, first + self.block)
+        for first in range(-int(index[0] % self.batch_size), len(index), self.batch_size):
+            wanted = np.arange(first, first + self.batch_size)
             rows = wanted.clip(0, len(index) - 1)
-            block = {key: _tensor(array[rows]) for key, array in arrays.items()}
-            for key, tensor in function(block, tf.constant(index[rows], tf.int64), seed).items():
+            batch = {key: _tensor(array[rows]) for key, array in arrays.items()}
+            for key, tensor in function(batch, tf.constant(index[rows], tf.int64), seed).items():
                 values = tensor.numpy()
                 if key not in results:
                     results[key] = np.empty((len(index), *values.shape[1:]), values.dtype)

@@ -1,23 +1,19 @@
 """A trained model's functions, each traced once for any batch size. `tpugan.load` and the exports share them."""
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from tpugan import tpu_random
-from tpugan.engines.inference import samples_from_noise
+from tpugan import tf_private, tpu_random
 from tpugan.errors import UserError
 from tpugan.layers.paths import layers_by_path
-from tpugan.models.model import Batch
+from tpugan.models.model import Batch, Method, Tensors, one_prediction
 from tpugan.models.network import Networks
 from tpugan.state import State
 from tpugan.steps.inference import infer
 
-Tensors = dict[str, tf.Tensor]
 Specs = dict[str, tf.TensorSpec]
-Method = Callable[[Networks, Batch], Mapping[str, tf.Tensor]]
 
 INDEX = tf.TensorSpec([None], tf.int64, "index")
 SEED = tf.TensorSpec([], tf.int64, "seed")
@@ -31,7 +27,7 @@ class Signature:
 
     def __init__(self, state: State, method: Method, inputs: Specs) -> None:
         model, data = state.setup.model, state.setup.data
-        pixels = {field.name for field in data.fields if field.dtype == "uint8"}
+        pixels = {field.name for field in data.fields if field.holds_pixels}
 
         def on_batch(arrays: Tensors, index: tf.Tensor, seed: tf.Tensor) -> Tensors:
             features = {
@@ -61,139 +57,103 @@ class Signature:
 
 
 class Signatures:
-    """The functions that a model has, by name, traced when first asked for."""
+    """The functions that a model's capabilities call for, by name, each traced when first asked for."""
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._model: Any = state.setup.model
-        self._data = state.setup.data
         self._traced: dict[str, Signature] = {}
-        self._layer_types: set[Any] = {
-            type(layer)
-            for name, network in state.networks.items()
-            for layer in layers_by_path(network.layer, name).values()
+        model, can = state.setup.model, state.capabilities
+        fields = self._specs(can.inputs)
+        labels = {name: spec for name, spec in fields.items() if name == "label"}
+        latent = {"latent": tf.TensorSpec([None, can.latent_size], name="latent")} if can.latent_size else {}
+        shown = self._specs(name for name in can.shown if name in state.setup.data.names)
+        self._methods: dict[str, tuple[Method, Specs]] = {
+            "predict": (model.predict, {**fields, **latent} if can.sample else fields),
+            # `predict` as training's sheets call it: a model may also read the fields that it shows.
+            "shown": (model.predict, {**fields, **shown}),
         }
-        self.makes_new_samples = hasattr(self._model, "generate") or samples_from_noise(self._model)
+        if can.makes_samples:
+            sample = self._output(can.generate or one_prediction(model.predict, str(can.main_prediction)))
+            self._methods["sample"] = sample, labels
+            if latent:
+                self._methods["generate"] = sample, {**latent, **labels}
+                self._methods["latents"] = self._draw_latents, labels
+        if encode := can.encode:
+            image = self._specs(["image"])
+            self._methods["encode"] = (
+                lambda networks, batch: {"code": encode(networks, batch["image"])},
+                image,
+            )
+        if decode := can.decode:
+            self._methods["decode"] = (
+                self._output(lambda networks, batch: decode(networks, batch["code"])),
+                {},
+            )
+        if can.reconstruction:
+            self._methods["reconstruct"] = (
+                self._output(one_prediction(model.predict, can.reconstruction)),
+                fields,
+            )
+        if can.translation:
+            like = "target" if "target" in state.setup.data.names else "image"
+            self._methods["translate"] = (
+                self._output(one_prediction(model.predict, can.translation), like),
+                fields,
+            )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._methods
 
     def __getitem__(self, name: str) -> Signature:
+        if name not in self._methods:
+            # The signatures `sample` and `generate` are one call in Python.
+            wanted = {"sample": "generate", "generate": "take a latent", "latents": "take a latent"}.get(
+                name, name
+            )
+            model, calls = type(self._state.setup.model).__name__, ", ".join(self._state.capabilities.calls)
+            raise UserError(f"This {model} cannot {wanted}. It can: {calls}.")
         if name not in self._traced:
-            if not self.has(name):
-                raise self._lacks(name)
-            if tf.__version__.startswith("2.15."):
-                # An Estimator leaves Keras 2's classes on their graph-mode bases; a new instance moves them back.
-                for kind in self._layer_types:
-                    kind.__new__(kind)
+            method, inputs = self._methods[name]
+            inputs = self["encode"].outputs if name == "decode" else inputs
+            self._leave_graph_mode()
             try:
-                self._traced[name] = Signature(self._state, *getattr(self, f"_{name}")())
+                self._traced[name] = Signature(self._state, method, inputs)
             except NotImplementedError as error:
                 raise UserError(f"This model cannot {name}: {error}") from error
         return self._traced[name]
 
-    def has(self, name: str) -> bool:
-        model = self._model
-        if name in ("generate", "latents"):
-            return self.makes_new_samples and hasattr(model, "latent_size")
-        if name in ("encode", "decode"):
-            return hasattr(model, "encode") and hasattr(model, name)
-        if name in ("reconstruct", "translate"):
-            made = "reconstruction" if name == "reconstruct" else "generated_data"
-            return not samples_from_noise(model) and made in self["predict"].outputs
-        return self.makes_new_samples if name == "sample" else name in ("predict", "shown")
+    def _leave_graph_mode(self) -> None:
+        """An Estimator leaves Keras 2's classes on their graph-mode bases, and a new instance moves them back."""
+        for name, network in self._state.networks.items() if tf_private.IS_2_15 else ():
+            for kind in set(map(type, layers_by_path(network.layer, name).values())):
+                kind.__new__(kind)
 
-    def _lacks(self, name: str) -> UserError:
-        # `sample` and `generate` are one call in Python.
-        calls = {
-            "sample": "generate",
-            **{call: call for call in ("encode", "decode", "reconstruct", "translate")},
-        }
-        offered = [call for signature, call in calls.items() if self.has(signature)]
-        wanted = "take a latent" if name in ("generate", "latents") else calls.get(name, name)
-        return UserError(
-            f"This {type(self._model).__name__} cannot {wanted}. It can: {', '.join([*offered, 'predict'])}."
-        )
+    def _draw_latents(self, networks: Networks, batch: Batch) -> Tensors:
+        prior, size = self._state.capabilities.prior, self._state.capabilities.latent_size
+        drawn = prior(batch) if prior else tpu_random.normal([None, size], "latent")
+        latent: Any = drawn.get("latent") if isinstance(drawn, Mapping) else drawn
+        if not tf.is_tensor(latent) or not latent.shape.is_compatible_with([None, size]):
+            raise UserError(
+                f"{getattr(prior, '__qualname__', 'The prior')} must return the latent, of size {size}, "
+                "or a dict that holds it as 'latent', for its latents to be read."
+            )
+        return {"latent": latent}
 
-    def _predict(self) -> tuple[Method, Specs]:
-        takes_latent = samples_from_noise(self._model) and self.has("generate")
-        return self._model.predict, {**self._fields(), **(self._latent_spec() if takes_latent else {})}
+    def _output(self, function: Callable[[Networks, Batch], tf.Tensor], like: str = "image") -> Method:
+        """The function's result as `output`, from 0 to 1 if the data's field `like` holds pixels."""
+        setup = self._state.setup
 
-    def _shown(self) -> tuple[Method, Specs]:
-        """`predict` as training's sheets call it: a model may also read the fields that it shows."""
-        shown = {name: self._field(name) for name in self._model.shown if name in self._data.names}
-        return self._model.predict, {**self._fields(), **shown}
+        def output(networks: Networks, batch: Batch) -> Tensors:
+            values = function(networks, batch)
+            if setup.data.field(like).holds_pixels:
+                values = tf.clip_by_value(setup.model.to_unit_range(values), 0.0, 1.0)
+            return {"output": values}
 
-    def _sample(self) -> tuple[Method, Specs]:
-        if hasattr(self._model, "generate"):
-            return self._picture(self._model.generate, "generated_data", "image"), self._labels()
-        made = self._model.shown[-1] if self._model.shown else "generated_data"
-        return self._picture(self._model.predict, made, "image"), self._labels()
+        return output
 
-    def _generate(self) -> tuple[Method, Specs]:
-        method, labels = self._sample()
-        return method, {**self._latent_spec(), **labels}
-
-    def _latents(self) -> tuple[Method, Specs]:
-        def draw(networks: Networks, batch: Batch) -> Tensors:
-            shape = [None, self._model.latent_size]
-            if not hasattr(self._model, "generator_inputs"):
-                return {"latent": tpu_random.normal(shape, "latent")}
-            inputs = self._model.generator_inputs(batch)
-            latent: Any = inputs.get("latent") if isinstance(inputs, Mapping) else inputs
-            if not tf.is_tensor(latent) or not latent.shape.is_compatible_with(shape):
-                raise UserError(
-                    f"{type(self._model).__name__}.generator_inputs must return the latent, of size {shape[1]}, "
-                    "or a dict that holds it as 'latent', for its latents to be read."
-                )
-            return {"latent": latent}
-
-        return draw, self._labels()
-
-    def _encode(self) -> tuple[Method, Specs]:
-        def encode(networks: Networks, batch: Batch) -> Tensors:
-            return {"code": self._model.encode(networks, batch["image"])}
-
-        return encode, {"image": self._field("image")}
-
-    def _decode(self) -> tuple[Method, Specs]:
-        def decode(networks: Networks, batch: Batch) -> Tensors:
-            return {"image": self._model.decode(networks, batch["code"])}
-
-        return self._picture(decode, "image", "image"), self["encode"].outputs
-
-    def _reconstruct(self) -> tuple[Method, Specs]:
-        return self._picture(self._model.predict, "reconstruction", "image"), self._fields()
-
-    def _translate(self) -> tuple[Method, Specs]:
-        like = "target" if "target" in self._data.names else "image"
-        return self._picture(self._model.predict, "generated_data", like), self._fields()
-
-    def _picture(self, method: Method, prediction: str, like: str) -> Method:
-        """One prediction as `output`, from 0 to 1 if the data's field `like` holds pixels."""
-
-        @functools.wraps(method)
-        def picture(networks: Networks, batch: Batch) -> Tensors:
-            results = method(networks, batch)
-            if prediction not in results:
-                raise UserError(
-                    f"{method.__qualname__} must return {prediction!r}, not only {list(results)}."
-                )
-            if self._data.field(like).dtype != "uint8":
-                return {"output": results[prediction]}
-            return {"output": tf.clip_by_value(self._model.to_unit_range(results[prediction]), 0.0, 1.0)}
-
-        return picture
-
-    def _field(self, name: str) -> tf.TensorSpec:
-        field = self._data.field(name)
-        return tf.TensorSpec([None, *field.shape], "float32" if field.dtype == "uint8" else field.dtype, name)
-
-    def _fields(self) -> Specs:
-        return {name: self._field(name) for name in self._model.predict_fields}
-
-    def _labels(self) -> Specs:
-        return {name: spec for name, spec in self._fields().items() if name == "label"}
-
-    def _latent_spec(self) -> Specs:
-        return {"latent": tf.TensorSpec([None, self._model.latent_size], tf.float32, "latent")}
+    def _specs(self, names: Iterable[str]) -> Specs:
+        fields = map(self._state.setup.data.field, names)
+        return {x.name: tf.TensorSpec([None, *x.shape], x.model_dtype, x.name) for x in fields}
 
 
 def trace(function: Callable[..., Tensors], *specs: Any, **named_specs: tf.TensorSpec) -> Any:

@@ -1,14 +1,13 @@
 """The eval and predict steps. They change no state, and no example depends on another."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import tensorflow as tf
 
 from tpugan import step_context
 from tpugan.data.spec import MASK
 from tpugan.errors import UserError
-from tpugan.models.model import Batch
-from tpugan.models.network import Networks
+from tpugan.models.model import Method, Tensors
 from tpugan.state import STEP, MetricFn, State
 from tpugan.steps.batches import Features, model_batch, require_per_example, row_count
 
@@ -19,29 +18,21 @@ class MetricTypeError(UserError, TypeError):
     """A metric function returned something other than a dict."""
 
 
-def eval_step(state: State, features: Features) -> dict[str, tf.Tensor]:
+def eval_step(state: State, features: Features) -> Tensors:
     """The model's unreduced losses and whatever else it evaluates, and a mask that is 0 for padding."""
     tensors = infer(state, state.setup.model.evaluate, features, state.setup.seed, "eval")
     return {**tensors, MASK: features[MASK] if MASK in features else tf.ones([row_count(features)])}
 
 
-def predict_step(
-    state: State, features: Features, seed: int | tf.Tensor | None = None
-) -> dict[str, tf.Tensor]:
-    """The model's predictions, with the noise of `seed` or else the run's."""
+def predict_step(state: State, features: Features) -> Tensors:
+    setup = state.setup
     return infer(
-        state, state.setup.model.predict, features, state.setup.seed if seed is None else seed, "predict"
+        state, setup.generate if setup.generates else setup.model.predict, features, setup.seed, "predict"
     )
 
 
 @tf.autograph.experimental.do_not_convert  # As in training, on either engine.
-def infer(
-    state: State,
-    method: Callable[[Networks, Batch], Mapping[str, tf.Tensor]],
-    features: Features,
-    seed: int | tf.Tensor,
-    mode: str,
-) -> dict[str, tf.Tensor]:
+def infer(state: State, method: Method, features: Features, seed: int | tf.Tensor, mode: str) -> Tensors:
     """Calls one of the model's methods outside training."""
     with (
         step_context.changed(step=tf.convert_to_tensor(state.step), training=False),
@@ -60,7 +51,7 @@ def infer(
 
 def metric_sums(
     tensors: Mapping[str, tf.Tensor], metric_fn: MetricFn | None = None, dtype: tf.DType = tf.float64
-) -> dict[str, tf.Tensor]:
+) -> Tensors:
     """Each metric summed over a batch's real rows, and their number as `examples`. It runs on the host."""
     mask = tensors[MASK]
     metrics = {
@@ -78,7 +69,7 @@ def metric_sums(
     }
 
 
-def call_metric_fn(metric_fn: MetricFn | None, tensors: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+def call_metric_fn(metric_fn: MetricFn | None, tensors: Mapping[str, tf.Tensor]) -> Tensors:
     metrics = {} if metric_fn is None else metric_fn(dict(tensors))
     if not isinstance(metrics, Mapping):
         raise MetricTypeError(

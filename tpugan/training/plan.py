@@ -29,20 +29,18 @@ def describe_plan(
     splits = ", ".join(f"{count:,} {split}" for split, count in prepared.counts.items() if count)
     shape = "x".join(map(str, prepared.spec.image_shape))
     total = experiment.total_steps(prepared.counts["train"])
+    resuming = f"resuming at {step:,}, " if step else ""
     rows = [
         ("Model", f"{type(experiment.model).__name__}, {sum(counts.values()):,} parameters ({networks})"),
         ("Data", f"{experiment.data.source}, {shape}: {splits}"),
         ("Devices", f"{cluster.description}, {cluster.engine_name} engine, {experiment.precision}"),
-        (
-            "Steps",
-            f"{f'resuming at {step:,}, ' * bool(step)}up to {total:,} at batch {experiment.batch_size}",
-        ),
+        ("Steps", f"{resuming}up to {total:,} at batch {experiment.batch_size}"),
         ("Output", folder),
         *(_warm_start_rows(warm_start) if warm_start else ()),
         *(("Changed", change) for change in changes),
         *(("Note", note) for note in prepared.notes),
     ]
-    if prepared.spec.class_count and not experiment.model.uses_labels:
+    if prepared.spec.class_count and not state.capabilities.takes_labels:
         rows.append(
             ("Note", f"The data has {prepared.spec.class_count} classes, and this model ignores labels.")
         )

@@ -58,10 +58,12 @@ def train(
 ) -> TrainResult:
     """Trains up to a total number of steps, so the same call resumes.
 
-    `experiment` is a built-in name, a file or an `Experiment`; without one, the run in `model_dir` goes on.
-    `overrides` are `KEY=VALUE` strings. A run that has no checkpoint yet begins with the weights that fit
-    from the run `warm_start`. `placement` takes `engine`, `replicas`, `tpu`, `tpu_zone`, `gcp_project`,
-    `iterations_per_loop` and `xla`.
+    experiment: a built-in name, a file or an `Experiment`. Without one, the run in `model_dir` goes on.
+    data, steps, epochs, batch_size, seed, overrides: change the experiment. Overrides are `KEY=VALUE` strings.
+    minutes: saves and stops after this long.
+    warm_start: a run whose weights this one begins with, where they fit, if it has no checkpoint yet.
+    trust_code: runs the code in a model directory that someone else trained.
+    placement: `engine`, `replicas`, `tpu`, `tpu_zone`, `gcp_project`, `iterations_per_loop` and `xla`.
     """
     if minutes is not None and not minutes > 0:
         raise UserError(f"--minutes must be above 0, not {minutes}.")
@@ -70,7 +72,7 @@ def train(
     folder = files.absolute(model_dir or os.path.join("runs", recipe.name))
     require_usable(folder)
     if experiment and recipe.revision:
-        recipe = _as_it_began(recipe, folder, trust_code, cluster.is_chief)
+        recipe = _at_stored_revision(recipe, folder, trust_code, cluster.is_chief)
     changed = recipe.experiment.overridden(
         data=data, steps=steps, epochs=epochs, batch_size=batch_size, seed=seed, overrides=overrides
     )
@@ -94,7 +96,7 @@ def _find_recipe(experiment: Any, model_dir: str | os.PathLike[str] | None, trus
     return Record.read(folder).recipe(folder, trust_code)
 
 
-def _as_it_began(recipe: Recipe, folder: str, trust_code: bool, is_chief: bool) -> Recipe:
+def _at_stored_revision(recipe: Recipe, folder: str, trust_code: bool, is_chief: bool) -> Recipe:
     """The same command resumes a run even after its built-in experiment has been tuned."""
     if not (Checkpoints(folder).steps() and files.is_file(os.path.join(folder, RECORD_FILE))):
         return recipe
@@ -151,7 +153,8 @@ def _train(
         console.say(f"{folder} is already at step {step}. Raise --steps to train on.")
     if cluster.is_chief:
         Checkpoints(folder).tidy(step)
-        record.write(folder, recipe.file)
+        earlier = None if stored is None else Record.read(folder)
+        record.starting_at(step, earlier, state.capabilities).write(folder, recipe.file)
         if warmed:
             warmed.write(folder)
             # From here on the run can resume without the other, and without the flag.

@@ -5,8 +5,11 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
+
 from tpugan import console
 from tpugan.data import Prepared, eval_stream
+from tpugan.data.spec import is_picture_shape
 from tpugan.engines import inference
 from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
@@ -16,7 +19,7 @@ from tpugan.experiment import Experiment
 from tpugan.metrics.extractors import open_extractor
 from tpugan.metrics.generated import Scores, score_generated
 from tpugan.run.logs import RunLogs
-from tpugan.run.ranking import default_criterion, parse_criterion
+from tpugan.run.ranking import parse_criterion, run_criterion
 from tpugan.run.record import Record
 from tpugan.run.scores import Result, ScoreBook
 from tpugan.steps.logs import SCALAR
@@ -45,16 +48,16 @@ class Validator:
         self._model = model_hash(folder, Record.read(folder), experiment)
         self._examples = min(prepared.counts.get(_SPLIT, 0), experiment.validation_examples)
         self._scores_samples = (
-            experiment.validation_scores
-            and self._examples > 1
-            and image_sets.generates_pictures(runner.setup)
+            experiment.validation_scores and self._examples > 1 and image_sets.predicts_samples(runner.setup)
         )
         self._criterion = parse_criterion(experiment.best_by) if experiment.best_by else None
         self._has_ranked = False
 
     def __call__(self, step: int) -> dict[str, float]:
         """Validates the engine's current weights, logs the result and returns the metrics."""
-        scores = self._sample(step) if inference.has_pictures(self._runner.setup) else _NO_SCORES
+        setup = self._runner.setup
+        has_sheet = setup.capabilities.shown and is_picture_shape(setup.data.image_shape)
+        scores = self._sample(step) if has_sheet else _NO_SCORES
         if not self._examples:
             return {}
         metrics, _ = self._runner.means(
@@ -66,16 +69,15 @@ class Validator:
         return metrics
 
     def _sample(self, step: int) -> Scores:
-        """Writes the sheet and scores the samples, in one pass if it can: each costs an Estimator a graph."""
-        setup, scored = self._runner.setup, self._examples * self._scores_samples
+        """Writes the sheet and scores the samples, in one pass if it can, as Estimator builds a graph for each."""
+        setup, scored = self._runner.setup, self._examples if self._scores_samples else 0
+        can, split = setup.capabilities, inference.held_out_split(self._prepared)
         # A sheet takes the classes in turn, and a score mixes them as the data does.
-        is_shared = "label" not in setup.model.predict_fields
-        cells = _SHEET_CELLS // len(setup.model.shown)
-        split = inference.held_out_split(self._prepared)
-        from_noise = inference.samples_from_noise(setup.model)
-        cells = cells if from_noise else min(cells, self._prepared.counts[split])
-        count = max(cells, scored * is_shared)
-        if from_noise:
+        is_shared = not can.is_conditional
+        cells = _SHEET_CELLS // len(can.shown)
+        cells = cells if can.sample else min(cells, self._prepared.counts[split])
+        count = max(cells, scored) if is_shared else cells
+        if can.sample:
             stream = inference.noise_stream(setup, count)
         else:
             stream = functools.partial(eval_stream, self._prepared, split, limit=count)
@@ -83,7 +85,7 @@ class Validator:
             first = self._write_sheet(step, batches, cells)
             if scored and is_shared:
                 return self._score(lambda: itertools.chain(first, batches))
-            next(batches, None)  # There are no more, and a TPU's session ends cleanly only on seeing that.
+            next(batches, None)  # A TPU's session ends cleanly only once its input is exhausted.
         if not scored:
             return _NO_SCORES
         labelled = image_sets.sample_stream(setup, self._prepared, _SPLIT, scored, scored)
@@ -91,12 +93,12 @@ class Validator:
 
     def _write_sheet(self, step: int, batches: Iterator[Arrays], cells: int) -> list[Arrays]:
         """Returns the batches that it took."""
-        setup, taken, shown = self._runner.setup, [], []
-        while cells > 0:
+        setup, taken = self._runner.setup, [next(batches)]
+        shown = setup.capabilities.shown
+        while sum(len(batch[shown[0]]) for batch in taken) < cells:
             taken.append(next(batches))
-            shown.append({name: taken[-1][name][:cells] for name in setup.model.shown})
-            cells -= len(taken[-1][setup.model.shown[0]])
-        self._logs.write_sheet(step, inference.sample_sheet(setup, shown))
+        arrays = [np.concatenate([batch[name] for batch in taken])[:cells] for name in shown]
+        self._logs.write_sheet(step, inference.sample_sheet(setup.model, arrays))
         return taken
 
     def _score(self, predictions: Callable[[], Iterable[Arrays]]) -> Scores:
@@ -105,7 +107,7 @@ class Validator:
         generated = image_sets.generated_images(setup, predictions, self._examples)
         try:
             return score_generated(real, generated, open_extractor(), _SAMPLE_METRICS)
-        except UserError as error:  # No score is worth a run.
+        except UserError as error:  # A score that fails must not stop the run.
             console.warn(f"Training goes on without scoring its samples. {error}")
             self._scores_samples = False
             return _NO_SCORES
@@ -125,14 +127,12 @@ class Validator:
             record=scores.record,
         )
         self._book.add(result)
-        if self._has_ranked:
-            return
-        self._has_ranked = True
-        if self._criterion and self._criterion.metric not in metrics:
-            console.warn(
-                f"best_by is ignored, as validation has no {self._criterion.metric!r}. "
-                f"It has: {', '.join(metrics)}."
-            )
-            self._criterion = None
-        if criterion := self._criterion or default_criterion(metrics, self._experiment.model.objectives()):
-            self._book.rank_by(criterion, result, "training")
+        if not self._has_ranked:
+            self._has_ranked = True
+            if self._criterion and self._criterion.metric not in metrics:
+                console.warn(
+                    f"best_by is ignored, as validation has no {self._criterion.metric!r}. "
+                    f"It has: {', '.join(metrics)}."
+                )
+            if criterion := run_criterion(self._experiment, metrics):
+                self._book.rank_by(criterion, result, "training")

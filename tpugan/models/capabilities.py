@@ -1,0 +1,111 @@
+"""What a model can do. Sampling, serving, evaluation and the report all ask this, and nothing else."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tpugan.config import Config
+from tpugan.errors import UserError, require_known
+from tpugan.models.network import Networks
+
+# The data's fields, with pixels scaled to the model's range, and each row's `position`.
+Batch = Mapping[str, tf.Tensor]
+
+
+class Capabilities(Config):
+    """Returned by `Model.capabilities`. A *prediction* is a key of the dict that the model's `predict` returns.
+
+    inputs: the data's fields that `predict` reads.
+    labels, targets: whether training reads `batch["label"]` or `batch["target"]`, if `inputs` does not say so.
+    sample: the prediction that is a new sample, if `predict` draws from noise. `inputs` is then () or ("label",).
+    generate: `(networks, batch) -> samples`, if the model makes new samples and `predict` takes examples.
+    latent_size: the length of `batch["latent"]`, if samples are made from that whenever it is there.
+    prior: `(batch) -> latent`, or a dict that holds it as "latent". By default, the normal draw named "latent".
+    encode, decode: `(networks, examples) -> code`, and `(networks, code) -> examples`.
+    reconstruction: the prediction that gives the `image` back.
+    translation: the prediction that turns the `image` into another, which should pass for a real `target`.
+    next_frame: the prediction that a roll-out feeds back as the newest frame.
+    features: the prediction that describes a picture, when the run is given as `--features`.
+    output: the prediction that `tpugan-sample` writes, if it is none of those above.
+    sheet: the fields and predictions that a sample sheet shows side by side. By default, inputs and output.
+    """
+
+    inputs: tuple[str, ...] = ("image",)
+    labels: bool = False
+    targets: bool = False
+    sample: str | None = None
+    generate: Callable[[Networks, Batch], tf.Tensor] | None = None
+    latent_size: int | None = None
+    prior: Callable[[Batch], Any] | None = None
+    encode: Callable[[Networks, tf.Tensor], tf.Tensor] | None = None
+    decode: Callable[[Networks, tf.Tensor], tf.Tensor] | None = None
+    reconstruction: str | None = None
+    translation: str | None = None
+    next_frame: str | None = None
+    features: str | None = None
+    output: str | None = None
+    sheet: tuple[str, ...] | None = None
+
+    @property
+    def makes_samples(self) -> bool:
+        return bool(self.sample or self.generate)
+
+    @property
+    def is_conditional(self) -> bool:
+        return "label" in self.inputs
+
+    @property
+    def takes_labels(self) -> bool:
+        return self.labels or self.is_conditional
+
+    @property
+    def takes_targets(self) -> bool:
+        return self.targets or "target" in self.inputs
+
+    @property
+    def main_prediction(self) -> str | None:
+        return self.output or self.sample or self.translation or self.reconstruction or self.next_frame
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        """The `sheet`, or its default."""
+        if self.sheet is not None or not self.main_prediction:
+            return self.sheet or ()
+        given = {"image": "image" in self.inputs, "target": self.takes_targets}
+        return (*(name for name, is_given in given.items() if is_given), self.main_prediction)
+
+    @property
+    def calls(self) -> list[str]:
+        """The methods of `tpugan.load` that work for the model."""
+        offered = {
+            "generate": self.makes_samples,
+            "encode": self.encode,
+            "decode": self.decode,
+            "reconstruct": self.reconstruction,
+            "translate": self.translation,
+            "predict": True,
+        }
+        return [name for name, works in offered.items() if works]
+
+    def check(self, fields: Collection[str], predictions: Collection[str]) -> None:
+        """Refuses a declaration that the model and its data do not bear out."""
+        if self.sample and not set(self.inputs) <= {"label"}:
+            raise UserError(
+                f"Capabilities.sample is for a `predict` that draws from noise, and inputs is {self.inputs}. "
+                "Set inputs=(), or give the function that makes samples as `generate`."
+            )
+        if self.decode and not self.encode:
+            raise UserError("Capabilities.decode needs `encode` too, which gives the shape of a code.")
+        named = (
+            self.sample,
+            self.reconstruction,
+            self.translation,
+            self.next_frame,
+            self.features,
+            self.output,
+        )
+        if any(named) and not predictions:
+            raise UserError("The model's capabilities name predictions, so it must define predict.")
+        require_known("prediction", filter(None, named), predictions)
+        require_known("field or prediction", self.shown, [*fields, *predictions])
