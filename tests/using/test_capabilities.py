@@ -81,7 +81,7 @@ def test_load_and_export_offer_what_is_declared(sphere, tmp_path):
     for pictures in (model.decode(code), model.reconstruct(PIXELS)):
         np.testing.assert_allclose(pictures, unpacked(weights, code), atol=1e-5)
     with pytest.raises(
-        UserError, match="cannot translate. It can: generate, encode, decode, reconstruct, predict"
+        UserError, match=r"cannot translate\. It can: generate, encode, decode, reconstruct, predict"
     ):
         model.translate(PIXELS)
     exported = tpugan.export(sphere, tmp_path / "out").signatures

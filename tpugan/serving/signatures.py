@@ -125,8 +125,8 @@ class Signatures:
     def _leave_graph_mode(self) -> None:
         """An Estimator leaves Keras 2's classes on their graph-mode bases, and a new instance moves them back."""
         for name, network in self._state.networks.items() if tf_private.IS_2_15 else ():
-            for kind in set(map(type, layers_by_path(network.layer, name).values())):
-                kind.__new__(kind)
+            for layer in layers_by_path(network.layer, name).values():
+                layer.__new__(type(layer))
 
     def _draw_latents(self, networks: Networks, batch: Batch) -> Tensors:
         prior, size = self._state.capabilities.prior, self._state.capabilities.latent_size
