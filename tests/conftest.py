@@ -1,5 +1,7 @@
+import gc
 import importlib.util
 import os
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,17 @@ for variable in ("TPU_NAME", "TF_CONFIG"):
     os.environ.pop(variable, None)
 
 HAS_ESTIMATOR = importlib.util.find_spec("tensorflow_estimator") is not None
+# Stored formats must open, and data must load, with every TensorFlow and NumPy.
+ON_BOTH_VERSIONS = [Path(__file__).with_name(folder) for folder in ("data", "released")]
+
+
+def pytest_itemcollected(item):
+    if any(map(item.path.is_relative_to, ON_BOTH_VERSIONS)):
+        item.add_marker(pytest.mark.both_versions)
+
+
+def pytest_collection_finish(session):
+    gc.freeze()  # Or each full collection spends a fifth of a second on TensorFlow's modules.
 
 
 def pytest_runtest_setup(item):
@@ -23,6 +36,12 @@ def pytest_sessionstart(session):
     from tpugan.engines.selection import make_cpu_devices
 
     make_cpu_devices(8)
+
+
+@pytest.fixture(scope="session")
+def give_up():
+    """Skips a test that lacks a program or a data set. CI installs them all, so there it fails the test."""
+    return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
 
 
 @pytest.fixture(scope="session", autouse=True)

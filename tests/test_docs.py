@@ -3,13 +3,11 @@
 A block after `<!-- test -->` is run, and one after `<!-- file: NAME -->` is saved under that name.
 """
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+import warm
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,17 +15,10 @@ BLOCK = re.compile(r"^<!-- (test|file: \S+) -->\n+```(\w*)\n(.*?)^```", re.MULTI
 ALSO_ON_CURRENT_TENSORFLOW = ("subclassing.md", "using-a-model.md")
 
 
-def run_block(language, code, folder):
-    environment = {**os.environ, "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
-    line = [sys.executable, "-c", code] if language == "python" else ["bash", "-euc", code]
-    done = subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, f"{code}\n{done.stderr}"
-
-
 def marks_of(page):
     if page.name in ("migrating.md", "own-estimator.md"):
         return [pytest.mark.estimator]
-    return [] if page.name in ALSO_ON_CURRENT_TENSORFLOW else [pytest.mark.once]
+    return [pytest.mark.both_versions] if page.name in ALSO_ON_CURRENT_TENSORFLOW else []
 
 
 @pytest.mark.slow
@@ -42,17 +33,23 @@ def marks_of(page):
 def test_examples_run(page, tmp_path):
     for action, language, code in BLOCK.findall(page.read_text()):
         if action == "test":
-            run_block(language, code, tmp_path)
+            {"python": warm.run_python, "sh": warm.run_shell}[language](code, tmp_path)
         else:
             (tmp_path / action.removeprefix("file: ")).write_text(code)
 
 
+def test_every_marked_example_is_found():
+    texts = [page.read_text() for page in PAGES]
+    marked = [len(re.findall(r"^\s*<!--\s*(?:test|file)\b", text, re.MULTILINE)) for text in texts]
+    assert sum(marked) > 0
+    assert [len(BLOCK.findall(text)) for text in texts] == marked
+
+
 @pytest.mark.slow
-@pytest.mark.once
 def test_the_readme_s_commands_run_when_cut_short(tmp_path):
     (code,) = re.findall(r"```sh\n(tpugan-.*?)```", PAGES[0].read_text(), re.DOTALL)
     short = code.replace("--minutes=30", "--steps=2").replace("~/photos", "photos")
-    run_block("sh", f"tpugan-data --data=toy_faces:40 --dump=photos\n{short}", tmp_path)
+    warm.run_shell(f"tpugan-data --data=toy_faces:40 --dump=photos\n{short}", tmp_path)
     assert (tmp_path / "pictures" / "grid.png").exists()
 
 

@@ -112,6 +112,7 @@ def public_api():
     return api
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.estimator] * ("tfgan" in name)) for name in public_api()]
 )
@@ -122,6 +123,7 @@ def test_the_reference_lists_exactly_the_public_names(name):
     assert all(getattr(module, other) for other in module.__all__)
 
 
+@pytest.mark.both_versions
 def test_every_public_module_is_an_attribute_of_the_package():
     for name in {part_of(name) for name in public_api() if "." in name}:
         if name == "tfgan" and not has_estimator():
@@ -144,7 +146,7 @@ def test_a_type_checker_knows_each_public_name():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.once)])
+@pytest.mark.parametrize("origin", [pytest.param("wheel", marks=pytest.mark.both_versions), "git"])
 def test_an_installed_copy_trains(origin, tmp_path):
     def run(*line, cwd=tmp_path):
         done = subprocess.run(list(map(str, line)), cwd=cwd, capture_output=True, text=True)

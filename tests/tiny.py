@@ -95,7 +95,8 @@ def relative_difference(a, b):
 def assert_within_tolerance(expected, actual):
     assert expected.keys() == actual.keys()
     for name in expected:
-        assert relative_difference(expected[name], actual[name]) <= TOLERANCE, name
+        difference = relative_difference(expected[name], actual[name])
+        assert difference <= TOLERANCE, f"{name} differs by {difference:.2g}"
 
 
 def run_steps(experiment, steps, **placement):

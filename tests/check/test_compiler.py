@@ -1,4 +1,4 @@
-"""Google's TPU compiler. The slow tests need the real one, which TPUGAN_COMPILER_PYTHON names."""
+"""Google's TPU compiler. The tests marked `compiler` need the real one, which TPUGAN_COMPILER_PYTHON names."""
 
 import json
 import os
@@ -23,12 +23,9 @@ GIB = 2**30
 
 
 @pytest.fixture
-def real_compiler():
-    if os.environ.get("TPUGAN_TEST_COMPILER") == "no":
-        pytest.skip("COMPILER=no leaves out the TPU compiler.")
+def real_compiler(give_up):
     if not os.environ.get(PYTHON_VARIABLE):
-        reason = f"Set {PYTHON_VARIABLE} to the Python that tpugan-check --install_compiler prints."
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+        give_up(f"Set {PYTHON_VARIABLE} to the Python that tpugan-check --install_compiler prints.")
     return Compiler.find()
 
 
@@ -45,7 +42,7 @@ def linear(width, batch_size):
     return tpugan.Experiment(model, tpugan.Data("absent", size=(16, 16), channels=1), batch_size=batch_size)
 
 
-@pytest.mark.slow
+@pytest.mark.compiler
 def test_celeba_ae_fits_a_v5e(real_compiler, capsys):
     assert command.main(["--experiment=celeba_ae", "--tpu_type=v5e-8", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
@@ -54,7 +51,7 @@ def test_celeba_ae_fits_a_v5e(real_compiler, capsys):
     assert 15 * GIB < report["bytes_available"] <= 16 * GIB
 
 
-@pytest.mark.slow
+@pytest.mark.compiler
 def test_celeba_ae_does_not_fit_with_a_batch_of_32768(real_compiler, capsys, monkeypatch):
     monkeypatch.setattr(job, "has_estimator", lambda: False)
     assert command.main(["--experiment=celeba_ae", "--tpu_type=v5e-8", "--batch_size=32768", "--json"]) == 1
@@ -64,7 +61,7 @@ def test_celeba_ae_does_not_fit_with_a_batch_of_32768(real_compiler, capsys, mon
     assert [problem["kind"] for problem in report["problems"]] == ["memory"]
 
 
-@pytest.mark.slow
+@pytest.mark.compiler
 def test_flops_and_sums_are_those_counted_by_hand(real_compiler):
     experiment = linear(width=512, batch_size=1024)
     step = CoreStep(hollow_state(experiment.setup(describe(experiment.data))), "train", 1024, 4, for_tpu=True)

@@ -14,6 +14,8 @@ from tpugan.checking.tracing import MODES, CoreStep, hollow_state
 from tpugan.cli import check as command
 from tpugan.experiment import load_recipe
 
+pytestmark = pytest.mark.both_versions
+
 layers = tf.keras.layers
 NOWHERE = tpugan.Data("no/such/folder", size=(2, 2), channels=1)
 

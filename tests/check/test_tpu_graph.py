@@ -175,7 +175,8 @@ def test_every_applied_gradient_comes_straight_from_a_sum(cores, hosts):
 
 @pytest.mark.parametrize(("cores", "hosts"), SLICES)
 def test_the_sums_have_the_right_scale(cores, hosts):
-    assert max(errors_against_one_core(training_graph(cores, hosts), cores).values()) < 1e-3
+    errors = errors_against_one_core(training_graph(cores, hosts), cores)
+    assert {name: error for name, error in errors.items() if not error < 1e-3} == {}  # `max` can miss a NaN.
 
 
 def test_variables_are_made_and_initialised_outside_the_device_s_program():

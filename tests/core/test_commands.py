@@ -15,6 +15,7 @@ def call(name, *arguments):
     return importlib.import_module(f"tpugan.cli.{name}").main(list(map(str, arguments)))
 
 
+@pytest.mark.both_versions
 def test_help_and_list_import_no_tensorflow():
     script = "".join(f"import tpugan.cli.{name} as c; assert c.main(['--help']) == 0\n" for name in COMMANDS)
     script += "import tpugan.cli.train as c; assert c.main(['--list']) == 0\n"
@@ -64,6 +65,7 @@ def test_list(capsys):
     assert {"demo", "celeba_ae", "fashion_dcgan"} <= json.loads(capsys.readouterr().out)["experiments"].keys()
 
 
+@pytest.mark.both_versions
 def test_training_prints_a_plan_and_json_and_none_of_tensorflow_s_noise(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     line = command_line("train", f"--experiment={tiny.__file__}", "--steps=5", "--json")
@@ -95,6 +97,7 @@ experiment = tpugan.Experiment(Mine(), tpugan.Data("toy_faces:100", (8, 8), 3), 
 """
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("engine", tiny.ENGINES)
 @pytest.mark.parametrize(
     ("body", "layer", "code", "message"),
@@ -114,5 +117,5 @@ def test_a_fault_in_a_user_s_model_is_a_sentence(body, layer, code, message, eng
 
 def test_a_fault_in_tpugan_keeps_its_traceback(monkeypatch):
     monkeypatch.setattr("tpugan.training.train.open_cluster", json.loads)
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="the JSON object must be"):
         call("train", "--experiment=demo")

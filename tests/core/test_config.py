@@ -16,6 +16,7 @@ from tpugan.state import State
 BASE = Experiment(GAN(), Data("toy_faces"))
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(
     ("assignments", "read", "expected"),
     [
@@ -63,6 +64,7 @@ def test_mistaken_overrides(assignment, message):
         BASE.overridden(overrides=[assignment])
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("name", list_experiments())
 def test_built_in_experiments_are_described_and_survive_json(name):
     experiment = load_recipe(name).experiment
@@ -70,6 +72,7 @@ def test_built_in_experiments_are_described_and_survive_json(name):
     assert from_json(json.loads(json.dumps(to_json(experiment)))) == experiment
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
@@ -84,6 +87,7 @@ def test_fixed_recipes_have_their_size(name, parameters):
     assert sum(state.parameter_counts().values()) == parameters
 
 
+@pytest.mark.both_versions
 def test_mistakes_in_a_subclass_are_named():
     with pytest.raises(UserError, match="annotated class attribute"):
         type("Mine", (GAN,), {"__init__": lambda self: None})
@@ -91,6 +95,7 @@ def test_mistakes_in_a_subclass_are_named():
         GAN(generator=tf.keras.layers.Dense(3))
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(
     ("code", "message"),
     [

@@ -7,6 +7,8 @@ from tpugan.layers import BatchNorm, Dropout
 from tpugan.layers.paths import weights_by_path
 from tpugan.layers.picture_conv import FromPicture, ToPicture
 
+pytestmark = pytest.mark.both_versions
+
 layers = tf.keras.layers
 
 

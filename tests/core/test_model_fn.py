@@ -103,6 +103,7 @@ def test_a_batch_that_the_sub_steps_do_not_divide(tmp_path):
         estimator.train(lambda params: tf.data.Dataset.from_tensors(IMAGES[:8]), max_steps=1)
 
 
+@pytest.mark.both_versions
 @pytest.mark.skipif(HAS_ESTIMATOR, reason="needs a TensorFlow without Estimator")
 def test_without_estimator_it_says_why(tmp_path):
     with pytest.raises(tpugan.UserError, match=r"only with TensorFlow 2\.15"):

@@ -5,6 +5,8 @@ import tensorflow as tf
 from tpugan import GAN, UserError
 from tpugan.optimizers import SGD, Adam, CosineDecay, ExponentialDecay, LinearDecay, RMSProp
 
+pytestmark = pytest.mark.both_versions
+
 GRADIENTS = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
 
 

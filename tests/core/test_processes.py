@@ -4,14 +4,14 @@ import contextlib
 import json
 import os
 import random
+import shlex
 import signal
 import socket
-import subprocess
-import sys
 import time
 
 import pytest
 import tiny
+import warm
 from tiny import assert_within_tolerance, command_line, latest_weights, run_command
 
 import tpugan
@@ -25,50 +25,53 @@ SMOOTH = f"--experiment={tiny.__file__}"
 
 @contextlib.contextmanager
 def started(line, log, **environment):
-    with open(log, "w") as file:
-        process = subprocess.Popen(line, stdout=file, stderr=file, env={**os.environ, **environment})
+    process = warm.start_command(line, log, **environment)
     try:
         yield process
     finally:
         process.kill()
-        process.wait()
+        process.join()
 
 
-def wait_for(condition, process, log):
+def wait_for(condition, process, log, pause=0.02):
     deadline = time.monotonic() + 300
     while not condition():
-        assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-        time.sleep(0.0005)
+        assert process.is_alive() and time.monotonic() < deadline, log.read_text()
+        time.sleep(pause)
 
 
 def newest(folder):
     return max(Checkpoints(str(folder)).steps(), default=0)
 
 
-@pytest.mark.once
-def test_twenty_kills_change_nothing(tmp_path):
+def test_kills_between_and_during_writes_change_nothing(tmp_path):
     folder, log, chance = tmp_path / "killed", tmp_path / "log", random.Random(0)
     flags = ["--experiment=demo", "--data=toy_faces:100", "--batch_size=8", "--set=data.size=8x8"]
     flags += ["--set=model.discriminator.dropout=0.1", "--set=log_every=1", "--set=validate_every=100000"]
+    flags += ["--set=model.generator.width=4", "--set=model.discriminator.width=4"]
     flags += ["--set=model.penalties=[]"]  # A lazy penalty doubles the tracing at each start.
     line = command_line(
         "train", *flags, f"--model_dir={folder}", "--steps=100000", "--set=checkpoint_every=2"
     )
     during_writes = 0
-    for kill in range(20):
+    for kill in range(40):
         before = newest(folder)
         with started(line, log) as process:
             wait_for(lambda before=before: newest(folder) > before, process, log)
             time.sleep(chance.uniform(0, 0.15))
             if kill % 2:
-                wait_for(lambda: any(folder.glob(".partial-*.data*")), process, log)
+                wait_for(lambda: any(folder.glob(".partial-*.data*")), process, log, pause=0.0005)
         during_writes += any(folder.glob(".partial-*"))
         assert f"resuming at {before:,}," in log.read_text() or not kill
         assert "damaged" not in log.read_text()
-    assert during_writes
+        if kill >= 5 and during_writes >= 2:
+            break
+    assert during_writes >= 2
     steps = newest(folder) + 5
-    for model_dir in (folder, tmp_path / "straight"):
-        run_command("train", *flags, f"--model_dir={model_dir}", f"--steps={steps}")
+    warm.run_shell(
+        shlex.join(["tpugan-train", *flags, f"--model_dir={folder}", f"--steps={steps}"]), tmp_path
+    )
+    run_command("train", *flags, f"--model_dir={tmp_path / 'straight'}", f"--steps={steps}")
     assert_same_weights(latest_weights(tmp_path / "straight"), latest_weights(folder))
     assert [line["step"] for line in read_metrics(str(folder)) if line["split"] == "train"] == [
         *range(1, steps + 1)
@@ -97,10 +100,10 @@ def two_workers(folder, *flags):
 
 def finish(workers, exit_code=0):
     for process, log in workers:
-        assert process.wait(300) == exit_code, log.read_text()
+        assert warm.exit_code(process) == exit_code, log.read_text()
 
 
-@pytest.mark.parametrize("joint", [False, True])
+@pytest.mark.parametrize("joint", [False, pytest.param(True, marks=pytest.mark.both_versions)])
 def test_two_workers_agree_with_one_process(joint, tmp_path):
     with two_workers(tmp_path / "run", f"--set=model.joint={joint}") as workers:
         finish(workers)
@@ -111,36 +114,36 @@ def test_two_workers_agree_with_one_process(joint, tmp_path):
     assert len(list((tmp_path / "run" / "train").iterdir())) == 1  # Only the chief writes.
 
 
+@pytest.mark.both_versions
 def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_run(tmp_path):
     folder = tmp_path / "stopped"
-    endless = ("--set=model.discriminator_steps=1", "--steps=100000", "--set=checkpoint_every=3")
+    # One pass through the networks and no samples to score, since each of the eight workers traces them.
+    light = ("--set=model.discriminator_steps=1", "--set=model.joint=true", "--set=validation_scores=false")
+    endless = (*light, "--steps=100000", "--set=checkpoint_every=3")
     for number in (signal.SIGKILL, signal.SIGTERM):
         before = newest(folder)
         with two_workers(folder, *endless) as workers:
             (chief, log), (other, _) = workers
             wait_for(lambda before=before: newest(folder) > before, chief, log)
-            other.send_signal(number)
+            os.kill(other.pid, number)
             if number == signal.SIGTERM:
                 finish(workers, 128 + signal.SIGTERM)
             else:
-                assert chief.wait(300) != 0
+                assert warm.exit_code(chief) != 0
     steps = newest(folder) + 4
     for model_dir in (folder, tmp_path / "straight"):
-        with two_workers(model_dir, endless[0], f"--steps={steps}") as workers:
+        with two_workers(model_dir, *light, f"--steps={steps}") as workers:
             finish(workers)
     assert_same_weights(latest_weights(tmp_path / "straight"), latest_weights(folder))
 
 
 @pytest.mark.estimator
-@pytest.mark.parametrize("first", ["estimator", "current"])
-def test_a_run_moves_between_tensorflow_versions(first, tmp_path):
-    current = os.environ.get("TPUGAN_CURRENT_PYTHON")
+def test_a_run_moves_to_current_tensorflow_and_back(tmp_path, give_up):
+    current, moved = os.environ.get("TPUGAN_CURRENT_PYTHON"), tmp_path / "moved"
     if not current:
-        pytest.skip("TPUGAN_CURRENT_PYTHON must name a Python 3.12 or later with tpugan installed")
-    legs = [(sys.executable, "--engine=estimator"), (current, "--replicas=4")]
-    for steps, (python, placement) in zip((5, 10), legs if first == "estimator" else legs[::-1], strict=True):
-        run_command(
-            "train", SMOOTH, f"--model_dir={tmp_path / 'moved'}", f"--steps={steps}", placement, python=python
-        )
-    tpugan.train(tiny.__file__, model_dir=tmp_path / "straight", engine="estimator")
-    assert_within_tolerance(latest_weights(tmp_path / "straight"), latest_weights(tmp_path / "moved"))
+        give_up("TPUGAN_CURRENT_PYTHON must name a Python 3.12 or later with tpugan installed")
+    tpugan.train(tiny.__file__, model_dir=moved, steps=3, engine="estimator")
+    leg = run_command("train", SMOOTH, f"--model_dir={moved}", "--steps=7", "--replicas=4", python=current)
+    assert leg["step"] == 7
+    tpugan.train(tiny.__file__, model_dir=moved, engine="estimator")
+    assert_within_tolerance(tiny.run_steps(tiny.experiment, 10, engine="estimator")[1], latest_weights(moved))

@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorflow.python.eager import context
 from tiny import (
     ENGINES,
@@ -41,8 +42,8 @@ def on_one_replica(joint=False):
     "placement",
     [
         pytest.param({"engine": "estimator"}, marks=pytest.mark.estimator, id="estimator"),
-        pytest.param({"replicas": 2}, id="2"),
-        pytest.param({"replicas": 8}, marks=[pytest.mark.slow, pytest.mark.once], id="8"),
+        pytest.param({"replicas": 2}, marks=pytest.mark.both_versions, id="2"),
+        pytest.param({"replicas": 8}, marks=pytest.mark.slow, id="8"),
     ],
 )
 def test_ten_steps_agree(joint, placement):
@@ -63,8 +64,11 @@ def test_a_missing_sum_is_noticed(missing, monkeypatch):
         monkeypatch.setattr(distribute, "_packed_all_reduce", doubled)
     else:
         monkeypatch.setattr(replicas, "total", lambda value: 2 * value)
-    with pytest.raises(AssertionError):
-        assert_within_tolerance(expected, run_steps(smooth(), 10, replicas=2)[1])
+    _, weights, _ = run_steps(smooth(), 10, replicas=2)
+    assert weights.keys() == expected.keys()
+    assert all(np.isfinite(values).all() for values in weights.values())
+    with pytest.raises(AssertionError, match="differs by"):
+        assert_within_tolerance(expected, weights)
 
 
 def unordered_accesses(graph):
@@ -83,6 +87,7 @@ def unordered_accesses(graph):
     ]
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(
     ("count", "packed"), [(1, True), (2, True), pytest.param(2, False, marks=pytest.mark.estimator)]
 )
@@ -98,11 +103,22 @@ def test_the_optimised_graph_keeps_updates_in_order(count, packed, monkeypatch):
     assert (unordered_accesses(max(graphs, key=lambda graph: len(graph.node))) == []) == packed
 
 
+@pytest.mark.both_versions
 @pytest.mark.slow
 def test_xla_gives_the_same_run():
-    assert_within_tolerance(on_one_replica()[1], run_steps(smooth(), 10, xla=True)[1])
+    compiled = set()
+
+    class Watched(SmoothGAN):
+        def losses(self, networks, batch, objectives):
+            compiled.add(tf.__internal__.get_enclosing_xla_context() is not None)
+            return super().losses(networks, batch, objectives)
+
+    _, weights, _ = run_steps(experiment.replace(model=Watched()), 10, xla=True)
+    assert True in compiled
+    assert_within_tolerance(on_one_replica()[1], weights)
 
 
+@pytest.mark.both_versions
 @pytest.mark.slow
 def test_several_steps_to_a_call_give_the_same_run(monkeypatch):
     lazy = experiment.replace(
@@ -129,7 +145,7 @@ def test_several_steps_to_a_call_give_the_same_run(monkeypatch):
     "placement",
     [
         pytest.param({"engine": "estimator"}, marks=pytest.mark.estimator, id="estimator"),
-        pytest.param({"engine": "distribute"}, id="distribute"),
+        pytest.param({"engine": "distribute"}, marks=pytest.mark.both_versions, id="distribute"),
         pytest.param({"replicas": 4}, marks=pytest.mark.slow, id="4"),
     ],
 )
@@ -147,6 +163,7 @@ def test_another_seed_is_another_run():
     assert relative_difference(on_one_replica()[0][kernel], start[kernel]) > 0.5
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
 def test_bfloat16_keeps_float32_weights_and_stays_near(engine):
     _, expected, _ = run_steps(smooth(), 1, engine="distribute")

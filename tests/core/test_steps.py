@@ -13,6 +13,8 @@ from tpugan.optimizers import SGD, LinearDecay
 from tpugan.penalties import GradientPenalty
 from tpugan.testing import assert_same_weights
 
+pytestmark = pytest.mark.both_versions
+
 
 class Times(tf.keras.layers.Layer):
     def __init__(self, start):
@@ -132,12 +134,18 @@ def test_every_shard_sees_its_rows_of_the_same_examples_and_noise(engine, monkey
 
 
 def test_accumulating_gives_the_whole_batch_s_update():
-    whole, parts = (
-        run_steps(
-            small_experiment(small_autoencoder(optimizer=SGD(0.5), accumulate=n)), 2, engine="distribute"
-        )
-        for n in (1, 4)
-    )
+    rows = []
+
+    class Watched(tpugan.Autoencoder):
+        def losses(self, networks, batch, objectives):
+            rows.append(batch["image"].shape[0])
+            return super().losses(networks, batch, objectives)
+
+    model = Watched(**small_autoencoder(optimizer=SGD(0.5)).settings())
+    whole = run_steps(small_experiment(model), 2, engine="distribute")
+    assert rows[-1] == 8
+    parts = run_steps(small_experiment(model.replace(accumulate=4)), 2, engine="distribute")
+    assert rows[-1] == 2
     assert_same_weights(whole[1], parts[1], 1e-5)
     assert parts[2][1] == pytest.approx(whole[2][1])
 

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from tpugan import UserError, tpu_random
 
+pytestmark = pytest.mark.both_versions
+
 
 def draw(offsets, name="z", function=tpu_random.bits, width=5, consecutive=True, seed=7, mode="train"):
     values = tf.convert_to_tensor(offsets, tf.int64)

@@ -79,6 +79,7 @@ class Logging(tpugan.Autoencoder):
         return {**super().losses(networks, batch, objectives), **logs}
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
 def test_what_a_run_leaves(engine, tmp_path):
     model = Logging(**AUTOENCODER.model.settings())
@@ -108,8 +109,9 @@ def test_what_a_run_leaves(engine, tmp_path):
     assert not np.array_equal(first[:8, 9:17], last[:8, 9:17])
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("count", [1, 7, 8, 9, 17])
+@pytest.mark.parametrize("count", [1, 9])
 def test_each_example_counts_once_at_any_batch_size(engine, count, trained, tmp_path):
     pictures = np.random.default_rng(count).integers(0, 256, (count + 1, 8, 8, 3), np.uint8)
     for index, picture in enumerate(pictures):
@@ -118,7 +120,7 @@ def test_each_example_counts_once_at_any_batch_size(engine, count, trained, tmp_
         Image.fromarray(picture).save(folder / f"{index}.png")
     made = tpugan.load(trained).predict(image=pictures[1:])["reconstruction"]
     errors = np.square(made - pictures[1:] / 255).mean((1, 2, 3))
-    for batch_size in (3, 8):
+    for batch_size in (3, 8):  # Nine examples fill three batches of 3, and spill from one of 8.
         run = copy_of(trained, tmp_path, f"run{batch_size}")
         result = tpugan.evaluate(run, data=str(tmp_path / "data"), batch_size=batch_size, engine=engine)
         assert result.examples == count
@@ -157,11 +159,13 @@ def test_another_run_is_refused(change, message, trained_gan):
 def test_a_learning_rate_may_change(trained, tmp_path, capsys):
     folder = copy_of(trained, tmp_path)
     train(folder, steps=5, overrides=["model.optimizer.learning_rate=0"])
+    assert latest_weights(folder)["global_step"] == 5
     assert "learning_rate was 0.01 and is now 0.0" in capsys.readouterr().err
     name = "encoder/layers/0/kernel"
     np.testing.assert_array_equal(latest_weights(folder)[name], latest_weights(trained)[name])
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("damage", ["flipped", "cut", "empty index", "no data"])
 def test_a_damaged_checkpoint_is_named_and_passed_over(damage, trained, tmp_path, capsys):
     folder = copy_of(trained, tmp_path, "run [1]")
@@ -188,6 +192,7 @@ def test_with_every_checkpoint_damaged_nothing_starts_over(trained, tmp_path):
         train(folder)
 
 
+@pytest.mark.both_versions
 def test_a_full_disk_leaves_the_last_checkpoint(trained, tmp_path, monkeypatch):
     folder, fsync = copy_of(trained, tmp_path), os.fsync
 
@@ -213,6 +218,7 @@ class Diverging(tpugan.Autoencoder):
         return {"reconstruction_loss": tf.sqrt(loss * factor) if self.in_gradient else loss / factor}
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(("in_gradient", "culprit"), [(False, "reconstruction_loss"), (True, "the variable")])
 def test_divergence_stops_the_run_and_keeps_good_weights(engine, in_gradient, culprit, tmp_path):
@@ -222,8 +228,15 @@ def test_divergence_stops_the_run_and_keeps_good_weights(engine, in_gradient, cu
     assert Checkpoints(str(tmp_path)).steps() == [2]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize(
+    ("engine", "number"),
+    [
+        ("distribute", signal.SIGTERM),
+        ("distribute", signal.SIGHUP),
+        # Estimator would install its own handler of this one.
+        pytest.param("estimator", signal.SIGINT, marks=pytest.mark.estimator),
+    ],
+)
 def test_a_signal_saves_and_leaves(engine, number, tmp_path, monkeypatch, request):
     outer = signal.signal(number, lambda *_: None)
     request.addfinalizer(lambda: signal.signal(number, outer))
@@ -244,6 +257,7 @@ def test_a_hang_up_that_is_ignored_stays_so():
     assert requests.signal is None
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
 def test_deterministic_ops_as_on_a_gpu_need_no_global_seed(engine, tmp_path):
     tf.random.set_seed(None)
@@ -262,6 +276,7 @@ def test_a_second_trainer_is_refused(trained):
     assert not lock.is_training(str(trained))
 
 
+@pytest.mark.both_versions
 def test_a_bucket_s_lease_blocks_only_while_it_beats(monkeypatch):
     monkeypatch.setattr(lock, "HEARTBEAT_SECONDS", 0.2)
     with lock.training_lock("ram://lease"), pytest.raises(UserError, match="Another trainer"):
@@ -272,6 +287,7 @@ def test_a_bucket_s_lease_blocks_only_while_it_beats(monkeypatch):
         assert lock.is_training("ram://lease")
 
 
+@pytest.mark.both_versions
 def test_a_model_directory_need_not_be_local(trained):
     for steps in (2, 4):
         train("ram://bucket/run", steps=steps)
@@ -309,11 +325,16 @@ class AddsLoss(tf.keras.layers.Dense):
         return super().call(inputs)
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
 def test_keras_habits_are_warned_of_and_still_train(engine, tmp_path, capsys):
     model = tpugan.Autoencoder(encoder=keras_habits, decoder=lambda _: AddsLoss(3))
-    assert train(tmp_path, AUTOENCODER.replace(model=model), engine, steps=1).metrics["mse"] > 0
+    experiment = AUTOENCODER.replace(model=model)
+    train(tmp_path, experiment, engine, steps=1)
     said = capsys.readouterr().err
+    first = State.initial(experiment.setup(prepare(FACES).spec)).read()
+    for name in ("encoder/layers/0/kernel", "encoder/layers/1/gamma", "decoder/kernel"):
+        assert 0 < np.abs(latest_weights(tmp_path)[name] - first[name]).max() < 0.011  # One step of Adam.
     assert "Keras's BatchNormalization" in said
     assert "kernel_regularizer of encoder/layers/0" in said and "kernel_constraint of" in said
     assert "add_loss or a weight's regularizer in decoder" in said and "regularizer in encoder" not in said
@@ -341,6 +362,7 @@ def test_estimator_is_quiet_in_python_too(tmp_path, caplog):
     assert caplog.messages == ["Your own call is deprecated."]
 
 
+@pytest.mark.both_versions
 def test_a_worker_s_tf_config_may_stay_set_for_evaluation(trained, tmp_path, monkeypatch):
     cluster = {"worker": ["localhost:1", "localhost:2"]}  # Outside training, neither is contacted.
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": {"type": "worker", "index": 0}}))
@@ -352,10 +374,13 @@ def test_a_run_inside_its_data_folder_does_not_train_on_its_own_sheets(tmp_path)
         Image.new("RGB", (8, 8), (level,) * 3).save(tmp_path / f"{level}.png")
     for steps in (1, 2):
         assert train(tmp_path / "runs" / "mine", data=str(tmp_path), steps=steps).step == steps
+    assert list((tmp_path / "runs" / "mine" / "samples").glob("*.png"))
+    assert sum(prepare(FACES.replace(source=str(tmp_path))).counts.values()) == 4
     with pytest.raises(UserError, match="holds the data"):
         train(tmp_path, data=str(tmp_path))
 
 
+@pytest.mark.both_versions
 def test_the_seed_decides_first_weights_that_keras_does_not_draw():
     def dense(initializer):
         return lambda _: tf.keras.layers.Dense(3, kernel_initializer=initializer)

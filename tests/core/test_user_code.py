@@ -40,6 +40,7 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
+@pytest.mark.both_versions
 def test_a_moved_run_needs_no_file(run, tmp_path):
     (tmp_path / "mine.py").unlink()
     moved = shutil.move(run, tmp_path / "elsewhere")

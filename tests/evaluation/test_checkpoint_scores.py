@@ -44,6 +44,7 @@ def computed(monkeypatch):
     return steps
 
 
+@pytest.mark.both_versions
 def test_a_gan_gets_its_means_and_the_scores_of_its_own_samples(gan, run_eval, tmp_path):
     result = run_eval(f"--model_dir={gan}")
     assert (result["step"], result["examples"]) == (6, 10)
@@ -66,6 +67,7 @@ def test_a_gan_gets_its_means_and_the_scores_of_its_own_samples(gan, run_eval, t
         assert in_training[name] == pytest.approx(result["metrics"][name], rel=1e-3)
 
 
+@pytest.mark.both_versions
 def test_an_autoencoder_gets_the_reconstruction_scores(autoencoder):
     result = evaluate(autoencoder)
     assert result.metrics.keys() == {"reconstruction_loss", "mse", "mae", "psnr", "ssim", "ms_ssim"}
@@ -209,6 +211,7 @@ def test_a_read_only_run_is_scored(gan, run_eval, monkeypatch):
     assert sorted(gan.rglob("*")) == before
 
 
+@pytest.mark.both_versions
 def test_a_runs_code_serves_as_features(gan, autoencoder, run_eval):
     result = evaluate(gan, features=autoencoder, metrics="frechet_distance")
     encode = load(autoencoder).encode

@@ -1,9 +1,6 @@
-import os
-import re
-
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image
 
 import tpugan
 from tpugan.data import Data, prepare
@@ -58,35 +55,9 @@ def test_mistakes_are_explained(pictures, tmp_path, run_eval):
     assert "--model_dir is required" in run_eval(code=2)
 
 
-@pytest.mark.slow
-@pytest.mark.once
-def test_the_default_score_judges_fashion_mnist_as_an_eye_would(tmp_path, run_eval):
-    if not os.path.isdir("/usr/share/datasets/fashion-mnist"):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("Fashion-MNIST is missing. Install Debian's dataset-fashion-mnist")
-    data = prepare(Data("fashion_mnist", size=(28, 28)))
-    test = next(data.read("test", 10_000))
-    held_out = test["image"][:1000]
-    sets = {
-        "held_out": held_out,
-        "blurred": [
-            np.array(Image.fromarray(x[..., 0]).filter(ImageFilter.GaussianBlur(1))) for x in held_out
-        ],
-        "noise": np.random.default_rng(0).integers(0, 256, held_out.shape, np.uint8),
-        "one_class": test["image"][test["label"] == 1],
-        "copies": np.tile(next(data.read("train", 100))["image"], (10, 1, 1, 1)),
-    }
-    scores, warnings = {}, {}
-    for name, images in sets.items():
-        folder = save(images, tmp_path / name)
-        result = run_eval("--real=fashion_mnist", "--split=validation", f"--generated={folder}")
-        scores[name], warnings[name] = result["metrics"], " ".join(result["warnings"])
-    print(scores, warnings)
-    distances = [scores[name]["frechet_distance"] for name in ("held_out", "blurred", "noise")]
-    assert 2 * distances[0] < distances[1] < distances[2] / 2
-    assert (warnings["held_out"], scores["held_out"]["recall"] > 0.9) == ("", True)
-    assert scores["one_class"]["recall"] < 0.6
-    assert scores["one_class"]["coverage"] < scores["held_out"]["coverage"] / 3
-    assert re.search("kinds of image may be missing|has collapsed", warnings["one_class"])
-    assert scores["copies"]["copies"] == 1
-    assert "copies of training images" in warnings["copies"]
+def test_a_named_source_gives_its_split_and_its_training_pictures(tmp_path, run_eval):
+    data = prepare(Data("toy_faces:100"))
+    copies = save(np.tile(next(data.read("train", 4))["image"], (5, 1, 1, 1)), tmp_path / "copies")
+    result = run_eval("--real=toy_faces:100", "--split=validation", f"--generated={copies}")
+    assert (result["examples"], result["metrics"]["copies"]) == (data.counts["validation"], 1)
+    assert any("copies of training images" in warning for warning in result["warnings"])

@@ -47,10 +47,9 @@ addEventListener("load", () => {
 </script>"""
 
 
-def seen_in_chromium(folder):
+def seen_in_chromium(folder, give_up):
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("Chromium is not on PATH. Install Debian's chromium")
     (folder / "driver.html").write_text(DRIVER)
     flags = [
@@ -67,7 +66,7 @@ def seen_in_chromium(folder):
 
 
 @pytest.mark.slow
-def test_the_page_works_alone_in_a_browser_and_names_stay_text(tmp_path):
+def test_the_page_works_alone_in_a_browser_and_names_stay_text(tmp_path, give_up):
     images = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
     data = tpugan.Data.from_arrays(images, np.arange(40) % 2, class_names=CLASSES, validation=0.5)
     model = ConditionalGAN(**tiny.small_gan().settings())
@@ -76,7 +75,7 @@ def test_the_page_works_alone_in_a_browser_and_names_stay_text(tmp_path):
     tpugan.evaluate(tmp_path / "run", engine="distribute")
     shutil.copy(tmp_path / "run" / "report.html", tmp_path)
 
-    seen = seen_in_chromium(tmp_path)
+    seen = seen_in_chromium(tmp_path, give_up)
     assert seen["before"] == ["step 3 (best)", "Samples at step 3 (best)"]
     assert seen["after"] == ["step 1", "Samples at step 1"]
     assert seen["images"] == [71, 71, 71]

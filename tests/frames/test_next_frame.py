@@ -33,6 +33,7 @@ def model(run):
     return tpugan.load(run)
 
 
+@pytest.mark.both_versions
 def test_the_gate_is_the_paper_s_formula():
     gate, actions = ActionGate(actions=3, factors=4), np.array([2, 0], np.int32)
     code = np.random.default_rng(0).normal(size=(2, 3, 2, 5)).astype(np.float32)
@@ -109,6 +110,7 @@ def test_a_run_on_one_s_own_records_keeps_their_mean_and_needs_them_no_more(writ
     np.testing.assert_allclose(found, tpugan.load(run).predict(**inputs, label=1)["next_frame"], atol=1e-5)
 
 
+@pytest.mark.both_versions
 def test_the_networks_see_frames_less_the_mean_and_the_mean_is_added_back():
     def last_of_stack(_):
         return tf.keras.layers.Lambda(lambda stack: 2 * stack[..., -1:])

@@ -10,6 +10,8 @@ from tpugan.data import describe, prepare
 from tpugan.data.sources import paddle_ball
 from tpugan.data.sources.paddle_ball import Game
 
+pytestmark = pytest.mark.both_versions
+
 
 def examples(prepared):
     for split in prepared.counts:

@@ -59,6 +59,7 @@ def test_the_run_stores_the_training_set_s_mean_and_deviation(run, data):
     np.testing.assert_allclose(weights["standardize/deviation"], [*pixels.std((0, 1, 2))[:2], 1], rtol=1e-5)
 
 
+@pytest.mark.both_versions
 def test_pixels_are_normalised_in_any_range(data):
     class Plain(tpugan.Classifier):
         pixel_range = (-1.0, 1.0)
@@ -120,6 +121,7 @@ def test_data_without_labels_is_refused():
         State(Setup(SMALL, tpugan.DataSpec.of_images(8, 8, 1)))
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("name", ["lenet", "kfac_convnet", "kfac_ae"])
 def test_the_experiments_build_without_data(name):
     model = load_recipe(name).experiment.model

@@ -11,6 +11,8 @@ from tpugan.state import Setup, State
 from tpugan.step_context import Replicas
 from tpugan.steps import due_at, train_step
 
+pytestmark = pytest.mark.both_versions
+
 layers = tf.keras.layers
 
 ROWS = 6

@@ -10,6 +10,8 @@ from tpugan.augment import Adaptive, DiffAugment
 from tpugan.layers.stored import Stored
 from tpugan.steps import eval_step
 
+pytestmark = pytest.mark.both_versions
+
 EVERY = ("flip", "color", "translation", "cutout")
 
 

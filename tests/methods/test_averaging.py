@@ -8,6 +8,8 @@ from tpugan.layers import BatchNorm
 from tpugan.optimizers import SGD
 from tpugan.steps import eval_step, predict_step
 
+pytestmark = pytest.mark.both_versions
+
 KERNEL = "generator/layers/0/kernel"
 MEAN = "generator/layers/1/moving_mean"
 

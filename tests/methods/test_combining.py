@@ -116,6 +116,7 @@ def test_a_conditional_gan_learns_which_class_is_which(settings):
     assert np.mean((made.numpy().mean((1, 2, 3)) > 0) == labels) > 0.95
 
 
+@pytest.mark.both_versions
 def test_networks_of_one_s_own_are_given_the_labels():
     seen = []
 
@@ -144,6 +145,7 @@ def test_networks_of_one_s_own_are_given_the_labels():
         start(small(ConditionalGAN, classifier=1.0, **networks))
 
 
+@pytest.mark.both_versions
 def test_a_conditional_gan_says_what_it_lacks():
     with pytest.raises(UserError, match="needs labelled data"):
         start(small(ConditionalGAN), DataSpec.of_images(4, 4, 1))

@@ -16,6 +16,8 @@ from tpugan.layers import (
     SpectralDense,
 )
 
+pytestmark = pytest.mark.both_versions
+
 close = functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-5)
 
 

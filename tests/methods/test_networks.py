@@ -21,6 +21,7 @@ from tpugan.networks import (
 )
 from tpugan.networks.levels import upsample
 from tpugan.networks.r3gan import GroupedConv
+from tpugan.optimizers import SGD
 from tpugan.penalties import R1, LeCam
 from tpugan.state import State
 from tpugan.step_context import Replicas
@@ -40,6 +41,7 @@ def model_of(name, kind=ConditionalGAN, **settings):
     return kind(generator=generator, discriminator=discriminator, latent_size=5, joint=True, **settings)
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("name", PAIRS)
 def test_labels_steer_an_odd_grey_network_at_any_batch_size(name):
     state = start(model_of(name, penalties=[R1()]), DataSpec.of_images(9, 14, 1, classes=3))
@@ -57,14 +59,18 @@ def test_labels_steer_an_odd_grey_network_at_any_batch_size(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PAIRS)
-def test_a_large_unlabelled_network_trains(name):
-    state = start(model_of(name, GAN), DataSpec.of_images(64, 66, 3, classes=3))
-    assert all(np.isfinite(value) for value in step(state, rows=2).values())
+def test_a_step_lowers_each_loss_of_a_large_unlabelled_network(name):
+    optimizers = {"generator_optimizer": SGD(1e-3), "discriminator_optimizer": SGD(1e-3)}
+    state = start(model_of(name, GAN, **optimizers), DataSpec.of_images(64, 66, 3, classes=3))
+    before, logs, after = state.read(), step(state, rows=2), state.read()
+    for objective, updater in state.updaters.items():
+        # The same batch and noise again, with only this objective's weights updated.
+        state.assign({**before, **{path: after[path] for path in updater.variables}})
+        assert step(state, rows=2)[f"{objective}_loss"] < logs[f"{objective}_loss"]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["dcgan", "biggan", "r3gan"])  # SNGAN has BigGAN's blocks.
-@pytest.mark.once
 def test_xla_takes_second_gradients_in_bfloat16(name):
     settings = {"penalties": [R1()]}
     if name == "dcgan":
@@ -100,6 +106,7 @@ def test_biggan_has_the_parameters_that_compare_gan_counts():
     assert counts == {"generator": 70_433_988 - biases_before_batch_norm, "discriminator": 87_982_370}
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(("channels", "size"), [(6, 2), (192, 16), (4, 4)])
 def test_grouped_convolution_keeps_groups_apart(channels, size):
     layer, inputs = GroupedConv(channels, size, 1.0), normal(2, 3, 4, channels)
@@ -108,6 +115,7 @@ def test_grouped_convolution_keeps_groups_apart(channels, size):
     np.testing.assert_allclose(layer(tf.constant(inputs)), np.concatenate(expected, 3), atol=1e-5)
 
 
+@pytest.mark.both_versions
 def test_doubling_repeats_each_pixel():
     values = normal(2, 3, 4, 5)
     np.testing.assert_array_equal(upsample(tf.constant(values)), values.repeat(2, 1).repeat(2, 2))

@@ -11,6 +11,8 @@ from tpugan import UserError, losses
 from tpugan.optimizers import SGD, LinearDecay
 from tpugan.penalties import DRAGAN, R1, R2, GradientPenalty, LeCam, Penalty, WeightClipping
 
+pytestmark = pytest.mark.both_versions
+
 close = functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6)
 
 REAL, LATENT = normal(6, 4, 4, 1), normal(6, 3, seed=1)
@@ -197,7 +199,10 @@ def test_a_loss_that_reads_the_real_scores_is_told_to_ask_for_them():
 
     with pytest.raises(UserError, match="generator_needs_real = True"):
         step(start(small(loss=Gap(), joint=False)))
-    assert np.isfinite(step(start(small(loss=AskingGap(), joint=False)))["generator_loss"])
+    state = start(small(loss=AskingGap(), joint=False, discriminator_optimizer=SGD(0.0)))
+    hand = ByHand(state)
+    logs = step(state, 6, image=REAL.repeat(2, 0), latent=LATENT.repeat(2, 0))  # The sub-steps take turns.
+    close(logs["generator_loss"], (hand.scores(REAL) - hand.scores(hand.made)).mean())
 
 
 def test_feature_matching_says_when_the_discriminator_shows_no_features():

@@ -11,6 +11,8 @@ from tpugan.errors import UserError
 from tpugan.metrics import Extractor, ImageSet, open_extractor, score_generated
 from tpugan.metrics.extractors import inception
 
+pytestmark = pytest.mark.both_versions
+
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 10, 12, 3), np.uint8)
 
 

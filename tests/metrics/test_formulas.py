@@ -10,6 +10,8 @@ from tpugan.metrics.inception_score import InceptionScore
 from tpugan.metrics.kernel_distance import kernel_distance
 from tpugan.metrics.sliced_wasserstein import pyramid_patches, sliced_wasserstein
 
+pytestmark = pytest.mark.both_versions
+
 
 def features(count, width=12, seed=0):
     rng = np.random.default_rng(seed)

@@ -11,6 +11,8 @@ from tpugan.metrics import Extractor, ImageSet, open_extractor, score_generated
 from tpugan.metrics.frechet import fit_gaussian, frechet_distance
 from tpugan.metrics.names import choose_metrics
 
+pytestmark = pytest.mark.both_versions
+
 
 def first_pixels(images):
     rows = images.reshape(len(images), -1)[:, :6] / 64

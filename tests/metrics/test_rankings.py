@@ -14,9 +14,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def data():
+def data(give_up):
     if not os.path.isdir("/usr/share/datasets/fashion-mnist"):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("Fashion-MNIST is missing. Install Debian's dataset-fashion-mnist")
     return prepare(Data("fashion_mnist"))
 
@@ -45,7 +44,6 @@ def blurred(images, radius):
     return np.array([Image.fromarray(image[..., 0]).filter(blur) for image in images])[..., None]
 
 
-@pytest.mark.once
 def test_real_beats_blurred_beats_noise(score, held_out):
     images = held_out["image"][:COUNT]
     noise = np.random.RandomState(0).randint(0, 256, images.shape).astype(np.uint8)
@@ -54,6 +52,8 @@ def test_real_beats_blurred_beats_noise(score, held_out):
     for metric in ("frechet_distance", "kid"):
         values = [result.metrics[metric] for result in results]
         assert (np.diff(values) > 0).all(), metric
+    real, blur, _, noise = (result.metrics["frechet_distance"] for result in results)
+    assert 2 * real < blur < noise / 2
     real, blur, _, noise = (result.metrics["sliced_wasserstein"] for result in results)
     assert real < blur < noise
     assert results[0].warnings == []

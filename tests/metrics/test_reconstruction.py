@@ -5,6 +5,8 @@ import tensorflow as tf
 from tpugan.errors import UserError
 from tpugan.metrics.reconstruction import PSNR_CAP, RECONSTRUCTION_METRICS, reconstruction_scores
 
+pytestmark = pytest.mark.both_versions
+
 
 def pair(*shape):
     rng = np.random.default_rng(0)

@@ -11,6 +11,8 @@ from tpugan.models.noise import Gaussian
 from tpugan.optimizers import SGD
 from tpugan.steps.inference import infer
 
+pytestmark = pytest.mark.both_versions
+
 PICTURE = (1, 2, 3)
 PIXEL_LOSSES = {
     "l2": lambda real, made: (real - made) ** 2,

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tpugan import step_context, tpu_random
 from tpugan.layers.codebook import Codebook
 
+pytestmark = pytest.mark.both_versions
+
 VECTORS = np.array([[0, 0], [4, 0], [50, 50]], np.float32)
 # Three choose the first vector, one the second, and none the third.
 INPUTS = np.array([[[1, 0], [0, 1]], [[-1, 2], [5, 1]]], np.float32)

@@ -13,6 +13,8 @@ from tpugan.networks.residual_coders import (
 )
 from tpugan.networks.unet import UNet
 
+pytestmark = pytest.mark.both_versions
+
 
 def pictures(*shape):
     return tf.constant(np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32))

@@ -7,10 +7,10 @@ import pytest
 
 
 @pytest.fixture(scope="package")
-def spark(tmp_path_factory, tpugan_home):
+def spark(tmp_path_factory, tpugan_home, give_up):
     """Real Spark with two slots, on loopback alone."""
     if not (importlib.util.find_spec("pyspark") and (shutil.which("java") or os.environ.get("JAVA_HOME"))):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Spark needs the spark extra and Java")
+        give_up("Spark needs the spark extra and Java")
     from pyspark.sql import SparkSession
 
     folder = tmp_path_factory.mktemp("spark")

@@ -4,13 +4,13 @@ import collections
 import importlib
 import inspect
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+import warm
 from tfgan.v1_script import BATCH, PICTURES, estimator, fixed, input_from, weights
 from tiny import HAS_ESTIMATOR
 
@@ -31,6 +31,7 @@ def plain_discriminator(data, _):
 PLAIN = {"generator_fn": plain_generator, "discriminator_fn": plain_discriminator}
 
 
+@pytest.mark.both_versions
 def test_without_the_old_stack_importing_the_bridge_says_what_it_needs(monkeypatch):
     if HAS_ESTIMATOR:
         monkeypatch.setattr(tf, "__version__", "2.22.0")
@@ -244,6 +245,4 @@ def test_a_script_with_tpu_random_and_its_own_position_resumes_exactly(tfgan, tm
 def test_the_guides_script_runs_in_a_process_of_its_own(tmp_path):
     guide = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text(encoding="utf-8")
     script = re.search(r"<!-- file: old_script.py -->\n```python\n(.*?)```", guide, re.DOTALL)[1]
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert float(done.stdout.split()[-1]) == pytest.approx(3, abs=0.5)
+    assert float(warm.run_python(script, tmp_path).split()[-1]) == pytest.approx(3, abs=0.5)

@@ -1,5 +1,6 @@
 import functools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -43,9 +44,10 @@ def test_every_other_function_is_refused_with_what_to_use(tfgan):
             UserError, match=r"not a loss over the discriminator's scores\. .*tpugan"
         ) as caught:
             tfgan.TFGANLoss(discriminator_fn=getattr(tfgan.losses.wargs, name))
-        for word in str(caught.value).replace("[", " ").split():
-            if word.startswith("tpugan."):
-                assert functools.reduce(getattr, word.rstrip(".,()]").split(".")[1:], tpugan)
+        advised = re.findall(r"tpugan((?:\.\w+)+)", str(caught.value))
+        assert advised
+        for path in advised:
+            assert functools.reduce(getattr, path.split(".")[1:], tpugan)
 
 
 def test_options_come_from_a_partial_or_from_set(tfgan):

@@ -16,6 +16,8 @@ from tpugan.serving import onnx_export
 from tpugan.serving.export import export
 from tpugan.serving.loading import load
 
+pytestmark = pytest.mark.both_versions
+
 AUTOENCODER = ["reconstruct", "encode", "decode"]
 SIGNATURES = {
     "conditional": ["generate", "sample"],

@@ -15,6 +15,8 @@ from tpugan.engines.selection import open_cluster
 from tpugan.run.trained import TrainedRun
 from tpugan.serving.loading import load
 
+pytestmark = pytest.mark.both_versions
+
 PIXELS = runs.some_pixels(5)
 
 

@@ -26,6 +26,7 @@ def train(folder, **options):
     return tpugan.train(experiment, model_dir=folder, engine="distribute", **options)
 
 
+@pytest.mark.both_versions
 def test_with_other_classes_only_what_depends_on_them_is_skipped(run):
     source = TrainedRun(run("conditional"))
     fresh, stored = initial(source.setup.model, prepare(runs.pets(tuple("abcde"))).spec), source.weights()
@@ -41,6 +42,7 @@ def test_with_other_classes_only_what_depends_on_them_is_skipped(run):
         assert fresh[name].shape[0] - stored[name].shape[0] == 5 - 3
 
 
+@pytest.mark.both_versions
 def test_a_larger_picture_keeps_the_layers_that_moved(tmp_path):
     stored = latest_weights(runs.save_run(tmp_path, small_gan(), FACES.replace(size=(16, 16))))
     weights, report = warm_started(initial(small_gan(), describe(FACES.replace(size=(32, 32)))), tmp_path)
@@ -81,7 +83,7 @@ def test_it_applies_once_and_runs_none_of_the_other_runs_code(run, tmp_path, cap
         json.dumps(record["experiment"]["model"]).replace("using.", "absent.")
     )
     (source / "experiment.json").write_text(json.dumps(record))
-    with pytest.raises(UserError):
+    with pytest.raises(UserError, match="absent"):
         TrainedRun(source, trust_code=True)
 
     # A run that dies in its first step resumes from the copied weights, even without the flag.
