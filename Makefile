@@ -1,17 +1,20 @@
 # `make demo` and `make test` make their own environment. Choose its Python with PYTHON=..., its place with VENV=...
 VENV ?= .venv
-# `make test-all` and `make bench` also need current TensorFlow, the TPU compiler, and PyTorch to compare with.
+# Current TensorFlow, for `make test-current`.
 CURRENT_VENV ?= .venv-current
-REFERENCE_VENV ?= .venv-reference
+# The TPU compiler, for `make test-compiler`.
 COMPILER_HOME ?= .venv-compiler
+# PyTorch, for `make bench` and `make references`.
+REFERENCE_VENV ?= .venv-reference
 JOBS ?= 2
-# COMPILER=no leaves out the TPU compiler and its tests, where libtpu cannot be had.
-COMPILER ?= yes
 
 # TPUEstimator needs Python 3.10 or 3.11, so those come first.
 ESTIMATOR_PYTHONS = 3.11 3.10
 CURRENT_PYTHONS = 3.13 3.12 3.14
 PYTEST = -m pytest -n $(JOBS) --dist worksteal
+
+# Installing compiles nothing, so Python must be free to cache the modules that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The first working Python among some versions, on the PATH or in pyenv.
 find_python = $(shell for version in $(1); do \
@@ -30,7 +33,16 @@ define make_environment
 		'both engines.' if sys.version_info < (3, 12) else 'the distribute engine only.')"
 endef
 
-.PHONY: install demo test test-all lint bench
+# Installs $(2) in the environment $(1), at the versions pinned for its Python. Unlike `--constraint`, the variable
+# also pins the tools that build a package. The import compiles the tenth of the modules that is ever used.
+define install_pinned
+	PIP_CONSTRAINT=constraints/python-$$($(1)/bin/python -c "import sys; print('%d.%d' % sys.version_info[:2])").txt \
+		$(1)/bin/python -m pip install --quiet --no-compile --editable '$(2)'
+	@said=$$($(1)/bin/python -c "import tpugan.testing" 2>&1) || { echo "$$said"; exit 1; }
+endef
+PINS = setup.py $(wildcard constraints/*.txt)
+
+.PHONY: install demo lint test test-slow test-current test-compiler test-all bench references constraints
 install: $(VENV)/.installed
 
 demo: install
@@ -39,41 +51,62 @@ demo: install
 	$(VENV)/bin/tpugan-sample --model_dir=runs/demo --out=runs/demo/pictures --grid
 	@echo "Look at runs/demo/pictures/grid.png, and at runs/demo/report.html for how it got there."
 
-test: $(VENV)/.dev
-	$(VENV)/bin/python $(PYTEST) -m "not slow"
-
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-test-all: export TPUGAN_CURRENT_PYTHON = $(abspath $(CURRENT_VENV))/bin/python
-test-all: export TPUGAN_REFERENCE_PYTHON = $(abspath $(REFERENCE_VENV))/bin/python
-test-all: export TPUGAN_COMPILER_PYTHON = $(abspath $(COMPILER_HOME))/compiler/bin/python
-test-all: export TPUGAN_TEST_COMPILER = $(COMPILER)
-test-all: test $(CURRENT_VENV)/.dev $(REFERENCE_VENV)/.installed
-ifneq ($(COMPILER),no)
-	TPUGAN_HOME=$(COMPILER_HOME) TPUGAN_COMPILER_PYTHON= $(VENV)/bin/tpugan-check --install_compiler
-endif
-	$(VENV)/bin/python $(PYTEST) -m slow
-	$(CURRENT_VENV)/bin/python $(PYTEST) -m "not estimator and not once"
+test: $(VENV)/.test
+	$(VENV)/bin/python $(PYTEST) -m "not slow and not compiler"
 
-bench: install $(CURRENT_VENV)/.dev $(REFERENCE_VENV)/.installed
+test-slow: $(VENV)/.dev $(CURRENT_VENV)/.test
+	TPUGAN_CURRENT_PYTHON=$(abspath $(CURRENT_VENV))/bin/python $(VENV)/bin/python $(PYTEST) -m slow
+
+test-current: $(CURRENT_VENV)/.test
+	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not estimator"
+
+test-compiler: export TPUGAN_COMPILER_PYTHON = $(abspath $(COMPILER_HOME))/compiler/bin/python
+test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test
+	TPUGAN_HOME=$(COMPILER_HOME) TPUGAN_COMPILER_PYTHON= $(VENV)/bin/tpugan-check --install_compiler
+	$(VENV)/bin/python $(PYTEST) -m compiler
+	$(CURRENT_VENV)/bin/python $(PYTEST) -m compiler
+
+test-all: test test-slow test-current test-compiler
+
+bench: install $(CURRENT_VENV)/.test $(REFERENCE_VENV)/.installed
 	$(VENV)/bin/python benchmarks/steps.py --torch_python=$(REFERENCE_VENV)/bin/python \
 		--current_python=$(CURRENT_VENV)/bin/python
 
-$(VENV)/.installed: setup.py
+# Records anew what transformers gives, which the tests of DINOv2 compare with.
+references: $(REFERENCE_VENV)/.installed
+	$(REFERENCE_VENV)/bin/python tests/metrics/dinov2_reference.py
+
+# Pins what setup.py has gained. UPGRADE=--upgrade also moves every pin to its newest release.
+constraints: $(VENV)/.installed
+	$(VENV)/bin/python -m pip install --quiet uv
+	for version in $(sort $(ESTIMATOR_PYTHONS) $(CURRENT_PYTHONS)); do \
+		$(VENV)/bin/uv pip compile --quiet setup.py --extra dev $(UPGRADE) --python $(VENV)/bin/python \
+		--python-version $$version --python-platform x86_64-manylinux_2_28 --no-annotate \
+		--custom-compile-command "make constraints" --output-file constraints/python-$$version.txt || exit; done
+
+$(VENV)/.installed: $(PINS)
 	$(call make_environment,$(VENV),$(PYTHON),Python 3.11,PYTHON)
-	$(VENV)/bin/python -m pip install --quiet --editable .
+	$(call install_pinned,$(VENV),.)
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.installed
-	$(VENV)/bin/python -m pip install --quiet --editable '.[dev]'
-	@touch $@
+$(VENV)/.test: $(PINS)
+	$(call make_environment,$(VENV),$(PYTHON),Python 3.11,PYTHON)
+	$(call install_pinned,$(VENV),.[test])
+	@touch $(VENV)/.installed $@
 
-$(CURRENT_VENV)/.dev: setup.py
+$(VENV)/.dev: $(PINS)
+	$(call make_environment,$(VENV),$(PYTHON),Python 3.11,PYTHON)
+	$(call install_pinned,$(VENV),.[dev])
+	@touch $(VENV)/.installed $(VENV)/.test $@
+
+$(CURRENT_VENV)/.test: $(PINS)
 	$(call make_environment,$(CURRENT_VENV),$(CURRENT_PYTHON),Python 3.12 or later,CURRENT_PYTHON)
-	$(CURRENT_VENV)/bin/python -m pip install --quiet --editable '.[dev]'
+	$(call install_pinned,$(CURRENT_VENV),.[test])
 	@touch $@
 
 $(REFERENCE_VENV)/.installed: | $(VENV)/.installed

@@ -14,6 +14,7 @@ ESTIMATOR_STACK = [
 CURRENT_STACK = ["tensorflow>=2.22", "tensorboard"]
 # Later onnx needs an ml_dtypes that TensorFlow 2.15 cannot use.
 ONNX = ["tf2onnx>=1.17", "onnxruntime", 'onnx<1.19; python_version < "3.12"']
+TEST = [*ONNX, "build", "huggingface_hub", "prdc", "pytest", "pytest-xdist", "safetensors"]
 COMMANDS = {
     "train": "train",
     "eval": "evaluate",
@@ -52,19 +53,8 @@ setup(
         "onnx": ONNX,
         # Later tensorflow-metadata needs a protobuf that TensorFlow 2.15 cannot use.
         "tfds": ["tensorflow-datasets", 'tensorflow-metadata<1.17; python_version < "3.12"'],
-        "dev": [
-            *ONNX,
-            "huggingface_hub",
-            "prdc",
-            "safetensors",
-            "build",
-            "hypothesis",
-            "mypy",
-            "pyspark>=4",
-            "pytest",
-            "pytest-xdist",
-            "ruff",
-        ],
+        "test": TEST,
+        "dev": [*TEST, "mypy", "pyspark>=4", "ruff"],
     },
     entry_points={
         "console_scripts": [f"tpugan-{name} = tpugan.cli.{module}:main" for name, module in COMMANDS.items()]
