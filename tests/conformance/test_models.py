@@ -22,6 +22,7 @@ def arguments(name, folder):
     return CASES[name](folder) if callable(CASES[name]) else CASES[name]
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in CASES]
 )

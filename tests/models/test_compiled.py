@@ -15,6 +15,7 @@ CASES = runpy.run_path(str(Path(__file__).parents[1] / "conformance/cases_pictur
 SHAPE = (8, 6, 3)
 
 
+@pytest.mark.both_versions
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_step_compiled_in_bfloat16_is_near_the_plain_one(trial, name):
