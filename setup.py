@@ -38,6 +38,7 @@ setup(
         *(f'{package}; python_version < "3.12"' for package in ESTIMATOR_STACK),
         *(f'{package}; python_version >= "3.12"' for package in CURRENT_STACK),
         "absl-py",
+        "chardet>=7.8",
         "filelock",
         "Jinja2>=3",
         "lazy-loader>=0.4",

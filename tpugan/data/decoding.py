@@ -38,15 +38,6 @@ _FORMATS = (
 )
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*", b"\0\0\0\x0cjP  ")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 def read_picture(
@@ -76,9 +67,10 @@ def decode(content: bytes, size: tuple[int, int] | None, channels: int, resize: 
             # A JPEG decodes much faster at a fraction of its size. Leave the last factor of 3 to the filter.
             image.draft(None, (3 * max(size), 3 * max(size)))
         image.load()
-        turn = _turn(image)
-        plain = _with_channels(_eight_bit(image), channels)
-        return _resized(plain if turn is None else plain.transpose(turn), size, resize)
+        # In place, so that the turn is kept if rewriting damaged metadata then fails.
+        with contextlib.suppress(Exception):
+            ImageOps.exif_transpose(image, in_place=True)
+        return _resized(_with_channels(_eight_bit(image), channels), size, resize)
 
 
 def conform(pixels: np.ndarray, size: tuple[int, int], channels: int, resize: Resize) -> np.ndarray:
@@ -90,10 +82,13 @@ def conform(pixels: np.ndarray, size: tuple[int, int], channels: int, resize: Re
 
 
 def upright_size(content: bytes) -> tuple[int, int]:
-    """A picture's height and width."""
+    """The height and width that `decode` would find, from the file's header."""
     with _opened(content) as image:
-        sideways = _turn(image) in [_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
-        return (image.width, image.height) if sideways else (image.height, image.width)
+        with contextlib.suppress(Exception):  # Damaged metadata means no turn.
+            # Pillow already reports a TIFF's turned size.
+            if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+                return image.width, image.height
+        return image.height, image.width
 
 
 @functools.cache
@@ -134,15 +129,6 @@ def _what_it_is(content: bytes) -> str:
     if content[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in _formats():
         return "it is a HEIC photo, which needs the 'heic' extra: pip install '.[heic]'"
     return "it is damaged" if starts_like_picture(content) else "it is in no known picture format"
-
-
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    if image.format == "TIFF":  # Pillow turns these itself.
-        return None
-    try:
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Damaged metadata leaves the pixels good.
-        return None
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

@@ -1,4 +1,4 @@
-"""Fetches a public data set's files, and keeps only those whose checksum is right."""
+"""Downloads data sets and models, with a progress bar."""
 
 import hashlib
 import http.client
@@ -15,38 +15,31 @@ _TIMEOUT_SECONDS = 30
 _MAX_BYTES = 1 << 30
 
 
+def download(url: str, name: str, advice: str) -> bytes:
+    """The content at `url`. `name` labels the progress bar, and `advice` ends the message of a failure."""
+    content = bytearray()
+    try:
+        with (
+            urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
+            progress_bar(name, getattr(response, "length", None), "B", unit_scale=True) as bar,
+        ):
+            while len(content) <= _MAX_BYTES and (chunk := response.read(1 << 18)):
+                content += chunk
+                bar.update(len(chunk))
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise UserError(f"Could not download {url} ({error}). {advice}") from error
+    return bytes(content)
+
+
 def fetch(url: str, sha256: str, folder: str) -> None:
-    """Saves `url` in `folder`. If TPUGAN_MIRROR is set, asks MIRROR/<folder's name>/<file's name> instead."""
+    """Saves a data set's file in `folder` if its checksum is right. TPUGAN_MIRROR replaces the server."""
     name = url.rsplit("/", 1)[1]
     if mirror := os.environ.get("TPUGAN_MIRROR"):
         url = f"{mirror.rstrip('/')}/{os.path.basename(folder)}/{name}"
-    path = f"{folder}/{name}"
-    partial = files.partial_path(path)
-    by_hand = f"Try again, or put the file in {folder} by hand. --data=toy_faces needs no download."
-    try:
-        with files.reporting_write_failure(path):
-            tf.io.gfile.makedirs(folder)
-            with tf.io.gfile.GFile(partial, "wb") as file:
-                try:
-                    received = _copy(url, name, file)
-                except (OSError, ValueError, http.client.HTTPException) as error:
-                    raise UserError(f"Could not download {url} ({error}). {by_hand}") from error
-            if received != sha256:
-                raise UserError(f"{url} arrived with the wrong checksum, so it was not kept. {by_hand}")
-            files.publish(partial, path)
-    finally:
-        files.remove(partial)
-
-
-def _copy(url: str, name: str, file: tf.io.gfile.GFile) -> str:
-    digest, length = hashlib.sha256(), 0
-    with (
-        urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-        progress_bar(name, getattr(response, "length", None), "B", unit_scale=True) as bar,
-    ):
-        while length <= _MAX_BYTES and (chunk := response.read(1 << 18)):
-            file.write(chunk)
-            digest.update(chunk)
-            length += len(chunk)
-            bar.update(len(chunk))
-    return digest.hexdigest()
+    advice = f"Try again, or put the file in {folder} by hand. --data=toy_faces needs no download."
+    with files.reporting_write_failure(folder):
+        tf.io.gfile.makedirs(folder)  # First, so that it is there for a user who must add the file by hand.
+    content = download(url, name, advice)
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise UserError(f"{url} arrived with the wrong checksum, so it was not kept. {advice}")
+    files.write_bytes(f"{folder}/{name}", content)

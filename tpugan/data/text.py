@@ -1,6 +1,5 @@
 """Text files and tables, however an editor or a spreadsheet saved them."""
 
-import codecs
 import csv
 import io
 import re
@@ -8,15 +7,12 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import chardet
+
 from tpugan.errors import UserError
 
 DELIMITERS = ("\t", ",", ";", "|", " ")  # A space stands for any run of white space.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _PADDING = " \t\xa0\u200b\ufeff\x1a"
 
 
@@ -30,20 +26,22 @@ class Row(NamedTuple):
 
 def decode_text(content: bytes, name: str) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252 text, with plain line ends."""
-    encoding = next((encoding for mark, encoding in _MARKS.items() if content.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and content[:200].count(0) > len(content[:200]) / 4:
-        encoding = "utf-16-le" if content[1:200:2].count(0) > content[:200:2].count(0) else "utf-16-be"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode("cp1252" if encoding == "utf-8-sig" else encoding, errors="replace")
-    if "\0" in text:
+    sample = content.removesuffix(b"\x1a")  # Windows' `copy` appends Ctrl-Z, which is not part of the text.
+    encoding = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
+    if encoding is None or "\0" in (text := content.decode(encoding, errors="replace")):
         raise UserError(f"{name} is not a text file. Save a list or a table as plain text or CSV.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def delimiter_of(line: str) -> str:
+    """The delimiter of one row of a table. A row of one cell counts as space-separated."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(DELIMITERS)
+    return sniffer.sniff(f"{line.strip()} ", "".join(DELIMITERS)).delimiter
+
+
 def rows(text: str, delimiter: str | None, name: str) -> Iterator[Row]:
-    """The rows that are not blank, less padding and empty last cells. With no delimiter a line is one cell."""
+    """The non-blank rows, without padding or empty last cells. With no delimiter, a line is one cell."""
     for line, cells in _split(text, delimiter, name):
         cells = [cell.strip(_PADDING) for cell in cells]
         while cells and not cells[-1]:

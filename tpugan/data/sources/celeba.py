@@ -113,8 +113,7 @@ def _column(
     """One column's heading, and what it says of each picture. Adds the pictures that it names to `listed`."""
     content = text.decode_text(base.read_whole(tree, name), name)
     sample = next((line for line in content[:100_000].split("\n") if _FILE_NAME.search(line)), "")
-    delimiter = next((mark for mark in text.DELIMITERS if mark in sample.strip()), " ")
-    rows = text.rows(content, delimiter, name)
+    rows = text.rows(content, text.delimiter_of(sample), name)
     above: list[text.Row] = []
     for first in rows:
         if any(map(_FILE_NAME.search, first.cells)) and not first.cells[0].startswith("#"):

@@ -2,24 +2,24 @@
 
 import contextlib
 import hashlib
-import http.client
-import os
-import shutil
 import tempfile
-import urllib.request
 
 import numpy as np
-import tensorflow as tf
 
 from tpugan import files
 from tpugan.console import say
+from tpugan.data.downloads import download
 from tpugan.data.trees import Archive
 from tpugan.errors import UserError
 from tpugan.metrics.extractors.extractor import INCEPTION, Extractor
 from tpugan.metrics.extractors.saved_model import ImageModel
 
 HUB_ADDRESS = "https://tfhub.dev/tensorflow/tfgan/eval/inception/1"
-_TIMEOUT_SECONDS = 20
+_GRAPH = "saved_model.pb"
+_ADVICE = (
+    "Fetch that archive elsewhere, unpack it and name it as inception:FOLDER, "
+    "or use random_conv, which needs no download."
+)
 
 
 def open_inception(source: str) -> Extractor:
@@ -42,43 +42,20 @@ def open_inception(source: str) -> Extractor:
 
 
 def _downloaded(address: str) -> str:
-    """The folder of a hub model, which appears whole or not at all."""
-    name = f"inception-{hashlib.sha256(address.encode()).hexdigest()[:16]}"
-    folder = os.path.join(files.home(), "extractors", name)
-    if tf.io.gfile.exists(folder):
+    """The folder of a hub model. Its graph is written last, so a folder that has one is complete."""
+    folder = f"{files.home()}/extractors/inception-{hashlib.sha256(address.encode()).hexdigest()[:16]}"
+    if files.is_file(f"{folder}/{_GRAPH}"):
         return folder
     url = f"{address}{'&' if '?' in address else '?'}tf-hub-format=compressed"
     say(f"Downloading Inception from {address}")
-    partial = files.partial_path(folder)
-    try:
-        with files.reporting_write_failure(folder):
-            _unpack(url, partial)
-            try:
-                tf.io.gfile.rename(partial, folder)
-            except tf.errors.OpError:
-                if not tf.io.gfile.exists(folder):  # Otherwise another process was first.
-                    raise
-    finally:
-        if tf.io.gfile.exists(partial):
-            tf.io.gfile.rmtree(partial)
-    return folder
-
-
-def _unpack(url: str, folder: str) -> None:
-    with contextlib.ExitStack() as cleanup:
-        download = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="inception-"))
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as cleanup:
+        files.write_bytes(f"{scratch}/archive", download(url, "Inception", _ADVICE))
         try:
-            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-                shutil.copyfileobj(response, download)
-            download.flush()
-            archive = Archive(download.name, cleanup)
-            if "saved_model.pb" not in archive.names:
-                raise ValueError("it holds no saved_model.pb")
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            cause = "it is not a whole archive" if isinstance(error, UserError) else error
-            raise UserError(
-                f"Could not download Inception from {url} ({cause}). Fetch that archive elsewhere, unpack it "
-                "and name it as inception:FOLDER, or use random_conv, which needs no download."
-            ) from error
-        for name in archive.names:
+            archive = Archive(f"{scratch}/archive", cleanup)
+        except UserError as error:
+            raise UserError(f"Could not download {url} (it is not a whole archive). {_ADVICE}") from error
+        if _GRAPH not in archive.names:
+            raise UserError(f"Could not download {url} (it holds no {_GRAPH}). {_ADVICE}")
+        for name in sorted(archive.names, key=lambda name: name == _GRAPH):
             files.write_bytes(f"{folder}/{name}", archive.read(name))
+    return folder
