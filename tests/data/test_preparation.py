@@ -156,8 +156,8 @@ def test_copying_overwrites_nothing(write, tmp_path):
 
 def test_shards_travel_as_json_to_whoever_writes_the_manifest(tmp_path):
     spec = describe(Data("anything", (1, 1), 1))
-    shard = cache.write_shard(str(tmp_path), "part", "train", spec.fields, [("a", {"image": [[[51]]]})])
-    cache.write_manifest(str(tmp_path), spec, [cache.Shard(*json.loads(json.dumps(shard)))])
+    shard = cache.write_segment(str(tmp_path), "part", "train", spec.fields, [("a", {"image": [[[51]]]})])
+    cache.write_manifest(str(tmp_path), spec, [cache.Segment(*json.loads(json.dumps(shard)))])
     assert prepare(Data(tmp_path)).spec.mean == (0.2,)
 
 

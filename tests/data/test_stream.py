@@ -35,7 +35,7 @@ def numbered(tmp_path, monkeypatch):
                 (str(n), {"image": np.full((1, 3, 1), n), "label": n, "point": [n, -0.5]})
                 for n in itertools.islice(numbers, size)
             ]
-            shards.append(cache.write_shard(str(tmp_path), f"writer{writer}", "train", FIELDS, examples))
+            shards.append(cache.write_segment(str(tmp_path), f"writer{writer}", "train", FIELDS, examples))
         return cache.write_manifest(str(tmp_path), DataSpec(FIELDS), shards)
 
     return make

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import tpugan
 from tpugan.data import prepare
-from tpugan.data.stream import in_order
+from tpugan.data.options import in_order
 from tpugan.evaluation.features import open_features
 from tpugan.experiment import load_recipe
 from tpugan.layers.stored import Stored

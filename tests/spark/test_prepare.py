@@ -5,7 +5,7 @@ from PIL import Image
 import tpugan
 from tpugan import Data, UserError
 from tpugan.data import building, cache, prepare
-from tpugan.spark.rows import Mistake, Reader
+from tpugan.spark.rows import Reader
 
 
 def contents(data):
@@ -38,7 +38,7 @@ def test_picture_files_give_the_cache_that_one_machine_makes(spark, tmp_path):
 
 @pytest.mark.slow
 def test_arrays_fill_many_shards_without_passing_the_driver(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(building, "SHARD_BLOCKS", 1)  # Of 42 pictures.
+    monkeypatch.setattr(building, "SEGMENT_BLOCKS", 1)  # Of 42 pictures.
     monkeypatch.setattr("tpugan.spark.preparation._KEYS_PER_TASK", 50)
 
     def row(index):
@@ -119,4 +119,4 @@ def test_kinds_of_row(row, shapes, label):
 def test_bad_rows(change, message):
     good = {"image": PICTURE, "label": 1, "split": "train"}
     _, (_, bad) = read([good, {**good, **change}])
-    assert isinstance(bad, Mistake) and message in bad.message
+    assert isinstance(bad, UserError) and message in str(bad)

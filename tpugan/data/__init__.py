@@ -2,8 +2,7 @@
 
 from tpugan.data.cache import Prepared
 from tpugan.data.decoding import read_picture
-from tpugan.data.preparation import describe, prepare  # noqa: F401
-from tpugan.data.settings import Data
+from tpugan.data.preparation import Data, describe, prepare  # noqa: F401
 from tpugan.data.spec import MASK, POSITION, DataSpec, Field  # noqa: F401
 from tpugan.data.stream import eval_stream, train_stream
 

@@ -1,22 +1,20 @@
 """From a source's examples to a cache: decode them in parallel to a scratch file, then split and shuffle."""
 
 import collections
-import hashlib
 import itertools
 import os
 import threading
-import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import cache, decoding, trees
-from tpugan.data.settings import Data
+from tpugan.data import cache, decoding, splits, trees
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources.base import DEFAULT_SIZE, Contents, Example, Value, some_of
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.text import natural_order
@@ -25,16 +23,16 @@ from tpugan.errors import UserError
 
 MAX_CLASSES = 100_000
 _MAX_OWN_SIDE = 256
-_PROBES = 32
-_CHUNK = 32
+_FIRST_EXAMPLES = 32  # These decide the fields.
+_CHUNK_EXAMPLES = 32
 _CHUNK_BYTES = 4 << 20
-SHARD_BLOCKS = 64
+SEGMENT_BLOCKS = 64
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def build(data: Data, contents: Contents, folder: str) -> cache.Prepared:
+def build(data: DataSettings, contents: Contents, folder: str) -> cache.Prepared:
     """Prepares `contents` into `folder`. The same contents always give the same bytes."""
     with (
         files.reporting_write_failure(files.home()),
@@ -43,33 +41,27 @@ def build(data: Data, contents: Contents, folder: str) -> cache.Prepared:
     ):
         warnings.filterwarnings("ignore", module="PIL")  # They name no file, and concern only metadata.
         examples = iter(contents.examples)
-        probes = list(itertools.islice(examples, _PROBES))
-        decoded = _Decoded(fields_for(data, probes), scratch)
-        decoded.fill(data, itertools.chain(probes, examples), contents.total)
-        if not decoded.names:
-            reasons = some_of([f"{name} ({why})" for name, why in decoded.unreadable.items()])
-            raise UserError(f"{data.source} has no readable examples" + (f": {reasons}." if reasons else "."))
-        return _write(data, contents, decoded, folder)
+        first = list(itertools.islice(examples, _FIRST_EXAMPLES))
+        fields = fields_for(data, first)
+        decoded = _decode(data, fields, itertools.chain(first, examples), contents.total, scratch)
+        return _write(data, contents, fields, decoded, scratch, folder)
 
 
-def fields_for(data: Data, probes: Sequence[Example]) -> tuple[Field, ...]:
-    """The fields, label aside, that the first examples call for."""
+def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...]:
+    """The fields other than the label, going by the `first` examples."""
     fields = []
-    for name, value in probes[0].values.items() if probes else ():
-        if isinstance(value, np.ndarray) and not _is_picture(value):
+    for name, value in first[0].values.items() if first else ():
+        if isinstance(value, np.ndarray) and not decoding.is_picture(value):
             fields.append(Field(name, value.shape, value.dtype.name))
             continue
         channels = data.channels or (value.shape[-1] if isinstance(value, np.ndarray) else 3)
-        size = data.size or _own_size([probe.values[name] for probe in probes])
+        size = data.size or _own_size([example.values[name] for example in first])
         fields.append(Field(name, (*size, channels)))
     return tuple(fields)
 
 
-def _is_picture(array: np.ndarray) -> bool:
-    return array.dtype == np.uint8 and array.ndim == 3 and array.shape[-1] <= 4
-
-
 def _own_size(pictures: Sequence[Value]) -> tuple[int, ...]:
+    """The size that the pictures share, unless they are large files."""
     sizes = set()
     for picture in pictures:
         if isinstance(picture, np.ndarray):
@@ -85,45 +77,40 @@ def _own_size(pictures: Sequence[Value]) -> tuple[int, ...]:
     return sizes.pop() if len(sizes) == 1 else DEFAULT_SIZE
 
 
-class _Decoded:
-    """The readable examples, in the source's order: their records on disk, the little else in memory."""
+class _Decoded(NamedTuple):
+    """What stays in memory of the examples, whose records are in the scratch file in the same order."""
 
-    def __init__(self, fields: tuple[Field, ...], scratch: IO[bytes]) -> None:
-        self.fields = fields
-        self.names: list[str] = []
-        self.splits: list[str | None] = []
-        self.labels: list[Any] = []
-        self.unreadable: dict[str, str] = {}
-        self._layout = cache.record_type(fields)
-        self._scratch = scratch
-        self._lock = threading.Lock()
+    names: list[str]
+    splits: list[str | None]
+    labels: list[Any]
+    unreadable: dict[str, str]
 
-    def fill(self, data: Data, examples: Iterable[Example], total: int | None) -> None:
-        def decode_chunk(chunk: list[Example]) -> tuple[list[Example], bytes, dict[str, str]]:
-            good, records, bad = [], [], {}
-            for example in chunk:
-                try:
-                    records += [encode_field(example, field, data) for field in self.fields]
-                    good.append(example)
-                except UnreadableError as error:
-                    bad[_printable(example.name)] = str(error)
-            return good, b"".join(records), bad
 
-        with progress_bar("Preparing", total, " examples", delay=1) as bar:
-            for good, content, bad in _in_parallel(decode_chunk, _chunks(examples, self._layout.itemsize)):
-                self.unreadable.update(bad)
-                refuse_unreadable(data, self.unreadable)
-                self._scratch.write(content)
-                self.names += [_printable(example.name) for example in good]
-                self.splits += [example.split for example in good]
-                self.labels += [_printable(example.label) for example in good]
-                bar.update(len(good) + len(bad))
+def _decode(
+    data: DataSettings,
+    fields: Sequence[Field],
+    examples: Iterable[Example],
+    total: int | None,
+    scratch: IO[bytes],
+) -> _Decoded:
+    def decode_chunk(chunk: list[Example]) -> list[tuple[Example, bytes | UnreadableError]]:
+        return [(example, encode_record(example, fields, data)) for example in chunk]
 
-    def values(self, index: int) -> dict[str, Any]:
-        with self._lock:
-            self._scratch.seek(index * self._layout.itemsize)
-            record = np.frombuffer(self._scratch.read(self._layout.itemsize), self._layout)
-        return {field.name: record[field.name][0] for field in self.fields}
+    decoded, chunks = _Decoded([], [], [], {}), _chunks(examples, cache.record_type(fields).itemsize)
+    results = itertools.chain.from_iterable(_in_parallel(decode_chunk, chunks))
+    for example, record in progress_bar("Preparing", total, " examples", iterable=results, delay=1):
+        if isinstance(record, UnreadableError):
+            decoded.unreadable[_printable(example.name)] = str(record)
+            refuse_unreadable(data, decoded.unreadable)
+        else:
+            scratch.write(record)
+            decoded.names.append(_printable(example.name))
+            decoded.splits.append(example.split)
+            decoded.labels.append(_printable(example.label))
+    if not decoded.names:
+        reasons = f": {list_unreadable(decoded.unreadable)}" if decoded.unreadable else ""
+        raise UserError(f"{data.source} has no readable examples{reasons}.")
+    return decoded
 
 
 def _printable(name: Any) -> Any:
@@ -135,18 +122,36 @@ def _printable(name: Any) -> Any:
     )
 
 
-def refuse_unreadable(data: Data, unreadable: dict[str, str]) -> None:
+def list_unreadable(unreadable: Mapping[str, str]) -> str:
+    return some_of([f"{name} ({why})" for name, why in unreadable.items()])
+
+
+def refuse_unreadable(data: DataSettings, unreadable: dict[str, str]) -> None:
     if data.strict and unreadable:
         name, why = next(iter(unreadable.items()))
-        raise UserError(f"{name} cannot be read: {why}. Mend or remove it, or turn strict off to skip it.")
+        raise UserError(f"{name} cannot be read: {why}. Fix or remove it, or turn strict off to skip it.")
 
 
-def encode_field(example: Example, field: Field, data: Data) -> bytes:
+def encode_record(example: Example, fields: Sequence[Field], data: DataSettings) -> bytes | UnreadableError:
+    """The example's fields end to end, or why it cannot be read."""
+    try:
+        return b"".join(_encode_field(example, field, data) for field in fields)
+    except UnreadableError as error:
+        return UnreadableError(str(error))  # Without the traceback, which holds the file's content.
+
+
+def record_values(record: bytes, layout: np.dtype, label: int) -> dict[str, Any]:
+    """The fields of a record from `encode_record`, and its label."""
+    values = np.frombuffer(record, layout)
+    return {name: values[name][0] for name in layout.names or ()} | {"label": label}
+
+
+def _encode_field(example: Example, field: Field, data: DataSettings) -> bytes:
     value, size, channels = example.values[field.name], field.shape[:2], field.shape[-1:]
     if not isinstance(value, np.ndarray):
         content = value() if callable(value) else value
         value = decoding.decode(content, (size[0], size[1]), channels[0], data.resize)
-    elif _is_picture(value) and len(field.shape) == 3:
+    elif decoding.is_picture(value) and len(field.shape) == 3:
         value = decoding.conform(value, (size[0], size[1]), channels[0], data.resize)
     if value.shape != field.shape or value.dtype != field.dtype:
         raise UserError(
@@ -157,22 +162,22 @@ def encode_field(example: Example, field: Field, data: Data) -> bytes:
 
 
 def _chunks(examples: Iterable[Example], record_bytes: int) -> Iterator[list[Example]]:
-    """Groups large enough that handing one to a thread costs little, and small enough to hold a few."""
-    chunk, held = [], 0
+    """Groups of examples for the threads, bounded in number and in bytes."""
+    chunk, size = [], 0
     for example in examples:
         chunk.append(example)
-        held += record_bytes + sum(
+        size += record_bytes + sum(
             len(value) for value in example.values.values() if isinstance(value, bytes)
         )
-        if len(chunk) == _CHUNK or held > _CHUNK_BYTES:
+        if len(chunk) == _CHUNK_EXAMPLES or size > _CHUNK_BYTES:
             yield chunk
-            chunk, held = [], 0
+            chunk, size = [], 0
     if chunk:
         yield chunk
 
 
 def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, a bounded way ahead. Threads suffice, since decoders, hashes and writes release the GIL."""
+    """Like `Executor.map`, but reads `items` only a little ahead. Decoding releases the GIL."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, 16)
     pool = ThreadPoolExecutor(workers)
@@ -188,83 +193,72 @@ def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
         pool.shutdown(cancel_futures=True)
 
 
-def _write(data: Data, contents: Contents, decoded: _Decoded, folder: str) -> cache.Prepared:
-    class_names, labels = _classes(decoded, contents.class_names)
-    fields = (*decoded.fields, Field("label", (), "int32")) if class_names else decoded.fields
-    rows = SHARD_BLOCKS * cache.block_rows(fields)
+def _write(
+    data: DataSettings,
+    contents: Contents,
+    fields: tuple[Field, ...],
+    decoded: _Decoded,
+    scratch: IO[bytes],
+    folder: str,
+) -> cache.Prepared:
+    labels = collections.Counter(decoded.labels)
+    if None in labels and len(labels) > 1:
+        raise UserError(f"Example {decoded.names[decoded.labels.index(None)]} has no label, and others do.")
+    spec, numbers, per_class = number_classes(fields, labels, contents.class_names)
+    rows, layout, lock = segment_rows(spec), cache.record_type(fields), threading.Lock()
     plan = [
         (f"{split}-{number:05d}", split, members[start : start + rows])
-        for split, members in assign_splits(decoded.names, decoded.splits, data.validation).items()
+        for split, members in splits.assign(decoded.names, decoded.splits, data.validation).items()
         for number, start in enumerate(range(0, len(members), rows))
     ]
 
     def example(index: int) -> tuple[str, dict[str, Any]]:
-        return decoded.names[index], {**decoded.values(index), "label": labels[index]}
+        with lock:
+            scratch.seek(index * layout.itemsize)
+            record = scratch.read(layout.itemsize)
+        return decoded.names[index], record_values(record, layout, numbers[decoded.labels[index]])
 
-    def write(part: tuple[str, str, np.ndarray]) -> cache.Shard:
-        name, split, members = part
-        return cache.write_shard(folder, name, split, fields, map(example, members.tolist()))
+    def write(planned: tuple[str, str, np.ndarray]) -> cache.Segment:
+        name, split, members = planned
+        return cache.write_segment(folder, name, split, spec.fields, map(example, members.tolist()))
 
-    shards = []
+    segments = []
     with progress_bar("Writing", len(decoded.names), " examples", delay=1) as bar:
-        for shard in _in_parallel(write, plan):
-            shards.append(shard)
-            bar.update(shard.examples)
-    per_class = dict(zip(class_names, np.bincount(labels, minlength=len(class_names)).tolist(), strict=False))
-    spec = DataSpec(fields, class_names)
+        for segment in _in_parallel(write, plan):
+            segments.append(segment)
+            bar.update(segment.examples)
     return cache.write_manifest(
-        folder,
-        spec,
-        shards,
-        labels=per_class,
-        unreadable=decoded.unreadable,
-        notes=contents.notes,
-        settings={"resize": data.resize, "label": data.label},
-        mean_picture=contents.mean_picture,
+        folder, spec, segments, data, per_class, decoded.unreadable, contents.notes, contents.mean_picture
     )
 
 
-def name_hash(name: str) -> bytes:
-    """Two little-endian 64-bit words: the lot that decides a split, and the rank in the shuffle."""
-    return hashlib.sha256(unicodedata.normalize("NFC", name).encode(errors="replace")).digest()[:16]
+def segment_rows(spec: DataSpec) -> int:
+    return SEGMENT_BLOCKS * cache.block_rows(spec.fields)
 
 
-def assign_splits(names: Sequence[str], given: Sequence[str | None], share: float) -> dict[str, np.ndarray]:
-    """The members of each split, shuffled. An example's name alone decides both its split and its rank."""
-    lots, ranks = np.frombuffer(b"".join(map(name_hash, names)), "<u8").reshape(-1, 2).T
-    splits = np.array([cache.SPLITS.index(split or "train") for split in given])
-    training = np.flatnonzero(splits == 0)
-    if share and len(training) > 1 and "validation" not in given:
-        by_lot = training[np.argsort(lots[training], kind="stable")]
-        held_out = np.count_nonzero(lots[training] / 2.0**64 < share)
-        splits[by_lot[: np.clip(held_out, 1, len(training) - 1)]] = 1
-    order = np.argsort(ranks, kind="stable")
-    return {split: order[splits[order] == number] for number, split in enumerate(cache.SPLITS)}
+def number_classes(
+    fields: tuple[Field, ...], labels: Mapping[Any, int], known: tuple[str, ...]
+) -> tuple[DataSpec, dict[Any, int], dict[str, int]]:
+    """From each label's count: the spec, each label's class number, and each class's count.
 
-
-def _classes(decoded: _Decoded, known: tuple[str, ...]) -> tuple[tuple[str, ...], np.ndarray]:
-    """The class names, and each example's class."""
-    seen = set(decoded.labels)
-    if None in seen and len(seen) > 1:
-        raise UserError(f"Example {decoded.names[decoded.labels.index(None)]} has no label, and others do.")
-    names, numbers = number_classes(seen, known)
-    return names, np.array([numbers[label] for label in decoded.labels], np.int32)
-
-
-def number_classes(seen: set[Any], known: tuple[str, ...]) -> tuple[tuple[str, ...], dict[Any, int]]:
-    """The class names, and each label's class. A whole number is its own class; text is sorted."""
-    if seen == {None}:
-        return (), {None: 0}
-    if all(isinstance(label, int) for label in seen) and (known or 0 <= min(seen) <= max(seen) < MAX_CLASSES):
-        names = known or tuple(map(str, range(max(seen) + 1)))
+    Unless the class names are `known`, a whole number is its own class, and text is sorted.
+    """
+    if labels.keys() == {None}:
+        return DataSpec(fields), {None: 0}, {}
+    are_numbers = all(isinstance(label, int) for label in labels)
+    if are_numbers and (known or 0 <= min(labels) <= max(labels) < MAX_CLASSES):
+        names = known or tuple(map(str, range(max(labels) + 1)))
         numbers: dict[Any, int] = {number: number for number in range(len(names))}
     else:
-        names = known or tuple(sorted(map(str, seen), key=_class_order))
+        names = known or tuple(sorted(map(str, labels), key=_class_order))
         by_name = {name: number for number, name in enumerate(names)}
-        numbers = {label: by_name[str(label)] for label in seen if str(label) in by_name}
-    for label in seen - numbers.keys():
-        raise UserError(f"The label {label!r} is not among the {len(names)} classes: {some_of(names)}.")
-    return names, numbers
+        numbers = {label: by_name[str(label)] for label in labels if str(label) in by_name}
+    per_class = dict.fromkeys(names, 0)
+    for label, count in labels.items():
+        if label not in numbers:
+            raise UserError(f"The label {label!r} is not among the {len(names)} classes: {some_of(names)}.")
+        per_class[names[numbers[label]]] += count
+    return DataSpec((*fields, Field("label", (), "int32")), names), numbers, per_class
 
 
 def _class_order(name: str) -> tuple[bool, list[str | int], str]:

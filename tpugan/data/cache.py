@@ -1,6 +1,6 @@
 """The prepared cache: block files, which hold their examples field by field, then a manifest.
 
-Any number of writers may each call `write_shard`. One then hands their `Shard`s to `write_manifest`.
+Any number of writers may each call `write_segment`. One then hands their `Segment`s to `write_manifest`.
 """
 
 import base64
@@ -15,31 +15,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import trees
+from tpugan.data import decoding, trees
+from tpugan.data.settings import DataSettings
 from tpugan.data.spec import DataSpec, Field
+from tpugan.data.splits import SPLITS
 from tpugan.errors import UserError, unknown_name
 
 FORMAT = 1
 MANIFEST = "tpugan-data.json"
-SPLITS = ("train", "validation", "test")
 # These decide the order of the stream, so a change to one is a new FORMAT.
 BLOCK_BYTES = 2 << 20
 BLOCK_ROWS = 512
 WINDOW_BLOCKS = 32
 
 
-class Shard(NamedTuple):
-    """What one writer wrote: records of one split, in blocks of which only the last may be short."""
+class Segment(NamedTuple):
+    """The blocks that one writer wrote, all of one split. Only the last may be short."""
 
     name: str
     split: str
     examples: int
     sha256: str
-    sums: Sequence[int]  # Of the levels of `image`, by channel. Whole numbers add up the same in any order.
+    sums: Sequence[int]  # Of `image`, by channel. Integers, so that the order of adding does not matter.
     square_sums: Sequence[int]
 
 
@@ -52,22 +52,19 @@ def block_rows(fields: Sequence[Field]) -> int:
     return max(1, min(BLOCK_ROWS, BLOCK_BYTES // record_type(fields).itemsize))
 
 
-def write_shard(
+def write_segment(
     folder: str,
     name: str,
     split: str,
     fields: Sequence[Field],
     examples: Iterable[tuple[str, Mapping[str, Any]]],
-) -> Shard:
-    """Writes (name, {field: value}) examples, already shuffled, as the shard `name`. A retry is harmless."""
-    layout, digest, remaining = record_type(fields), hashlib.sha256(), iter(examples)
-    has_pixels = any(field.name == "image" and field.dtype == "uint8" for field in fields)
+) -> Segment:
+    """Writes (name, {field: value}) examples, already shuffled, as the segment `name`. A retry is harmless."""
+    layout, digest = record_type(fields), hashlib.sha256()
+    has_pixels = any(field.name == "image" and field.is_picture for field in fields)
     channels = layout["image"].shape[-1] if has_pixels else 0
     histograms, names = np.zeros((channels, 256), np.int64), []
-    for index in itertools.count():
-        rows = list(itertools.islice(remaining, block_rows(fields)))
-        if not rows:
-            break
+    for index, rows in enumerate(_batched(examples, block_rows(fields))):
         columns = []
         for field in fields:
             column = np.array([values[field.name] for _, values in rows], layout[field.name].base)
@@ -83,39 +80,40 @@ def write_shard(
     files.write_bytes(f"{folder}/{name}.names.json", json.dumps(names).encode())
     levels = np.arange(256)
     sums, square_sums = (histograms @ levels).tolist(), (histograms @ levels**2).tolist()
-    return Shard(name, split, len(names), digest.hexdigest(), sums, square_sums)
+    return Segment(name, split, len(names), digest.hexdigest(), sums, square_sums)
+
+
+def _batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    return iter(lambda: list(itertools.islice(remaining, size)), [])
 
 
 def _histograms(pixels: np.ndarray) -> np.ndarray:
     """How often each level occurs in each channel. Pillow counts several times as fast as NumPy."""
-    channels = pixels.shape[-1]
-    if channels in (1, 3, 4):
-        mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
-        return np.reshape(Image.frombytes(mode, (pixels.size // channels, 1), pixels).histogram(), (-1, 256))
-    return np.array([np.bincount(pixels[..., channel].ravel(), minlength=256) for channel in range(channels)])
+    row = decoding.to_image(pixels.reshape(1, -1, pixels.shape[-1]))
+    return np.reshape(row.histogram(), (-1, 256))
 
 
 def write_manifest(
     folder: str,
     spec: DataSpec,
-    shards: Iterable[Shard],
-    *,
+    segments: Iterable[Segment],
+    data: DataSettings | None = None,
     labels: Mapping[str, int] | None = None,
     unreadable: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
-    settings: Mapping[str, Any] | None = None,
     mean_picture: np.ndarray | None = None,
 ) -> "Prepared":
-    """Joins shards, in the order given, into a cache. Until this returns, the folder is not one."""
-    filled = [shard for shard in shards if shard.examples]
-    training = [shard for shard in filled if shard.split == "train"]
+    """Joins segments, in the order given, into a cache. Until this returns, the folder is not one."""
+    filled = [segment for segment in segments if segment.examples]
+    training = [segment for segment in filled if segment.split == "train"]
     if not training:
         raise UserError("There are no training examples: every one belongs to the validation or test split.")
     mean = deviation = np.zeros(0)
     if training[0].sums:
-        values = sum(shard.examples for shard in training) * np.prod(spec.image_shape[:-1])
-        mean = np.sum([shard.sums for shard in training], 0) / values / 255
-        square = np.sum([shard.square_sums for shard in training], 0) / values / 255**2
+        values = sum(segment.examples for segment in training) * np.prod(spec.image_shape[:-1])
+        mean = np.sum([segment.sums for segment in training], 0) / values / 255
+        square = np.sum([segment.square_sums for segment in training], 0) / values / 255**2
         deviation = np.sqrt(np.maximum(square - mean**2, 0))
     manifest = {
         "format": FORMAT,
@@ -126,8 +124,8 @@ def write_manifest(
         "labels": dict(labels or {}),
         "unreadable": dict(unreadable or {}),
         "notes": list(notes),
-        "settings": dict(settings or {}),
-        "shards": [shard._asdict() for shard in filled],
+        "settings": {"resize": data.resize, "label": data.label} if data else {},
+        "shards": [segment._asdict() for segment in filled],
     }
     if mean_picture is not None:
         manifest["mean_picture"] = base64.b64encode(mean_picture.astype("<f4").tobytes()).decode()
@@ -143,11 +141,14 @@ def is_cache(path: str) -> bool:
 class Prepared:
     """A finished cache.
 
+    path: its folder.
+    spec: the fields of an example, and the class names.
     counts: examples by split, for the splits that have any.
     labels: examples by class.
     unreadable: why each skipped file was skipped, by its name.
     notes: sentences for the user.
-    settings: those it was prepared with that its spec does not show.
+    shards: its segments, each the blocks that one writer wrote.
+    settings: the `resize` and `label` that it was prepared with.
     mean_picture: the mean `image` from 0 to 1, if the source brought one.
     """
 
@@ -157,12 +158,13 @@ class Prepared:
     labels: dict[str, int]
     unreadable: dict[str, str]
     notes: tuple[str, ...]
-    shards: tuple[Shard, ...] = dataclasses.field(repr=False)
+    shards: tuple[Segment, ...] = dataclasses.field(repr=False)
     settings: dict[str, Any] = dataclasses.field(repr=False)
     mean_picture: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
 
     @classmethod
     def open(cls, path: str) -> "Prepared":
+        """Reads the manifest of the cache in the folder `path`."""
         manifest = files.read_json(f"{path}/{MANIFEST}")
         try:
             if manifest["format"] != FORMAT:
@@ -172,9 +174,10 @@ class Prepared:
                 )
             fields = tuple(Field(**field) for field in manifest["fields"])
             spec = DataSpec(fields, manifest["class_names"], manifest["mean"], manifest["deviation"])
-            shards = tuple(Shard(**shard) for shard in manifest["shards"])
+            segments = tuple(Segment(**segment) for segment in manifest["shards"])
             totals = {
-                split: sum(shard.examples for shard in shards if shard.split == split) for split in SPLITS
+                split: sum(segment.examples for segment in segments if segment.split == split)
+                for split in SPLITS
             }
             counts = {split: total for split, total in totals.items() if total}
             mean = np.frombuffer(base64.b64decode(manifest.get("mean_picture", "")), "<f4")
@@ -185,7 +188,7 @@ class Prepared:
                 manifest["labels"],
                 manifest["unreadable"],
                 tuple(manifest["notes"]),
-                shards,
+                segments,
                 manifest.get("settings", {}),
                 mean.reshape(spec.image_shape) if mean.size else None,
             )
@@ -196,32 +199,39 @@ class Prepared:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of all that a run reads, and of nothing else: no path, no time."""
+        """A hash of the content that a run reads. It does not depend on paths or times."""
         fields = [(field.name, field.shape, field.dtype) for field in self.spec.fields]
-        shards = [
-            (shard.examples, shard.sha256, split) for split in self.counts for shard in self.shards_of(split)
+        segments = [
+            (segment.examples, segment.sha256, split)
+            for split in self.counts
+            for segment in self.shards_of(split)
         ]
-        content = json.dumps([FORMAT, fields, self.spec.class_names, shards]).encode()
+        content = json.dumps([FORMAT, fields, self.spec.class_names, segments]).encode()
         mean = b"" if self.mean_picture is None else self.mean_picture.tobytes()
         return hashlib.sha256(content + mean).hexdigest()
 
-    def shards_of(self, split: str) -> list[Shard]:
+    def shards_of(self, split: str) -> list[Segment]:
+        """The segments of `split`, which is train, validation or test."""
         if split not in SPLITS:
             raise unknown_name("split", split, SPLITS)
         if split not in self.counts:
             raise UserError(f"The data has no {split} examples. Its splits are: {', '.join(self.counts)}.")
-        return [shard for shard in self.shards if shard.split == split]
+        return [segment for segment in self.shards if segment.split == split]
 
     def read(self, split: str, batch_size: int, limit: int | None = None) -> Iterator[dict[str, np.ndarray]]:
-        """The split's first `limit` examples in stored order, as batches of arrays. The last may be short."""
+        """Yields examples in stored order, as dicts of NumPy arrays.
+
+        split: train, validation or test.
+        batch_size: the examples in each dict. The last may have fewer.
+        limit: how many examples to read. None is all.
+        """
         if batch_size < 1:
             raise UserError(f"The batch size must be at least 1, not {batch_size}.")
         blocks = (self._read_block(name) for name, _ in self._blocks(self.shards_of(split)))
         examples = itertools.islice((row for block in blocks for row in zip(*block, strict=True)), limit)
-        batches = iter(lambda: list(itertools.islice(examples, batch_size)), [])
         return (
             dict(zip(self.spec.names, map(np.array, zip(*rows, strict=True)), strict=True))
-            for rows in batches
+            for rows in _batched(examples, batch_size)
         )
 
     def _read_block(self, name: str) -> list[np.ndarray]:
@@ -233,12 +243,12 @@ class Prepared:
         return columns
 
     def names(self, split: str) -> Iterator[str]:
-        """What each example was called in its source, in stored order."""
-        for shard in self.shards_of(split):
-            yield from files.read_json(f"{self.path}/{shard.name}.names.json")
+        """What each example of `split` was called in its source, in stored order."""
+        for segment in self.shards_of(split):
+            yield from files.read_json(f"{self.path}/{segment.name}.names.json")
 
     def damage(self) -> str | None:
-        """The first block that is missing or, on a local disk, of the wrong length."""
+        """Describes the first block that is missing or, on a local disk, of the wrong length. Else None."""
         present = set(tf.io.gfile.listdir(self.path))
         for name, length in self._blocks(self.shards):
             if name not in present:
@@ -248,15 +258,16 @@ class Prepared:
         return None
 
     def copy_to(self, folder: str) -> "Prepared":
-        """Copies the cache, to a bucket for instance. A copy that was cut off can be run again."""
+        """Copies the cache to `folder`, such as a bucket, and returns the copy. It can be retried."""
         folder = files.absolute(folder)
         names = [name for name, _ in self._blocks(self.shards)]
-        names += [f"{shard.name}.names.json" for shard in self.shards]
+        names += [f"{segment.name}.names.json" for segment in self.shards]
         if is_cache(folder):
-            if Prepared.open(folder).fingerprint != self.fingerprint:
+            existing = Prepared.open(folder)
+            if existing.fingerprint != self.fingerprint:
                 raise UserError(f"{folder} holds other prepared data. Delete it, or choose another folder.")
-            if not Prepared.open(folder).damage():
-                return Prepared.open(folder)
+            if not existing.damage():
+                return existing
         elif tf.io.gfile.exists(folder):
             present = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else [os.path.basename(folder)]
             if any(not trees.is_hidden(name) for name in set(present) - set(names)):
@@ -271,9 +282,9 @@ class Prepared:
         copy(MANIFEST)
         return Prepared.open(folder)
 
-    def _blocks(self, shards: Iterable[Shard]) -> Iterator[tuple[str, int]]:
+    def _blocks(self, segments: Iterable[Segment]) -> Iterator[tuple[str, int]]:
         """Each block's file name and length."""
         rows, record_bytes = block_rows(self.spec.fields), record_type(self.spec.fields).itemsize
-        for shard in shards:
-            for index, start in enumerate(range(0, shard.examples, rows)):
-                yield f"{shard.name}-{index}.block", min(rows, shard.examples - start) * record_bytes
+        for segment in segments:
+            for index, start in enumerate(range(0, segment.examples, rows)):
+                yield f"{segment.name}-{index}.block", min(rows, segment.examples - start) * record_bytes

@@ -15,12 +15,12 @@ from tpugan.errors import UserError
 
 MAX_PIXELS = 120_000_000
 # A file with one of these endings is meant as a picture, so it is reported if it is none.
-PICTURE_SUFFIXES = (
+_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".avif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".tga", ".psd", ".ico", ".heic", ".heif", ".jxl", ".svg"),
     *(".cr2", ".cr3", ".nef", ".arw", ".dng"),
 )
-# Pillow knows more, but hands some to other programs and mistakes ordinary files for others.
+# Pillow's other formats run outside programs, or match files that are not pictures.
 _FORMATS = (
     "JPEG",
     "PNG",
@@ -46,25 +46,46 @@ def read_picture(
     channels: int = 3,
     resize: Resize = "crop",
 ) -> np.ndarray:
-    """One picture file, or its bytes, as uint8 [height, width, channels], just as preparation reads it."""
+    """Reads one picture as preparation does, and returns uint8 [height, width, channels].
+
+    picture: a file's path, or its bytes.
+    size: height and width. None is the picture's own.
+    channels: 1 for grey, 3 for colour, 4 to keep transparency.
+    resize: crop the centre, fit the whole picture on white, or stretch it.
+    """
     name = "The picture" if isinstance(picture, bytes) else os.fspath(picture)
     try:
-        content = picture if isinstance(picture, bytes) else read_file(name, MAX_FILE_BYTES + 1)
+        content = picture if isinstance(picture, bytes) else read_file(name)
         return decode(content, size, channels, resize)
     except UnreadableError as error:
         raise UserError(f"{name} cannot be read: {error}.") from error
 
 
-def starts_like_picture(head: bytes) -> bool:
-    """Whether a file's first 16 bytes are those of a common picture format."""
+def named_like_picture(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def starts_like_picture(head: object) -> bool:
+    """Whether `head` is bytes that begin as a common picture format does. The first 16 are enough."""
+    if not isinstance(head, bytes):
+        return False
     is_bitmap = head[:2] == b"BM" and head[6:10] == bytes(4)
     return head.startswith(_SIGNATURES) or is_bitmap or head[8:12] in (b"WEBP", b"avif", b"heic")
+
+
+def is_picture(array: np.ndarray) -> bool:
+    """Whether `conform` takes it. Two channels are grey and alpha."""
+    return array.dtype == np.uint8 and array.ndim == 3 and array.shape[-1] <= 4
+
+
+def to_image(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
 def decode(content: bytes, size: tuple[int, int] | None, channels: int, resize: Resize) -> np.ndarray:
     with _opened(content) as image:
         if size:
-            # A JPEG decodes much faster at a fraction of its size. Leave the last factor of 3 to the filter.
+            # A JPEG decodes much faster at a fraction of its size. Three times the size leaves room to antialias.
             image.draft(None, (3 * max(size), 3 * max(size)))
         image.load()
         # In place, so that the turn is kept if rewriting damaged metadata then fails.
@@ -77,8 +98,7 @@ def conform(pixels: np.ndarray, size: tuple[int, int], channels: int, resize: Re
     """Brings uint8 pixels [H, W, C] to a size and a number of channels."""
     if pixels.shape == (*size, channels):
         return pixels
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    return _resized(_with_channels(image, channels), size, resize)
+    return _resized(_with_channels(to_image(pixels), channels), size, resize)
 
 
 def upright_size(content: bytes) -> tuple[int, int]:
@@ -114,14 +134,14 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise UnreadableError(too_many) from error
     except UnidentifiedImageError as error:
-        raise UnreadableError(_what_it_is(content)) from error
+        raise UnreadableError(_why_unidentified(content)) from error
     except (UnreadableError, MemoryError):
         raise
     except Exception as error:  # Pillow's decoders raise errors of many types on a damaged file.
         raise UnreadableError(f"it is damaged or cut short ({error})") from error
 
 
-def _what_it_is(content: bytes) -> str:
+def _why_unidentified(content: bytes) -> str:
     if not content:
         return "it is empty"
     if is_web_page(content):

@@ -1,18 +1,15 @@
 """Prepares data and reports on it: what `tpugan-data` does."""
 
 import dataclasses
-import itertools
 import os
-from collections.abc import Iterator
 
 import numpy as np
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import pictures
+from tpugan.data import pictures, trees
 from tpugan.data.cache import Prepared
-from tpugan.data.preparation import prepare
-from tpugan.data.settings import Data
+from tpugan.data.preparation import Data, prepare
 from tpugan.errors import UserError
 
 _SHEET_PICTURES = 64
@@ -25,13 +22,14 @@ def prepare_data(
 ) -> Prepared:
     """Prepares `data`, and returns its cache.
 
+    data: a `Data`, or only its source.
     out: a folder or bucket to copy the cache to, for use as a source.
     dump: a folder to write each prepared picture to, as `<its relative path>.png`.
     sheet: a PNG file to draw some training pictures in.
     """
     prepared = prepare(Data.adapt(data))
     image = prepared.spec.field("image")
-    if (dump or sheet) and (image.dtype != "uint8" or len(image.shape) != 3):
+    if (dump or sheet) and not image.is_picture:
         raise UserError(
             f"The examples are {image.dtype} of shape {image.shape}, so there are no pictures to draw."
         )
@@ -54,15 +52,14 @@ def _contact_sheet(prepared: Prepared) -> np.ndarray:
 
 
 def _dump(prepared: Prepared, folder: str) -> None:
-    examples = itertools.chain.from_iterable(_named_examples(prepared, split) for split in prepared.counts)
-    for name, example in progress_bar(
-        "Dumping", sum(prepared.counts.values()), " pictures", iterable=examples, delay=1
-    ):
-        path = "/".join([folder, *(part for part in name.split("/") if part not in ("", ".", ".."))])
+    examples = (
+        named
+        for split in prepared.counts
+        for named in zip(prepared.names(split), prepared.read(split, 1), strict=True)
+    )
+    total = sum(prepared.counts.values())
+    for name, example in progress_bar("Dumping", total, " pictures", iterable=examples, delay=1):
+        path = "/".join([folder, *trees.safe_parts(name)])
         files.write_bytes(f"{path}.png", pictures.encode_png(example["image"][0]))
-        if "target" in example and example["target"].dtype == np.uint8:
+        if "target" in example and prepared.spec.field("target").holds_pixels:
             files.write_bytes(f"{path}.target.png", pictures.encode_png(example["target"][0]))
-
-
-def _named_examples(prepared: Prepared, split: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    return zip(prepared.names(split), prepared.read(split, 1), strict=True)

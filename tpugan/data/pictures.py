@@ -4,8 +4,9 @@ import io
 import math
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
+from tpugan.data.decoding import to_image
 from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 
@@ -34,7 +35,7 @@ def encode_png(image: np.ndarray, comment: str = "") -> bytes:
     image, buffer, text = _checked(image, rank=3), io.BytesIO(), PngImagePlugin.PngInfo()
     if comment:
         text.add_text("Comment", comment)
-    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(buffer, "PNG", pnginfo=text)
+    to_image(image).save(buffer, "PNG", pnginfo=text)
     return buffer.getvalue()
 
 

@@ -1,4 +1,4 @@
-"""`prepare`: finds the cache that a `Data` calls for, and builds it if there is none."""
+"""`Data`, and `prepare`, which finds its cache or builds it."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,8 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import filelock
 import tensorflow as tf
@@ -15,30 +16,90 @@ from tpugan import files
 from tpugan.console import say
 from tpugan.data import building, cache, sources
 from tpugan.data.cache import Prepared
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
+from tpugan.data.sources import arrays, datasets, frames
 from tpugan.data.sources.base import LEFT_OUT, Contents, some_of
 from tpugan.data.spec import DataSpec, Field
 from tpugan.errors import UserError
 
 # Raise this when the same files and settings would give other records, so that old caches are not reused.
-_RECIPE = 2
+_VERSION = 2
+
+
+class Data(DataSettings):
+    """A source of examples, and how to prepare them. Any source works with any of these settings.
+
+    source: a built-in name, a path, `tfds:NAME` or a prepared cache.
+    size: height and width. None is the source's own size if it has one, else 64x64.
+    channels: 1, 3 or 4. None is the source's own number for arrays, and 3 for picture files.
+    resize: crop the centre, fit the whole picture on white, or stretch it.
+    label: the attribute, column or feature to use as the label.
+    image: the column or feature that holds the picture, where that is not obvious.
+    validation: the share of training examples held out, if the source has no validation split.
+    strict: stop at an unreadable file, rather than skip it.
+    classes: how many classes to assume where no data is read, as in `tpugan-check`.
+    next_frame: the feature that holds a game's next frame. `image` then names the frames before it, and
+        `label` the action.
+    """
+
+    @classmethod
+    def adapt(cls, value: Any) -> Any:
+        """Turns a `value` that is a name or a path into its `Data`, and returns any other as it is."""
+        return cls(str(value)) if isinstance(value, str | os.PathLike) else value
+
+    def located(self) -> "Data":
+        """A copy whose `source`, if it is a path, is absolute."""
+        return self if sources.is_named(self.source) else self.replace(source=files.absolute(self.source))
+
+    @classmethod
+    def from_arrays(
+        cls,
+        images: Any,
+        labels: Any = None,
+        *,
+        targets: Any = None,
+        class_names: Sequence[str] = (),
+        **settings: Any,
+    ) -> "Data":
+        """Prepares arrays, one example a row, and returns the `Data` of their cache.
+
+        images: pictures [N, H, W], [N, H, W, C] or [N, C, H, W]. Any other shape is kept as float32.
+        labels: a whole number, a text or a one-hot row for each example.
+        targets: a second array like `images`, for image-to-image models.
+        class_names: the classes, in order. By default they are the labels that occur.
+        settings: any of `Data`'s but `source`.
+        """
+        return _store(cls("arrays", **settings), arrays.contents_of(images, labels, targets), class_names)
+
+    @classmethod
+    def from_dataset(cls, dataset: Any, *, class_names: Sequence[str] = (), **settings: Any) -> "Data":
+        """Prepares a `tf.data.Dataset`, and returns the `Data` of its cache.
+
+        dataset: finite and unbatched, of images, (image, label) or (image, target) pairs, or dicts.
+        class_names, settings: as for `from_arrays`.
+        """
+        data = cls("dataset", **settings)
+        return _store(data, datasets.contents_of({None: dataset}, data), class_names)
 
 
 def prepare(data: Data) -> Prepared:
-    """The cache of `data`, built under TPUGAN_HOME unless the files and settings are as they were last time."""
+    """Returns the cache of `data`, and first builds it under TPUGAN_HOME if the files or settings are new.
+
+    data: a `Data`, or only its source.
+    """
     data = Data.adapt(data).located()
     if data.source.startswith(("http://", "https://")):
         raise UserError(f"{data.source} is a web address. Download it, and give the file's path.")
     try:
-        prepared = _open_given(data) if _names_cache(data) else _find_or_build(data)
+        prepared = _open_cache(data) if _is_cache(data) else _find_or_build(data)
     except tf.errors.OpError as error:  # Such as a bucket that refuses us, or a scheme that is unknown.
         raise UserError(f"{data.source} cannot be read: {error.message}") from error
     building.refuse_unreadable(data, prepared.unreadable)
     notes = list(prepared.notes)
     if data.strict and (omissions := [note for note in notes if note.startswith(LEFT_OUT)]):
-        raise UserError(f"{omissions[0]} Mend that, or turn strict off.")
+        raise UserError(f"{omissions[0]} Fix that, or turn strict off.")
     if prepared.unreadable:
-        reasons = some_of([f"{name} ({why})" for name, why in prepared.unreadable.items()])
+        reasons = building.list_unreadable(prepared.unreadable)
         notes.append(f"Skipped unreadable files ({len(prepared.unreadable):,}): {reasons}.")
     for name, used in prepared.settings.items():
         if getattr(data, name) not in (used, getattr(Data, name)):
@@ -53,31 +114,29 @@ def prepare(data: Data) -> Prepared:
 def describe(data: Data) -> DataSpec:
     """What `data` is expected to hold, from its settings and its name. No data set is read, or need exist."""
     data = data.located()
-    if files.is_local(data.source) and _names_cache(data):
-        return _fitting(Prepared.open(data.source), data).spec
-    (height, width, channels), class_names = sources.known(data)
-    spec = DataSpec.of_images(
-        *(data.size or (height, width)),
-        data.channels or channels,
-        len(class_names) if data.classes is None else data.classes,
-    )
-    if frames := sources.frame_count(data):
+    if files.is_local(data.source) and _is_cache(data):
+        return _open_at_size(data).spec
+    known = sources.known(data)
+    class_names = known.class_names(data)
+    classes = len(class_names) if data.classes is None else data.classes
+    spec = DataSpec.of_images(*_wanted_shape(data, known.shape), classes)
+    if known.has_frames:
         shape = spec.image_shape
-        added = Field("history", (frames - 1, *shape)), Field("target", shape)
+        added = Field("history", (frames.USUAL_FRAMES - 1, *shape)), Field("target", shape)
         spec = spec.replace(fields=(spec.fields[0], *added, *spec.fields[1:]))
     return spec.replace(class_names=class_names) if spec.class_count == len(class_names) else spec
 
 
-def store(data: Data, contents: Contents) -> Data:
+def _store(data: Data, contents: Contents, class_names: Sequence[str]) -> Data:
     """Prepares examples that exist only in this process, into a cache named after its content."""
     partial = files.partial_path(f"{_root()}/{data.source}")
     try:
-        built = building.build(data, contents, partial)
+        built = building.build(data, contents._replace(class_names=tuple(class_names)), partial)
         folder = f"{_root()}/{data.source}-{built.fingerprint[:16]}"
-        with _alone_in(folder):
-            if not _intact(folder) and files.is_local(folder) and not os.path.exists(folder):
+        with _locked(folder):
+            if not _open_if_complete(folder) and files.is_local(folder) and not os.path.exists(folder):
                 os.rename(partial, folder)
-            elif not _intact(folder):
+            elif not _open_if_complete(folder):
                 built.copy_to(folder)
     finally:
         with contextlib.suppress(tf.errors.NotFoundError):
@@ -89,12 +148,12 @@ def _root() -> str:
     return f"{files.home()}/prepared"
 
 
-def _names_cache(data: Data) -> bool:
+def _is_cache(data: Data) -> bool:
     return not sources.is_named(data.source) and cache.is_cache(data.source)
 
 
-def _open_given(data: Data) -> Prepared:
-    prepared = _fitting(Prepared.open(data.source), data)
+def _open_cache(data: Data) -> Prepared:
+    prepared = _open_at_size(data)
     if damage := prepared.damage():
         raise UserError(
             f"The prepared data in {data.source} is incomplete: {damage}. Copy or prepare it again."
@@ -102,16 +161,21 @@ def _open_given(data: Data) -> Prepared:
     return prepared
 
 
-def _fitting(prepared: Prepared, data: Data) -> Prepared:
-    for field in prepared.spec.fields:
-        if field.name == "image" and field.dtype == "uint8" and len(field.shape) == 3:
-            height, width, channels = (*(data.size or field.shape[:2]), data.channels or field.shape[2])
-            if (height, width, channels) != field.shape:
-                raise UserError(
-                    f"{data.source} was prepared at {'x'.join(map(str, field.shape))}, but "
-                    f"{height}x{width}x{channels} is wanted. Use its source, or prepare that again with "
-                    f"tpugan-data --size={height}x{width} --channels={channels}."
-                )
+def _wanted_shape(data: Data, own: Sequence[int]) -> tuple[int, int, int]:
+    height, width = data.size or own[:2]
+    return height, width, data.channels or own[2]
+
+
+def _open_at_size(data: Data) -> Prepared:
+    prepared = Prepared.open(data.source)
+    image = prepared.spec.field("image")
+    if image.is_picture and (wanted := _wanted_shape(data, image.shape)) != image.shape:
+        height, width, channels = wanted
+        raise UserError(
+            f"{data.source} was prepared at {'x'.join(map(str, image.shape))}, but "
+            f"{height}x{width}x{channels} is wanted. Use its source, or prepare that again with "
+            f"tpugan-data --size={height}x{width} --channels={channels}."
+        )
     return prepared
 
 
@@ -119,12 +183,12 @@ def _find_or_build(data: Data) -> Prepared:
     source = sources.find(data)
     settings = data.replace(strict=False, classes=None)
     title = re.sub(r"[^A-Za-z0-9_]+", "_", os.path.basename(data.source))[:40]
-    family = f"{title}-{_digest((cache.FORMAT, _RECIPE, dataclasses.astuple(settings)))}"
-    folder = f"{_root()}/{family}-{_digest(source.signature)}"
-    if prepared := _intact(folder):
+    prefix = f"{title}-{_digest((cache.FORMAT, _VERSION, dataclasses.astuple(settings)))}"
+    folder = f"{_root()}/{prefix}-{_digest(source.signature)}"
+    if prepared := _open_if_complete(folder):
         return prepared
-    with _alone_in(folder):
-        if prepared := _intact(folder):
+    with _locked(folder):
+        if prepared := _open_if_complete(folder):
             return prepared
         if files.is_local(folder):  # Whatever is there is left from a build that was cut off.
             shutil.rmtree(folder, ignore_errors=True)
@@ -132,7 +196,7 @@ def _find_or_build(data: Data) -> Prepared:
             prepared = building.build(data, source.read(cleanup), folder)
     # A run may still be reading an older cache, so deleting it is for the user.
     others = [
-        f"{_root()}/{name.rstrip('/')}" for name in tf.io.gfile.listdir(_root()) if name.startswith(family)
+        f"{_root()}/{name.rstrip('/')}" for name in tf.io.gfile.listdir(_root()) if name.startswith(prefix)
     ]
     if older := sorted(set(others) - {folder}):
         note = f"The files have changed. Once no run reads it, you can delete the old cache: {some_of(older)}"
@@ -144,7 +208,7 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
-def _intact(folder: str) -> Prepared | None:
+def _open_if_complete(folder: str) -> Prepared | None:
     if cache.is_cache(folder):
         with contextlib.suppress(UserError):
             prepared = Prepared.open(folder)
@@ -153,8 +217,8 @@ def _intact(folder: str) -> Prepared | None:
 
 
 @contextlib.contextmanager
-def _alone_in(folder: str) -> Iterator[None]:
-    """Spares two processes the same work. A bucket has no lock: there both write the same bytes, atomically."""
+def _locked(folder: str) -> Iterator[None]:
+    """Lets one process build `folder` at a time. A bucket has no lock, but both write the same bytes."""
     if not files.is_local(folder):
         yield
         return

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tpugan.data import cache
 from tpugan.data.cache import WINDOW_BLOCKS, Prepared
+from tpugan.data.options import in_order
 from tpugan.data.spec import MASK, POSITION
 from tpugan.errors import UserError
 
@@ -35,12 +36,19 @@ def train_stream(
     shard: int = 0,
     shards: int = 1,
 ) -> tf.data.Dataset:
-    """One element a step, without end.
+    """The endless training batches, one element a step, each row with its `position` in the stream.
 
     Row `(n - first) * sub_steps + j` of step `s` is stream position `(s * sub_steps + j) * batch_size + n`,
-    where `n` runs over this shard's share of the global batch, starting at `first`.
+    where `n` runs over this shard's rows of the global batch, starting at `first`.
+
+    prepared: the cache, whose `train` split is read.
+    seed: decides the order.
+    batch_size: the global batch, over all shards.
+    sub_steps: how many batches one step uses.
+    first_step: the step to start at. Earlier ones are not read.
+    shard, shards: which part of each batch to yield, and of how many.
     """
-    first, rows = _share(batch_size, shard, shards)
+    first, rows = _shard_rows(batch_size, shard, shards)
     span = sub_steps * batch_size
     first_step = (
         tf.cast(first_step, tf.int64) if tf.is_tensor(first_step) else tf.constant(first_step, tf.int64)
@@ -53,7 +61,7 @@ def train_stream(
         return starts + tf.range(first, first + rows, dtype=tf.int64)
 
     def pieces(window: Batch, shuffled: tf.Tensor, begin: tf.Tensor, end: tf.Tensor) -> tf.data.Dataset:
-        """The window's part of each step that it meets. Most are whole steps, which need no joining."""
+        """This window's rows of each step that it overlaps. `rebatch` joins steps that span windows."""
 
         def piece(number: tf.Tensor) -> Batch:
             wanted = tf.reshape(positions(number), [-1])
@@ -82,14 +90,19 @@ def eval_stream(
     shards: int = 1,
     limit: int | None = None,
 ) -> tf.data.Dataset:
-    """A split's first `limit` examples in stored order. The last repeats, masked, to fill the last batch."""
-    first, rows = _share(batch_size, shard, shards)
+    """One pass over a split in stored order. The last batch is padded with rows whose `mask` is 0.
+
+    split: train, validation or test.
+    prepared, batch_size, shard, shards: as for `train_stream`.
+    limit: how many examples to read. None is all.
+    """
+    first, rows = _shard_rows(batch_size, shard, shards)
     blocks = _Blocks(prepared, split)
     count = blocks.examples if limit is None else min(limit, blocks.examples)
     if count < 0:
         raise UserError(f"The number of examples must be 0 or more, not {limit}.")
 
-    def ours(number: tf.Tensor, batch: Batch) -> Batch:
+    def this_shard(number: tf.Tensor, batch: Batch) -> Batch:
         position = tf.ensure_shape(
             number * batch_size + tf.range(first, first + rows, dtype=tf.int64), [rows]
         )
@@ -97,7 +110,7 @@ def eval_stream(
         return {**batch, POSITION: position, MASK: tf.cast(position < count, tf.float32)}
 
     steps = math.ceil(count / batch_size)
-    batches = blocks.read(*blocks.table()).rebatch(batch_size).take(steps).enumerate().map(ours)
+    batches = blocks.read(*blocks.table()).rebatch(batch_size).take(steps).enumerate().map(this_shard)
     return in_order(batches.apply(tf.data.experimental.assert_cardinality(steps)))
 
 
@@ -106,19 +119,19 @@ class _Blocks:
 
     def __init__(self, prepared: Prepared, split: str) -> None:
         self._fields = prepared.spec.fields
-        self._prefixes = [f"{prepared.path}/{shard.name}-" for shard in prepared.shards_of(split)]
-        self._sizes = [shard.examples for shard in prepared.shards_of(split)]
+        self._prefixes = [f"{prepared.path}/{segment.name}-" for segment in prepared.shards_of(split)]
+        self._sizes = [segment.examples for segment in prepared.shards_of(split)]
         self.rows = cache.block_rows(self._fields)
-        self._per_shard = [math.ceil(size / self.rows) for size in self._sizes]
+        self._per_segment = [math.ceil(size / self.rows) for size in self._sizes]
         self.examples = sum(self._sizes)
-        self.count = sum(self._per_shard)
+        self.count = sum(self._per_segment)
 
     def table(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each block's path and number of rows, computed so that the graph holds only a line a shard."""
-        numbers = tf.ragged.range(tf.constant(self._per_shard, tf.int64))
-        shard, number = numbers.value_rowids(), numbers.flat_values
-        paths = tf.strings.join([tf.gather(self._prefixes, shard), tf.strings.as_string(number), ".block"])
-        left = tf.gather(tf.constant(self._sizes, tf.int64), shard) - number * self.rows
+        """Each block's path and number of rows, computed in the graph to keep its constants small."""
+        numbers = tf.ragged.range(tf.constant(self._per_segment, tf.int64))
+        segment, number = numbers.value_rowids(), numbers.flat_values
+        paths = tf.strings.join([tf.gather(self._prefixes, segment), tf.strings.as_string(number), ".block"])
+        left = tf.gather(tf.constant(self._sizes, tf.int64), segment) - number * self.rows
         return paths, tf.minimum(left, self.rows)
 
     def read(self, paths: tf.Tensor, lengths: tf.Tensor, padded: bool = False) -> tf.data.Dataset:
@@ -179,7 +192,7 @@ def _gather(batch: Batch, rows: tf.Tensor) -> Batch:
     return {name: tf.gather(column, rows) for name, column in batch.items()}
 
 
-def _share(batch_size: int, shard: int, shards: int) -> tuple[int, int]:
+def _shard_rows(batch_size: int, shard: int, shards: int) -> tuple[int, int]:
     """A shard's first row of the global batch, and its number of rows."""
     if not 0 <= shard < shards:
         raise UserError(f"There is no shard {shard} among {shards}.")
@@ -191,23 +204,13 @@ def _share(batch_size: int, shard: int, shards: int) -> tuple[int, int]:
 
 
 def _permutations(
-    seed: int, round_: tf.Tensor, purpose: int | tf.Tensor, count: int, length: int | tf.Tensor
+    seed: int, round_: tf.Tensor, draw: int | tf.Tensor, count: int, length: int | tf.Tensor
 ) -> tf.Tensor:
-    """`count` permutations of `range(length)`, end to end. Sorting raw Philox words is the same everywhere."""
+    """`count` permutations of `range(length)`, end to end. They sort raw Philox bits, which never change."""
     key = np.frombuffer(hashlib.sha256(f"tpugan stream {seed}".encode()).digest()[:8], "<u8")
-    counter = tf.bitcast(tf.stack([tf.cast(purpose, tf.int64) * 2**32, round_]), tf.uint64)
+    counter = tf.bitcast(tf.stack([tf.cast(draw, tf.int64) * 2**32, round_]), tf.uint64)
     length = tf.cast(length, tf.int32)
     words = tf.raw_ops.StatelessRandomUniformFullIntV2(
         shape=[count, length], key=key, counter=counter, alg=_PHILOX, dtype=tf.int64
     )
     return tf.reshape(tf.math.top_k(words, length).indices, [-1])
-
-
-def in_order(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """The options of every dataset that tpugan iterates."""
-    options = tf.data.Options()
-    # Closing an iterator waits for the tuner's thread, which can miss the news and sleep on for a minute.
-    options.autotune.enabled = False
-    options.deterministic = True
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return dataset.with_options(options)

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 def decode_text(content: bytes, name: str) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252 text, with plain line ends."""
-    sample = content.removesuffix(b"\x1a")  # Windows' `copy` appends Ctrl-Z, which is not part of the text.
+    sample = content.replace(b"\x1a", b" ")  # Windows' `copy` appends Ctrl-Z, which chardet takes for binary.
     encoding = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
     if encoding is None or "\0" in (text := content.decode(encoding, errors="replace")):
         raise UserError(f"{name} is not a text file. Save a list or a table as plain text or CSV.")

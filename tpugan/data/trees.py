@@ -1,4 +1,4 @@
-"""Trees of files, be they folders or archives, local or in a bucket, behind one way to list and read."""
+"""One interface to list and read folders and archives, local or in a bucket."""
 
 import contextlib
 import hashlib
@@ -35,12 +35,17 @@ def is_hidden(name: str) -> bool:
     return (name.startswith(".") and name not in (".", "..")) or name.lower() in _SYSTEM_NAMES
 
 
+def safe_parts(path: str) -> list[str]:
+    """The parts of a relative path, without those that could lead outside its folder."""
+    return [part for part in path.split("/") if part not in ("", ".", "..")]
+
+
 def open_file(path: str) -> IO[bytes]:
     return open(path, "rb") if files.is_local(path) else tf.io.gfile.GFile(path, "rb")
 
 
-def read_file(path: str, limit: int = -1) -> bytes:
-    """A file's bytes, `limit` at most."""
+def read_file(path: str, limit: int = MAX_FILE_BYTES + 1) -> bytes:
+    """A file's bytes, `limit` at most. -1 is no limit."""
     try:
         with open_file(path) as file:
             if limit > 1 << 20:  # `read` sets aside room for all that it is asked for.
@@ -65,7 +70,7 @@ def stat(path: str) -> tuple[int, ...]:
 
 
 def signature(paths: Iterable[str]) -> str:
-    """Changes when one of the files does, and costs no reading."""
+    """A hash of the files' paths, sizes and times."""
     digest = hashlib.sha256()
     for path in paths:
         digest.update(repr((path, stat(path))).encode())
@@ -73,7 +78,7 @@ def signature(paths: Iterable[str]) -> str:
 
 
 def scratch_file() -> IO[bytes]:
-    """A nameless file that no crash can leave behind. It may be large, and /tmp is often memory."""
+    """A temporary file. It goes in TPUGAN_HOME, because it may be large and /tmp is often in memory."""
     folder = files.home() if files.is_local(files.home()) else None
     if folder:
         os.makedirs(folder, exist_ok=True)
@@ -110,12 +115,12 @@ class Folder(Tree):
         return signature(map(self.location, self.names))
 
 
-def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
+def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
     if files.is_local(folder):
         real = os.path.realpath(folder)
-        if real in above or (above and folder == files.home()):  # A link in a circle, or our own caches.
+        if real in ancestors or (ancestors and folder == files.home()):  # A symlink loop, or TPUGAN_HOME.
             return
-        above = (*above, real)
+        ancestors = (*ancestors, real)
         try:
             with os.scandir(folder) as found:
                 # A broken link is kept, to be reported. A pipe or a device would block the reader.
@@ -131,7 +136,7 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
         if is_hidden(name):
             continue
         if is_folder:
-            yield from _walk(f"{folder}/{name}", f"{prefix}{name}/", above)
+            yield from _walk(f"{folder}/{name}", f"{prefix}{name}/", ancestors)
         else:
             yield prefix + name
 
@@ -156,7 +161,7 @@ def is_archive(head: bytes) -> bool:
 
 
 class Archive(Tree):
-    """A zip or tar file, less the one folder that may wrap its contents. No member is written by its name."""
+    """A zip or tar file, without any single top folder. Nothing is extracted under a member's name."""
 
     def __init__(self, path: str, cleanup: contextlib.ExitStack) -> None:
         super().__init__(path, [])
@@ -187,7 +192,7 @@ class Archive(Tree):
         self.names = sorted(self._members)
 
     def _unpack(self, file: IO[bytes]) -> None:
-        """A compressed tar reads only in order, so copy its members end to end to where they can be sought."""
+        """A compressed tar cannot seek, so its members are copied end to end to a scratch file."""
         with tarfile.open(fileobj=file, mode="r:*") as tar:
             for member in tar:
                 if member.islnk() and member.linkname in self._members:
@@ -222,7 +227,7 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
 def _tidy_names(members: dict) -> dict:
     visible = {}
     for name, member in members.items():
-        parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+        parts = safe_parts(name.replace("\\", "/"))
         if parts and not name.endswith(("/", "\\")) and not any(map(is_hidden, parts)):
             visible["/".join(parts)] = member
     if all("/" in name for name in visible) and len({name.split("/")[0] for name in visible}) == 1:

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan.data import POSITION, Prepared, eval_stream, pictures
-from tpugan.data.stream import in_order
+from tpugan.data.options import in_order
 from tpugan.engines.engine import Cluster, Engine, Input
 from tpugan.errors import RunError, UserError
 from tpugan.metrics.reconstruction import reconstruction_scores

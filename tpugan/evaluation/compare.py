@@ -107,7 +107,7 @@ def _picture_sizes(folder: str) -> Iterator[tuple[int, int]]:
     except tf.errors.OpError:  # Not a folder. `prepare` says what is wrong, if anything is.
         return
     for path in (os.path.join(folder, name) for name in names if not trees.is_hidden(name)):
-        if path.lower().endswith(decoding.PICTURE_SUFFIXES):
+        if decoding.named_like_picture(path):
             with contextlib.suppress(trees.UnreadableError):
                 yield decoding.upright_size(trees.read_file(path))
         else:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tpugan.data import Data, Field, building
+from tpugan.data import Data, Field, building, splits
 from tpugan.data.sources import arrays, datasets
 from tpugan.data.sources.base import DEFAULT_SIZE, Example, Value, choose, split_called
 from tpugan.data.trees import UnreadableError
@@ -17,13 +17,13 @@ from tpugan.errors import UserError
 
 
 class Record(NamedTuple):
-    """`lot` and `rank` are the name's, as on one machine. `digest` orders records that share a name."""
+    """A decoded example. The hashes are those of its name, and `digest` orders records that share one."""
 
     name: str
-    split: str | None
+    split: str
     label: int | str | None
-    lot: int
-    rank: int
+    split_hash: int
+    shuffle_hash: int
     digest: bytes
     content: bytes
 
@@ -33,21 +33,15 @@ class Unreadable(NamedTuple):
     why: str
 
 
-class Mistake(NamedTuple):
-    """A UserError on its way to the driver. Raised in a task, it would be retried and buried in a Java trace."""
-
-    message: str
-
-
 class Extent(NamedTuple):
-    """What a column's arrays span. The shapes are the least and the greatest, as tuples compare."""
+    """The least and greatest shape (in tuple order) and value among a column's arrays, and their dtype."""
 
     shapes: tuple[tuple[int, ...], tuple[int, ...]]
     dtype: np.dtype
     low: float
     high: float
 
-    def joined(self, other: "Extent") -> "Extent":
+    def merge(self, other: "Extent") -> "Extent":
         shapes = (*self.shapes, *other.shapes)
         dtype = np.promote_types(self.dtype, other.dtype)
         return Extent((min(shapes), max(shapes)), dtype, min(self.low, other.low), max(self.high, other.high))
@@ -66,7 +60,7 @@ class Reader:
 
     @classmethod
     def like(cls, row: Any, data: Data, name: str | None, split: str | None) -> "Reader":
-        """Settles which columns are used."""
+        """The reader for rows like `row`, which decides the columns that are used."""
         columns = _columns(row)
 
         def column(given: str | None, *usual: str) -> str | None:
@@ -75,7 +69,7 @@ class Reader:
             )
 
         image = column(data.image, "image", "content") or datasets.image_feature(columns, data)
-        is_pair = image != "target" and _is_picture(columns.get("target"))
+        is_pair = image != "target" and _can_be_picture(columns.get("target"))
         return cls(
             data,
             {"image": image, "target": "target"} if is_pair else {"image": image},
@@ -97,7 +91,7 @@ class Reader:
             if array is not None and np.isfinite(array).all()
         )
         if first := next(extents, None):
-            yield functools.reduce(Extent.joined, extents, first)
+            yield functools.reduce(Extent.merge, extents, first)
 
     def fields(self, notes: list[str]) -> tuple[Field, ...]:
         converters, fields = self._converters(notes), []
@@ -110,22 +104,23 @@ class Reader:
                 raise UserError(
                     f"The arrays in {self.pictures[name]} have shapes as unlike as {extent.shapes}."
                 )
-            probes = [
+            examples = [
                 Example("", {name: converters[name](np.full(shape, extent.high, extent.dtype))})
                 for shape in extent.shapes
             ]
-            fields += building.fields_for(self.data, probes)
+            fields += building.fields_for(self.data, examples)
         return tuple(fields)
 
     def records(
         self, fields: tuple[Field, ...], rows: Iterable[Any]
-    ) -> Iterator[Record | Unreadable | Mistake]:
+    ) -> Iterator[Record | Unreadable | UserError]:
+        """Errors are yielded. If raised, Spark would retry the task and bury them in a Java trace."""
         converters = self._converters([])
         for row in rows:
             try:
                 yield self._record(_columns(row), fields, converters)
             except UserError as error:
-                yield Mistake(str(error))
+                yield error
 
     def _record(
         self, columns: dict[str, Any], fields: tuple[Field, ...], converters: Mapping[str, Any]
@@ -141,18 +136,16 @@ class Reader:
                 )
             values[field] = converters[field](value) if field in converters else value
         name = str(columns.get(self.name)) if self.name else _hash_of(values.values())
-        try:
-            content = b"".join(building.encode_field(Example(name, values), f, self.data) for f in fields)
-        except UnreadableError as error:
-            return Unreadable(name, str(error))
+        content = building.encode_record(Example(name, values), fields, self.data)
+        if isinstance(content, UnreadableError):
+            return Unreadable(name, str(content))
         label = arrays.label_of(_dense(columns.get(self.label))) if self.label else None
         word = columns.get(self.split) if self.split else None
         split = None if word is None else split_called(str(word))
         if word is not None and split is None:
             raise UserError(f"The split of example {name} must be train, validation or test, not {word!r}.")
-        lot, rank = np.frombuffer(building.name_hash(name), "<u8").tolist()
         digest = hashlib.sha256(repr((name, split, label)).encode() + content).digest()[:16]
-        return Record(name, split, label, lot, rank, digest, content)
+        return Record(name, split or "train", label, *splits.name_hashes(name), digest, content)
 
     def _converters(self, notes: list[str]) -> dict[str, Any]:
         return {
@@ -179,12 +172,12 @@ def _columns(row: Any) -> dict[str, Any]:
     elif isinstance(row, tuple) and len(row) == 2:
         # SparkContext.binaryFiles gives (path, content).
         keys = ("path", "image") if isinstance(row[0], str) else ("image", "label")
-        row = dict(zip(("image", "target") if all(map(_is_picture, row)) else keys, row, strict=True))
+        row = dict(zip(("image", "target") if all(map(_can_be_picture, row)) else keys, row, strict=True))
     columns = row if isinstance(row, Mapping) else {"image": row}
     return {key: bytes(value) if isinstance(value, bytearray) else value for key, value in columns.items()}
 
 
-def _is_picture(value: Any) -> bool:
+def _can_be_picture(value: Any) -> bool:
     is_nested = isinstance(value, list) and bool(value) and isinstance(value[0], list)
     return is_nested or isinstance(value, bytes | bytearray) or getattr(value, "ndim", 0) > 1
 

@@ -34,7 +34,7 @@ def run_task(request: dict[str, Any], code: bytes | None, _: Iterable[Any]) -> I
 
 
 def failure_in(trace: str) -> dict[str, Any] | None:
-    """The `worker`, its `error` and whether it `is_mistake`, from the text of what Spark raised."""
+    """The `worker`, its `error` and whether it `is_user_error`, from the text of what Spark raised."""
     match = re.search(r'tpugan worker failed: (\{".*\})', trace)
     return json.loads(match[1]) if match else None
 
@@ -71,4 +71,4 @@ def _run_worker(request: dict[str, Any], outcome: Path, environment: dict[str, s
     if outcome.exists():
         return json.loads(outcome.read_text())
     ending = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-    return {"error": f"Its process {ending}; see the executor's log.", "is_mistake": False}
+    return {"error": f"Its process {ending}; see the executor's log.", "is_user_error": False}

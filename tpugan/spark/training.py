@@ -32,16 +32,19 @@ def train(
     overrides: Iterable[str] = (),
     warm_start: str | os.PathLike[str] | None = None,
 ) -> TrainResult:
-    """`tpugan.train` by `workers` tasks of the active Spark session, which all see `model_dir` and the data.
+    """Runs `tpugan.train` as a barrier stage of the active Spark session.
 
-    `experiment` is a built-in name or a file. A stage that fails is run again from the last checkpoint, up to
-    `attempts` times in all.
+    experiment: a built-in's name, or a file, which is sent to the executors.
+    model_dir: a folder that all machines share.
+    workers: how many tasks train together. Spark needs as many free slots.
+    attempts: how many times in all to run the stage. Each resumes from the last checkpoint.
+    data, steps, epochs, minutes, batch_size, seed, overrides, warm_start: as for `tpugan.train`.
     """
     pyspark = import_extra("pyspark", "spark", "tpugan.spark")
     workers, attempts = whole_number("workers", workers, 1), whole_number("attempts", attempts, 1)
     if not isinstance(experiment, str | os.PathLike):
         raise UserError("Workers load the experiment themselves, so give a built-in's name or a file's path.")
-    # Mistakes that can show here cost no stage.
+    # Check the request on the driver, before any stage starts.
     recipe = load_recipe(experiment)
     changes: dict[str, Any] = {"steps": steps, "epochs": epochs, "batch_size": batch_size, "seed": seed}
     changes["overrides"] = [overrides] if isinstance(overrides, str) else list(overrides)
@@ -66,7 +69,7 @@ def train(
 
 
 def _require_slots(master: str, workers: int) -> None:
-    """Spark would wait ten minutes for more, and in local mode none can come."""
+    """Fails at once in local mode, where Spark would wait ten minutes for slots that cannot appear."""
     local = re.fullmatch(r"local(?:\[(\d+|\*).*\])?", master)
     if local and workers > (slots := os.cpu_count() or 1 if local[1] == "*" else int(local[1] or 1)):
         raise UserError(
@@ -92,9 +95,9 @@ def _run_stage(stage: Any, attempts: int) -> dict[str, Any]:
 
 
 def _cause_worth_retrying(trace: str) -> str:
-    """Raises for a mistake or a cancelled job."""
+    """Why the stage failed. Raises for a `UserError` or a cancelled job, which are not retried."""
     failure, summary = failure_in(trace), " ".join(trace.splitlines()[1:2]).lstrip(": ")[:400]
-    if failure and failure["is_mistake"]:
+    if failure and failure["is_user_error"]:
         raise UserError(failure["error"]) from None
     if not failure and re.search(r"Job \d+ cancelled", summary):
         raise RunError("The Spark job was cancelled. The same call resumes it.")

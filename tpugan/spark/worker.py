@@ -23,10 +23,10 @@ def _outcome(request: dict[str, Any]) -> dict[str, Any]:
     try:
         return dataclasses.asdict(train(**{**request, "data": from_json(request["data"])}))
     except (UserError, RunError) as error:
-        return {"error": str(error), "is_mistake": isinstance(error, UserError)}
+        return {"error": str(error), "is_user_error": isinstance(error, UserError)}
     except Exception as error:
         traceback.print_exc()
-        return {"error": f"{type(error).__name__}: {error}", "is_mistake": False}
+        return {"error": f"{type(error).__name__}: {error}", "is_user_error": False}
 
 
 def main(request: str, path: str) -> None:

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.data import decoding, trees
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import (
     arrays,
     celeba,
@@ -26,7 +26,7 @@ from tpugan.data.sources import (
     toy_sketches,
     unpaired,
 )
-from tpugan.data.sources.base import DEFAULT_SIZE, Contents, Named, Source, tree_source
+from tpugan.data.sources.base import Contents, Named, Source, tree_source
 from tpugan.errors import UserError
 
 # Sources with a name, which may be followed by a colon and an argument.
@@ -41,7 +41,7 @@ NAMED: dict[str, Named] = {
     "tfds": datasets.TFDS,
 }
 # Readers of a folder or an archive. Each returns None for a tree that is not its kind; then it is pictures.
-LAYOUTS: list[Callable[[trees.Tree, Data], Contents | None]] = [
+LAYOUTS: list[Callable[[trees.Tree, DataSettings], Contents | None]] = [
     celeba.read,
     mnist.read,
     cifar.read,
@@ -57,28 +57,17 @@ def is_named(source: str) -> bool:
     return files.is_local(source) and source.partition(":")[0] in NAMED
 
 
-def locate(source: str) -> str:
-    return source if is_named(source) else files.absolute(source)
+def known(data: DataSettings) -> Named:
+    """What to expect of the source without reading it."""
+    if is_named(data.source):
+        return NAMED[data.source.partition(":")[0]]
+    return Named(find, has_frames=bool(data.next_frame))
 
 
-def known(data: Data) -> tuple[tuple[int, int, int], tuple[str, ...]]:
-    """The shape and the class names to expect, without reading anything."""
-    if not is_named(data.source):
-        return (*DEFAULT_SIZE, 3), ()
-    named = NAMED[data.source.partition(":")[0]]
-    return named.shape, named.class_names(data)
-
-
-def frame_count(data: Data) -> int:
-    """How many stacked frames to expect in an example, without reading anything."""
-    has_frames = NAMED[data.source.partition(":")[0]].has_frames if is_named(data.source) else data.next_frame
-    return frames.USUAL_FRAMES if has_frames else 0
-
-
-def find(data: Data) -> Source:
+def find(data: DataSettings) -> Source:
     path, read = data.source, functools.partial(_read_tree, data=data)
     if is_named(path):
-        return NAMED[path.partition(":")[0]].find(data)
+        return known(data).find(data)
     if tf.io.gfile.isdir(path):
         return tree_source(path, read)
     folder, name = os.path.split(path)
@@ -102,7 +91,7 @@ def find(data: Data) -> Source:
     return tables.find(data)
 
 
-def _read_tree(tree: trees.Tree, data: Data) -> Contents:
+def _read_tree(tree: trees.Tree, data: DataSettings) -> Contents:
     return next(filter(None, (read(tree, data) for read in LAYOUTS)), None) or folders.read(tree, data)
 
 

@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from tpugan import files
-from tpugan.data.decoding import PICTURE_SUFFIXES
-from tpugan.data.settings import Data
+from tpugan.data.decoding import named_like_picture
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import base
-from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, plain, some_of
+from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, normalized, some_of
+from tpugan.data.spec import is_picture_shape
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
 _IMAGE_NAMES = ("images", "image", "x", "data", "imgs", "inputs", "input", "pictures", "samples", "arr0")
-_CHANNELS = (1, 3, 4)
-_SLACK = 0.01  # Resampling overshoots a range a little.
+_TOLERANCE = 0.01  # Resampling overshoots a range a little.
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
+def read(tree: Tree, data: DataSettings) -> Contents | None:
     names = [name for name in tree.names if name.lower().endswith(".npy")]
-    if not names or any(name.lower().endswith(PICTURE_SUFFIXES) for name in tree.names):
+    if not names or any(map(named_like_picture, tree.names)):
         return None
     by_split: dict[str | None, dict[str, str]] = {}
     for name in names:
@@ -34,7 +34,7 @@ def read(tree: Tree, data: Data) -> Contents | None:
     if (
         len(by_split) > 1
         and None in by_split
-        and not any(plain(role) in _IMAGE_NAMES for role in by_split[None])
+        and not any(normalized(role) in _IMAGE_NAMES for role in by_split[None])
     ):
         del by_split[None]  # Such as a list of class names beside the splits.
     parts = [_read_split(tree, data, split, roles) for split, roles in by_split.items()]
@@ -43,11 +43,11 @@ def read(tree: Tree, data: Data) -> Contents | None:
     return Contents(examples, sum(part.total or 0 for part in parts), notes=notes)
 
 
-def _read_split(tree: Tree, data: Data, split: str | None, roles: dict[str, str]) -> Contents:
+def _read_split(tree: Tree, data: DataSettings, split: str | None, roles: dict[str, str]) -> Contents:
     def pick(wanted: str | None, usual: tuple[str, ...]) -> str | None:
         if wanted:
             return base.choose("array", wanted, roles)
-        return next((role for name in usual for role in roles if plain(role) == name), None)
+        return next((role for name in usual for role in roles if normalized(role) == name), None)
 
     image = next(iter(roles)) if len(roles) == 1 else pick(data.image, _IMAGE_NAMES)
     if image is None:
@@ -84,7 +84,9 @@ def contents_of(images: Any, labels: Any = None, targets: Any = None, split: str
             "The examples differ in shape. Give them one size, or save them as picture files."
         ) from error
     count = len(columns["image"]) if columns["image"].ndim else 0
-    classes = [None] * count if labels is None else _classes(np.asarray(labels))
+    if labels is not None and np.ndim(labels) == 0:
+        raise UserError("The labels must be an array with one for each example.")
+    classes = [None] * count if labels is None else list(map(label_of, np.asarray(labels)))
     for kind, column in [("label", classes), *columns.items()]:
         if not count or len(column) != count:
             raise UserError(
@@ -93,22 +95,12 @@ def contents_of(images: Any, labels: Any = None, targets: Any = None, split: str
     notes: list[str] = []
     converters = {field: converter([column], column.shape[1:], notes) for field, column in columns.items()}
     prefix = f"{split}/" if split else ""
-    examples = (
-        Example(
-            f"{prefix}{index}",
-            {f: convert(columns[f][index]) for f, convert in converters.items()},
-            label,
-            split,
-        )
-        for index, label in enumerate(classes)
-    )
-    return Contents(examples, count, notes=notes)
 
+    def example(index: int, label: int | str | None) -> Example:
+        values = {field: convert(columns[field][index]) for field, convert in converters.items()}
+        return Example(f"{prefix}{index}", values, label, split)
 
-def _classes(labels: np.ndarray) -> list[Any]:
-    if labels.ndim == 0:
-        raise UserError("The labels must be an array with one for each example.")
-    return [label_of(label) for label in labels]
+    return Contents(map(example, range(count), classes), count, notes=notes)
 
 
 def label_of(value: Any) -> int | str:
@@ -134,15 +126,15 @@ def converter(
     dtype = samples[0].dtype
     if dtype.kind not in "biuf" or not math.prod(shape):
         raise UserError(f"Examples must be arrays of numbers, not {dtype} of shape {shape}.")
-    arrange = _arrangement(shape, dtype)
-    if arrange is None:
+    to_channels_last = _to_channels_last(shape, dtype)
+    if to_channels_last is None:
         return _finite
     if dtype == np.uint8:
-        return arrange
+        return to_channels_last
     low, high = min(float(np.min(s)) for s in samples), max(float(np.max(s)) for s in samples)
     ranges = {"f": [(0, 1), (-1, 1), (0, 255)], "b": [(0, 1)]}.get(dtype.kind, [(0, 255), (0, 65535)])
     ranges = [(0, 65535)] if dtype == np.uint16 and high > 255 else ranges
-    fitting = [(a, b) for a, b in ranges if a - _SLACK <= low and high <= b + _SLACK]
+    fitting = [(a, b) for a, b in ranges if a - _TOLERANCE <= low and high <= b + _TOLERANCE]
     if not fitting:
         raise UserError(f"The pictures range from {low:g} to {high:g}. Scale them to 0..255, 0..1 or -1..1.")
     black, white = fitting[0]
@@ -154,18 +146,18 @@ def converter(
             raise UserError(
                 f"The first pictures range from {black} to {white}, and a later one does not. Use uint8."
             )
-        return arrange(np.rint(levels).clip(0, 255).astype(np.uint8))
+        return to_channels_last(np.rint(levels).clip(0, 255).astype(np.uint8))
 
     return convert
 
 
-def _arrangement(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[Any], np.ndarray] | None:
+def _to_channels_last(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[Any], np.ndarray] | None:
     """What turns an example into [H, W, C], if it is a picture."""
     if len(shape) == 2:
         return lambda picture: picture[..., None]
-    if len(shape) == 3 and shape[2] in _CHANNELS:
+    if is_picture_shape(shape):
         return lambda picture: picture
-    if len(shape) == 3 and shape[0] in _CHANNELS:
+    if is_picture_shape(shape[::-1]):
         return lambda picture: np.moveaxis(picture, 0, 2)
     if len(shape) == 1 and dtype == np.uint8 and shape[0] >= 64 and math.isqrt(shape[0]) ** 2 == shape[0]:
         return lambda picture: picture.reshape(math.isqrt(shape[0]), -1, 1)  # As MNIST is often kept.

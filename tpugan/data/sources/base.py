@@ -10,12 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan.data import trees
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.errors import UserError, unknown_name
 
 DEFAULT_SIZE = (64, 64)
+_MAX_COUNT = 1_000_000
 LEFT_OUT = "Left out "
 LABEL_NAMES = ("label", "labels", "class", "classname", "classid", "classlabel", "category", "y")
+NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
@@ -56,9 +58,9 @@ class Source(NamedTuple):
 class Named(NamedTuple):
     """A built-in source, and what is known of it before it is read."""
 
-    find: Callable[[Data], Source]
+    find: Callable[[DataSettings], Source]
     shape: tuple[int, int, int] = (*DEFAULT_SIZE, 3)
-    class_names: Callable[[Data], tuple[str, ...]] = lambda _: ()
+    class_names: Callable[[DataSettings], tuple[str, ...]] = lambda _: ()
     has_frames: bool = False
 
 
@@ -76,7 +78,7 @@ def tree_source(path: str, read: Callable[[trees.Tree], Contents], names: list[s
 
 
 def read_whole(tree: trees.Tree, name: str) -> bytes:
-    """A file that the source cannot do without."""
+    """A required file's bytes. Unlike a picture, it is not skipped if unreadable."""
     try:
         return tree.read(name, -1)
     except trees.UnreadableError as error:
@@ -84,26 +86,26 @@ def read_whole(tree: trees.Tree, name: str) -> bytes:
 
 
 def left_out(what: str, items: Sequence[str]) -> list[str]:
-    """The note on things that were passed over. Strict data stops on it."""
+    """The note that lists skipped items. With `strict`, `prepare` raises it as an error."""
     return [f"{LEFT_OUT}{what} ({len(items):,}): {some_of(items)}."] if items else []
 
 
-def plain(name: str) -> str:
-    """A name less its case, accents, spaces and punctuation, for matching what people type."""
+def normalized(name: str) -> str:
+    """A name without case, accents, spaces or punctuation, for matching what people type."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", name).casefold())
 
 
 def choose(kind: str, name: str, known: Iterable[str]) -> str:
-    """The known name that the user means."""
+    """The one of `known` that `name` matches, exactly or once normalized."""
     options = list(known)
     for option in [name] if name in options else options:
-        if plain(option) == plain(name):
+        if normalized(option) == normalized(name):
             return option
     raise unknown_name(kind, name, options)
 
 
 def split_called(word: str) -> str | None:
-    return _SPLIT_WORDS.get(plain(word).removesuffix("set"))
+    return _SPLIT_WORDS.get(normalized(word).removesuffix("set"))
 
 
 def split_in(file_name: str) -> str | None:
@@ -111,11 +113,21 @@ def split_in(file_name: str) -> str | None:
     return next(filter(None, map(split_called, reversed(re.findall(r"[A-Za-z]+", file_name)))), None)
 
 
-def label_unused(data: Data, instead: str) -> list[str]:
+def label_unused(data: DataSettings, instead: str) -> list[str]:
     """The note for a source that offers no choice of label."""
     return (
         [f"This source has no attribute {data.label!r} to use as the label: {instead}."] if data.label else []
     )
+
+
+def count_in(source: str, default: int, least: int, example: int) -> int:
+    """The number of examples to generate, which may follow a built-in's name after a colon."""
+    name, _, count = source.partition(":")
+    if count and not (count.isdecimal() and least <= int(count) <= _MAX_COUNT):
+        raise UserError(
+            f"{source} needs a count from {least} to {_MAX_COUNT:,} after the colon: {name}:{example}."
+        )
+    return int(count or default)
 
 
 def some_of(items: Sequence[str], most: int = 5) -> str:

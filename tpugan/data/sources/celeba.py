@@ -10,37 +10,32 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.data import text
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import base, folders
-from tpugan.data.sources.base import Contents, Example, Named, Source, left_out, plain
+from tpugan.data.sources.base import Contents, Example, Named, Source, left_out, normalized
 from tpugan.data.trees import Archive, Tree
 from tpugan.errors import UserError
 
 _ALIGNED = "img_align_celeba"
 _FILE_NAME = re.compile(r"\w\.(jpe?g|png)\b", re.IGNORECASE)
 _FILE_HEADING = re.compile(r"^$|^id$|image|img|file|name|path|picture|photo|index", re.IGNORECASE)
-_SPLITS = {"0": "train", "1": "validation", "2": "test"}
-_SPLITS |= {
-    "train": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
+_SPLITS = base.NUMBERED_SPLITS | {
+    word: str(base.split_called(word)) for word in ("train", "val", "valid", "validation", "test")
 }
-_ANSWERS = {"1": "yes", "true": "yes", "yes": "yes", "-1": "no", "0": "no", "false": "no", "no": "no"}
+_YES_OR_NO = {"1": "yes", "true": "yes", "yes": "yes", "-1": "no", "0": "no", "false": "no", "no": "no"}
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
-    marks = ("list_eval_partition.", "list_attr_celeba.", f"{_ALIGNED}.zip")
-    return _read(tree, data) if any(_base(name).startswith(marks) for name in tree.names) else None
+def read(tree: Tree, data: DataSettings) -> Contents | None:
+    markers = ("list_eval_partition.", "list_attr_celeba.", f"{_ALIGNED}.zip")
+    return _read(tree, data) if any(_basename(name).startswith(markers) for name in tree.names) else None
 
 
-def _read(tree: Tree, data: Data) -> Contents:
-    holder, pictures = _pictures(tree)
+def _read(tree: Tree, data: DataSettings) -> Contents:
+    picture_tree, pictures = _pictures(tree)
     notes: list[str] = []
     listed: dict[str, str] = {}
     splits: dict[str, str] = {}
-    answers: dict[str, str] = {}
+    labels: dict[str, str] = {}
     class_names: tuple[str, ...] = ()
     if partition := _list(tree, "list_eval_partition"):
         _, splits = _column(tree, partition, None, _SPLITS, listed)
@@ -52,10 +47,10 @@ def _read(tree: Tree, data: Data) -> Contents:
             raise UserError(
                 f"The label {data.label!r} needs list_attr_celeba.txt or .csv, which {tree.path} lacks."
             )
-        attribute, answers = _column(tree, attributes, data.label, _ANSWERS, listed)
+        attribute, labels = _column(tree, attributes, data.label, _YES_OR_NO, listed)
         class_names = _class_names(attribute)
     usable = [
-        key for key in pictures if (not partition or key in splits) and (not data.label or key in answers)
+        key for key in pictures if (not partition or key in splits) and (not data.label or key in labels)
     ]
     notes += left_out(
         "rows that lack a picture", [name for key, name in listed.items() if key not in pictures]
@@ -68,8 +63,8 @@ def _read(tree: Tree, data: Data) -> Contents:
     examples = (
         Example(
             pictures[key].rpartition("/")[2],
-            {"image": functools.partial(holder.read, pictures[key])},
-            int(answers[key] == "yes") if answers else None,
+            {"image": functools.partial(picture_tree.read, pictures[key])},
+            int(labels[key] == "yes") if labels else None,
             splits.get(key),
         )
         for key in usable
@@ -77,23 +72,25 @@ def _read(tree: Tree, data: Data) -> Contents:
     return Contents(examples, len(usable), class_names, notes)
 
 
-def _base(name: str) -> str:
+def _basename(name: str) -> str:
     return name.replace("\\", "/").rpartition("/")[2].lower()
 
 
 def _key(name: str) -> str:
-    """The lists name JPEGs, also for those who took the PNG version."""
-    return _base(name).rpartition(".")[0]
+    """A file's name without its ending: the lists name JPEGs even in the PNG version."""
+    return _basename(name).rpartition(".")[0]
 
 
 def _list(tree: Tree, stem: str) -> str | None:
-    return next((name for name in tree.names if re.fullmatch(rf"{stem}\.(txt|csv|tsv)", _base(name))), None)
+    return next(
+        (name for name in tree.names if re.fullmatch(rf"{stem}\.(txt|csv|tsv)", _basename(name))), None
+    )
 
 
 def _pictures(tree: Tree) -> tuple[Tree, dict[str, str]]:
     names = folders.pictures_in(tree)
     aligned = [name for name in names if _ALIGNED in name.lower()]
-    zipped = next((name for name in tree.names if _base(name) == f"{_ALIGNED}.zip"), None)
+    zipped = next((name for name in tree.names if _basename(name) == f"{_ALIGNED}.zip"), None)
     if zipped and not aligned:
         location = tree.location(zipped)
         if location is None:
@@ -131,7 +128,7 @@ def _column(
         value = meanings.get(cell) or meanings.get(text.whole_number(cell).lower())
         where = f"{name}, line {row.line}"
         if not _FILE_NAME.search(picture):
-            raise UserError(f"{where}: {picture!r} is not a picture's file name. Mend or delete the line.")
+            raise UserError(f"{where}: {picture!r} is not a picture's file name. Fix or delete the line.")
         if len(row.cells) != len(first.cells):
             raise UserError(
                 f"{where} has {len(row.cells)} cells, but line {first.line} has {len(first.cells)}."
@@ -156,7 +153,7 @@ def _find_heading(
     if not headers:
         raise UserError(f"{name}, line {first.line}: no line above it names its {width - 1} columns.")
     wanted = wanted or "partition"
-    header = max(reversed(headers), key=lambda cells: plain(wanted) in map(plain, cells))
+    header = max(reversed(headers), key=lambda cells: normalized(wanted) in map(normalized, cells))
     if not _FILE_HEADING.search(header[min(file_column, len(header) - 1)]):  # As in the official list.
         header = [*header[:file_column], "", *header[file_column:]]
     if len(header) != width:
@@ -175,11 +172,11 @@ def _class_names(attribute: str) -> tuple[str, ...]:
     return f"Not_{name}", name
 
 
-def _find(data: Data) -> Source:
+def _find(data: DataSettings) -> Source:
     home = files.home()
     present = sorted(tf.io.gfile.listdir(home)) if tf.io.gfile.isdir(home) else []
     for name in present:
-        if plain(name) in ("celeba", "celebazip", "celebadataset", "celebadatasetzip"):
+        if normalized(name) in ("celeba", "celebazip", "celebadataset", "celebadatasetzip"):
             return base.tree_source(f"{home}/{name.rstrip('/')}", lambda tree: _read(tree, data))
     here = " For the folder here, use --data=./celeba." if os.path.isdir("celeba") else ""
     raise UserError(

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.data import downloads
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources.base import Contents, Example, Named, Source, label_unused, read_whole, tree_source
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
@@ -19,11 +19,11 @@ _RECORD = np.dtype([("label", np.uint8), ("planes", np.uint8, (3, 32, 32))])
 _BATCH = re.compile(r"(?:^|/)(data_batch_\d|test_batch)(\.bin)?$")
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
+def read(tree: Tree, data: DataSettings) -> Contents | None:
     return _read(tree, data) if any(map(_BATCH.search, tree.names)) else None
 
 
-def _read(tree: Tree, data: Data) -> Contents:
+def _read(tree: Tree, data: DataSettings) -> Contents:
     batches = {}
     for name in tree.names:
         if (match := _BATCH.search(name)) and match[2]:
@@ -47,7 +47,7 @@ def _read(tree: Tree, data: Data) -> Contents:
     )
 
 
-def _find(data: Data) -> Source:
+def _find(data: DataSettings) -> Source:
     folder = f"{files.home()}/cifar10"
     archive = f"{folder}/{URL.rsplit('/', 1)[1]}"
     unpacked = [f"{folder}/cifar-10-batches-bin", folder]

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpugan.data import decoding
-from tpugan.data.settings import Data
+from tpugan.data.decoding import starts_like_picture
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import arrays, base
-from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, Named, Source, Value, plain
+from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, Named, Source, Value, normalized
 from tpugan.errors import UserError, import_extra
 
 _IMAGE_NAMES = ("image", "imageencoded", "imageraw", "img", "imgraw", "images", "input", "x", "data")
-_PROBES = 256
+_FIRST_EXAMPLES = 256
 
 Features = dict[str, Any]
+Record = tuple[str, str | None, Features]  # An example's name, split and features.
 
 
-def contents_of(datasets: Mapping[str | None, tf.data.Dataset], data: Data) -> Contents:
+def contents_of(datasets: Mapping[str | None, tf.data.Dataset], data: DataSettings) -> Contents:
     lengths = []
     for dataset in datasets.values():
         if not isinstance(dataset, tf.data.Dataset):
@@ -50,17 +51,16 @@ def _flattened(features: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
         )
 
 
-def from_features(records: Iterable[tuple[str, str | None, Features]], data: Data) -> Contents:
-    """Examples from (name, split, features). The first few settle which features are used, and how."""
+def from_features(records: Iterable[Record], data: DataSettings) -> Contents:
+    """The first few records decide which features are used, and how."""
     remaining = iter(records)
-    probes = list(itertools.islice(remaining, _PROBES))
-    if not probes:
+    head = list(itertools.islice(remaining, _FIRST_EXAMPLES))
+    if not head:
         raise UserError(f"{data.source} holds no examples.")
-    first = probes[0][2]
+    first = head[0][2]
     keys = {"image": image_feature(first, data)}
-    if keys["image"] != "target" and (
-        np.ndim(first.get("target", 0)) > 1 or _is_encoded(first.get("target"))
-    ):
+    target = first.get("target")
+    if keys["image"] != "target" and (np.ndim(target) > 1 or starts_like_picture(target)):
         keys["target"] = "target"
     label = label_feature(first, data)
     notes: list[str] = []
@@ -71,29 +71,29 @@ def from_features(records: Iterable[tuple[str, str | None, Features]], data: Dat
                 f"An example's {key} has shape {first[key].shape}, like a batch. Call .unbatch()."
             )
         if not isinstance(first[key], bytes):
-            samples = [np.asarray(features[key]) for _, _, features in probes if key in features]
+            samples = [np.asarray(features[key]) for _, _, features in head if key in features]
             converters[field] = arrays.converter(samples, samples[0].shape, notes)
 
     def example(name: str, split: str | None, features: Features) -> Example:
-        for key in {*keys.values(), *filter(None, [label])} - features.keys():
-            raise UserError(f"Example {name} lacks the feature {key!r}, which the first has.")
+        require_features(name, features, [*keys.values(), label])
         values: dict[str, Value] = {field: features[key] for field, key in keys.items()}
         values |= {field: convert(values[field]) for field, convert in converters.items()}
         number = arrays.label_of(features[label]) if label else None
         return Example(name, values, number, split)
 
-    return Contents(itertools.starmap(example, itertools.chain(probes, remaining)), notes=notes)
+    return Contents(itertools.starmap(example, itertools.chain(head, remaining)), notes=notes)
 
 
-def _is_encoded(value: Any) -> bool:
-    return isinstance(value, bytes) and decoding.starts_like_picture(value[:16])
+def require_features(name: str, features: Features, keys: Iterable[str | None]) -> None:
+    if missing := [key for key in keys if key and key not in features]:
+        raise UserError(f"Example {name} lacks the feature {missing[0]!r}, which the first has.")
 
 
-def image_feature(features: Features, data: Data) -> str:
+def image_feature(features: Features, data: DataSettings) -> str:
     if data.image:
         return base.choose("feature", data.image, features)
-    usual = [key for name in _IMAGE_NAMES for key in features if plain(key) == name]
-    encoded = [key for key, value in features.items() if _is_encoded(value)]
+    usual = [key for name in _IMAGE_NAMES for key in features if normalized(key) == name]
+    encoded = [key for key, value in features.items() if starts_like_picture(value)]
     if usual or len(encoded) == 1 or len(features) == 1:
         return [*usual, *encoded, *features][0]
     raise UserError(
@@ -101,21 +101,21 @@ def image_feature(features: Features, data: Data) -> str:
     )
 
 
-def label_feature(features: Iterable[str], data: Data) -> str | None:
+def label_feature(features: Iterable[str], data: DataSettings) -> str | None:
     """The feature that the user names or, failing that, one that is named like a label."""
-    last_words = {plain(key.rpartition("/")[2]): key for key in sorted(features, key=len, reverse=True)}
+    last_words = {normalized(key.rpartition("/")[2]): key for key in sorted(features, key=len, reverse=True)}
     if data.label:
-        nested = None if data.label in features else last_words.get(plain(data.label))
+        nested = None if data.label in features else last_words.get(normalized(data.label))
         return nested or base.choose("feature", data.label, features)
     return next((last_words[name] for name in LABEL_NAMES[:1] + LABEL_NAMES[2:] if name in last_words), None)
 
 
-def _find_in_tfds(data: Data) -> Source:
+def _find_in_tfds(data: DataSettings) -> Source:
     name = data.source.partition(":")[2]
     if not name:
         raise UserError("Name the set after the colon, as in tfds:beans.")
     tfds = import_extra("tensorflow_datasets", "tfds", "TensorFlow Datasets")
-    if not hasattr(tfds, "builder"):  # It logs a failure of its own imports, and carries on empty.
+    if not hasattr(tfds, "builder"):  # If its own imports fail, it logs that and leaves the module empty.
         raise UserError("TensorFlow Datasets is installed but does not load. Run: pip install '.[tfds]'")
     try:
         builder = tfds.builder(name)
@@ -128,7 +128,7 @@ def _find_in_tfds(data: Data) -> Source:
     def read(_: object) -> Contents:
         try:
             builder.download_and_prepare()
-        except Exception as error:  # Each set's own code runs here, and the network's.
+        except Exception as error:  # A set's builder or its download can raise anything.
             raise UserError(f"TensorFlow Datasets could not prepare {name!r}: {str(error)[:500]}") from error
         splits = {base.split_called(split): split for split in builder.info.splits}
         if "train" not in splits:

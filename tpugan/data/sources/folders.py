@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tpugan.data import decoding
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources.base import Contents, Example, label_unused, left_out, some_of, split_called
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
@@ -18,7 +18,7 @@ class Place(NamedTuple):
     label: str | None
 
 
-def read(tree: Tree, data: Data) -> Contents:
+def read(tree: Tree, data: DataSettings) -> Contents:
     names = pictures_in(tree)
     if not names:
         if "xl/workbook.xml" in tree.names or "content.xml" in tree.names:
@@ -42,9 +42,7 @@ def pictures_in(tree: Tree) -> list[str]:
 
     def is_picture(name: str) -> bool:
         try:
-            return name.lower().endswith(decoding.PICTURE_SUFFIXES) or decoding.starts_like_picture(
-                tree.read(name, 16)
-            )
+            return decoding.named_like_picture(name) or decoding.starts_like_picture(tree.read(name, 16))
         except UnreadableError:
             return False
 
@@ -52,7 +50,7 @@ def pictures_in(tree: Tree) -> list[str]:
 
 
 def arrange(names: Sequence[str]) -> tuple[dict[str, Place], list[str]]:
-    """The place that each usable file's folders give it, and notes on what was made of them."""
+    """Each usable file's split and label, from its folders, and notes for the user."""
     folders = {folder: folder.split("/") if folder else [] for folder in {_folder(name) for name in names}}
     notes = []
     _drop_shared(folders)
@@ -86,7 +84,7 @@ def _folder(name: str) -> str:
 
 
 def _drop_shared(folders: dict[str, list[str]]) -> None:
-    """A folder that holds everything is neither a split nor a class."""
+    """Removes the leading folders that all files share, which name neither a split nor a class."""
     shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071  Lists of parts.
     for parts in folders.values():
         del parts[:shared]

@@ -3,15 +3,14 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator
 
 import numpy as np
 
 from tpugan.data import decoding
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import arrays, tfrecords
 from tpugan.data.sources.base import Contents, Example, choose, split_in
-from tpugan.data.sources.datasets import Features
+from tpugan.data.sources.datasets import Features, require_features
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
@@ -20,14 +19,16 @@ USUAL_NAMES = {"image": "s_t", "label": "a_t", "next_frame": "x_t_1"}
 USUAL_FRAMES = 4
 _MEAN_FILE = "mean.npy"
 _ATARI_SCREEN = (210, 160)
+# Longer than the signatures of `starts_like_picture`, which raw pixels could match by chance.
+_ENCODED = (b"\x89PNG\r\n", b"\xff\xd8\xff\xe0\0\x10JFIF")
 
 Shape = tuple[int, int, int]
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
+def read(tree: Tree, data: DataSettings) -> Contents | None:
     """`image` is the newest frame, `history` those before it, `label` the action and `target` the next frame."""
     names = tfrecords.record_files(tree)
-    records = _records(tree, names)
+    records = tfrecords.records(tree, names, lambda name: split_in(os.path.dirname(name)) or split_in(name))
     first = next(records, None)
     if first is None or not (data.next_frame or set(USUAL_NAMES.values()) <= first[2].keys()):
         return None
@@ -46,8 +47,7 @@ def read(tree: Tree, data: Data) -> Contents | None:
         return decoding.conform(frame, data.size or shape[:2], data.channels or shape[2], data.resize)
 
     def example(name: str, split: str | None, features: Features) -> Example:
-        for key in set(keys.values()) - features.keys():
-            raise UserError(f"Example {name} lacks the feature {key!r}, which the first has.")
+        require_features(name, features, keys.values())
         stack, target = (_levels(name, features, keys[setting]) for setting in ("image", "next_frame"))
         if (len(stack), len(target)) != (stack_length, frame_length):
             raise UserError(f"The frames of example {name} differ in size or number from the first's.")
@@ -67,16 +67,7 @@ def read(tree: Tree, data: Data) -> Contents | None:
     )
 
 
-def _records(tree: Tree, names: list[str]) -> Iterator[tuple[str, str | None, Features]]:
-    splits = {name: split_in(os.path.dirname(name)) or split_in(name) for name in names}
-    if not {"train", None} & set(splits.values()):
-        splits = dict.fromkeys(names)
-    for name in names:
-        for index, features in enumerate(tfrecords.examples_in(tree, name)):
-            yield f"{name}/{index}", splits[name], features
-
-
-def _feature(data: Data, setting: str, features: Features) -> str:
+def _feature(data: DataSettings, setting: str, features: Features) -> str:
     try:
         return choose("feature", getattr(data, setting) or USUAL_NAMES[setting], features)
     except UserError as error:
@@ -86,16 +77,9 @@ def _feature(data: Data, setting: str, features: Features) -> str:
 def _levels(name: str, features: Features, key: str) -> np.ndarray:
     value = features[key]
     levels = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
-    is_encoded = isinstance(value, bytes) and value.startswith(
-        (b"\x89PNG\r\n", b"\xff\xd8\xff\xe0\0\x10JFIF")
-    )
-    if (
-        is_encoded
-        or levels.dtype.kind not in "iu"
-        or not len(levels)
-        or levels.min() < 0
-        or levels.max() > 255
-    ):
+    is_encoded = isinstance(value, bytes) and value.startswith(_ENCODED)
+    are_integers = levels.dtype.kind in "iu" and len(levels) > 0
+    if is_encoded or not (are_integers and 0 <= levels.min() <= levels.max() <= 255):
         raise UserError(f"The {key} of example {name} must be raw uint8 bytes, or integers from 0 to 255.")
     return levels.astype(np.uint8, copy=False)
 
@@ -107,12 +91,12 @@ def _action(name: str, value: bytes | np.ndarray) -> int | str:
         raise UserError(f"The action of example {name} is not one of a fixed set. {error}") from None
 
 
-def _frame_shape(length: int, mean: np.ndarray | None, data: Data) -> Shape:
-    """Raw bytes state no shape, so it is the mean frame's, or the first likely one that has as many."""
+def _frame_shape(length: int, mean: np.ndarray | None, data: DataSettings) -> Shape:
+    """Raw bytes have no shape. Tries the mean frame's, `size`, a square, then Atari's screen."""
     if mean is not None and mean.size != length:
         raise UserError(
             f"{_MEAN_FILE} has shape {mean.shape}, but a frame has {length:,} values. "
-            "Mend it, or remove it to have the mean computed."
+            "Fix it, or remove it to have the mean computed."
         )
     squares = [(math.isqrt(length // channels),) * 2 for channels in (1, 3)]
     stated = [mean.shape[:2]] if mean is not None and mean.ndim > 1 else []

@@ -49,14 +49,14 @@ class Finder:
             return path if trees.stat(path)[0] >= 0 and not tf.io.gfile.isdir(path) else None
         if os.path.isfile(path):
             return path
-        respelled = self._respelled(path)
-        return respelled if respelled and os.path.isfile(respelled) else None
+        actual = self._actual_spelling(path)
+        return actual if actual and os.path.isfile(actual) else None
 
-    def _respelled(self, path: str) -> str | None:
+    def _actual_spelling(self, path: str) -> str | None:
         parent, name = os.path.split(path)
         if not name or os.path.exists(path):
             return path
-        folder = self._respelled(parent)
+        folder = self._actual_spelling(parent)
         actual = self._listing(folder).get(_folded(name)) if folder else None
         return os.path.join(folder, actual) if folder and actual else None
 
@@ -71,11 +71,10 @@ def finders(table: str) -> list[Finder]:
         f"{folder}/{name}"
         for name in names
         if not trees.is_hidden(name) and os.path.isdir(f"{folder}/{name}")
-    ]
-    doubled = [
-        f"{path}/{os.path.basename(path)}" for path in below[:_MAX_SUBFOLDERS]
-    ]  # As unzipping leaves them.
-    places = [folder, os.getcwd(), *below[:_MAX_SUBFOLDERS], *filter(os.path.isdir, doubled)]
+    ][:_MAX_SUBFOLDERS]
+    # Unzipping often leaves a folder inside another of the same name.
+    doubled = [f"{path}/{os.path.basename(path)}" for path in below]
+    places = [folder, os.getcwd(), *below, *filter(os.path.isdir, doubled)]
     return [Finder(place, _ENDINGS) for place in dict.fromkeys(places)]
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.data import downloads
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources.base import Contents, Example, Named, Source, label_unused, tree_source
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
@@ -23,11 +23,11 @@ FASHION_CLASSES = (
 _FILE = re.compile(r"(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.]ubyte(\.gz)?$", re.IGNORECASE)
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
+def read(tree: Tree, data: DataSettings) -> Contents | None:
     return _read(tree, data) if ("train", "images") in map(_part, tree.names) else None
 
 
-def _read(tree: Tree, data: Data) -> Contents:
+def _read(tree: Tree, data: DataSettings) -> Contents:
     found = {part: name for name in tree.names if (part := _part(name))}
     if (
         len({re.sub(r"(?i)(train|t10k|test)[-_.](images|labels).*", "", n) for n in tree.names if _part(n)})
@@ -94,7 +94,7 @@ def named(
         present = set(map(_part, _files_in(folder)))
         return [file for file in checksums if _part(file) not in present]
 
-    def find(data: Data) -> Source:
+    def find(data: DataSettings) -> Source:
         folder = f"{files.home()}/{name}"
         if missing(folder) and installed and not missing(installed):
             folder = installed

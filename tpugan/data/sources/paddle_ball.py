@@ -12,14 +12,12 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.data import trees
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import frames
-from tpugan.data.sources.base import Contents, Named, Source
-from tpugan.errors import UserError
+from tpugan.data.sources.base import Contents, Named, Source, count_in
 
 _VERSION = 1
 _COUNT = 20_000
-_MIN_COUNT, _MAX_COUNT = 10, 1_000_000
 _RECORDS_PER_GAME = 10
 _FOLDERS = ("train", "val", "test")
 
@@ -61,7 +59,7 @@ def _bounced(place: int, speed: int, low: int, high: int) -> tuple[int, int]:
 
 
 def turns(folder: str) -> Iterator[tuple[list[Game], int]]:
-    """Without end, the last few states and the action that is taken. Each folder has games of its own."""
+    """Endlessly yields the last few states and the next action. Each folder has games of its own."""
     for number in itertools.count():
         # Only `random()` is promised to give the same numbers in every Python.
         draws = iter(random.Random(f"{folder} {number}").random, None)
@@ -101,13 +99,8 @@ def _write(path: str, folder: str, count: int) -> None:
             files.remove(partial)
 
 
-def _find(data: Data) -> Source:
-    argument = data.source.partition(":")[2] or str(_COUNT)
-    if not (argument.isdecimal() and _MIN_COUNT <= int(argument) <= _MAX_COUNT):
-        raise UserError(
-            f"{data.source} needs a count from {_MIN_COUNT} to {_MAX_COUNT:,} after the colon: paddle_ball:200."
-        )
-    count = int(argument)
+def _find(data: DataSettings) -> Source:
+    count = count_in(data.source, _COUNT, least=10, example=200)
 
     def read(_: contextlib.ExitStack) -> Contents:
         root, held_out = f"{files.home()}/paddle_ball/{count}", count // 10

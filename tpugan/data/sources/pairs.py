@@ -4,7 +4,7 @@ import functools
 import os
 import unicodedata
 
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import folders
 from tpugan.data.sources.base import Contents, Example, label_unused, left_out
 from tpugan.data.trees import Tree
@@ -16,7 +16,7 @@ _FIELD_OF_FOLDER = {
 }
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
+def read(tree: Tree, data: DataSettings) -> Contents | None:
     if not {"image", "target"} <= {_role(name)[0] for name in tree.names}:
         return None
     sides: dict[str | None, dict[str, str]] = {"image": {}, "target": {}, None: {}}

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tpugan.data import text, trees
-from tpugan.data.decoding import PICTURE_SUFFIXES
-from tpugan.data.settings import Data
+from tpugan.data.decoding import named_like_picture
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import base, listed_files
-from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, Source, left_out, plain, some_of
+from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, Source, left_out, normalized, some_of
 from tpugan.data.sources.listed_files import Finder
 from tpugan.data.text import Row
 from tpugan.errors import UserError
@@ -23,7 +23,6 @@ _SAMPLE_ROWS = 60
 _SPLIT_NAMES = ("split", "partition", "set", "subset")
 _INDEX_NAMES = ("", "id", "index", "no", "row", "unnamed0")
 _NO_VALUE = re.compile(r"|NaN|nan|NULL|#?[Nn]/[Aa]|#[A-Z/0]+[!?]")  # What spreadsheets and pandas write.
-_NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 
 
 class _Layout(NamedTuple):
@@ -45,7 +44,7 @@ class _Entry(NamedTuple):
     split: str | None
 
 
-def find(data: Data) -> Source:
+def find(data: DataSettings) -> Source:
     content = trees.read_file(data.source, _MAX_BYTES + 1)
     if len(content) > _MAX_BYTES:
         raise UserError(
@@ -79,13 +78,13 @@ def find(data: Data) -> Source:
 
 def _read(path: str, line: int) -> bytes:
     try:
-        return trees.read_file(path, trees.MAX_FILE_BYTES + 1)
+        return trees.read_file(path)
     except trees.UnreadableError as error:
         raise trees.UnreadableError(f"{error}; see line {line}") from error
 
 
-def _named_like_picture(cell: str) -> bool:
-    return cell.lower().endswith(PICTURE_SUFFIXES) and "\n" not in cell
+def _is_picture_name(cell: str) -> bool:
+    return named_like_picture(cell) and "\n" not in cell
 
 
 def _path_in(row: Row, layout: _Layout) -> str | None:
@@ -93,11 +92,14 @@ def _path_in(row: Row, layout: _Layout) -> str | None:
     cell = row.cell(layout.column)
     if found := layout.finder.find(cell):
         return found
-    return layout.finder.literal(cell) if _named_like_picture(cell) and row.cells[0][:1] != "#" else None
+    return layout.finder.literal(cell) if _is_picture_name(cell) and row.cells[0][:1] != "#" else None
 
 
-def _layout(table: str, data: Data) -> _Layout:
-    """The delimiter, column and folder with which the first rows name the most files that exist."""
+def _layout(table: str, data: DataSettings) -> _Layout:
+    """The delimiter, column and folder with which the first rows name the most files that exist.
+
+    A CSV sniffer sees only the text, so it splits `a.png;1,0` or `a.png;tench, Tinca tinca` at the comma.
+    """
     samples = {}
     for delimiter in (None, *text.DELIMITERS):
         if delimiter is None or delimiter in table[:20_000]:
@@ -107,24 +109,24 @@ def _layout(table: str, data: Data) -> _Layout:
     headed = {
         key: cells
         for key, cells in samples.items()
-        if plain(data.image or "") in map(plain, filter(None, cells))
+        if normalized(data.image or "") in map(normalized, filter(None, cells))
     }
     samples = headed if data.image and headed else samples
-    # Columns of other things are tried only if none looks like file names, as every try may ask a bucket.
-    likely = {key: cells for key, cells in samples.items() if any(map(_named_like_picture, cells))}
-    # Of equals, take the one that splits the lines: a header may be all that has a delimiter.
+    # Each look-up may be a request to a bucket, so prefer the columns that look like file names.
+    likely = {key: cells for key, cells in samples.items() if any(map(_is_picture_name, cells))}
+    # On a tie, prefer a delimiter that gives two columns, even if only the header has both.
     keys = sorted(likely or samples, key=lambda key: key[0] == " " or (key[0], 1) not in samples)
     scores: dict[_Layout, int] = {}
     for finder in listed_files.finders(data.source):
         scores |= {_Layout(*key, finder): sum(map(bool, map(finder.find, samples[key]))) for key in keys}
-        if likely and max(scores.values()) >= max(sum(map(_named_like_picture, c)) for c in likely.values()):
+        if likely and max(scores.values()) >= max(sum(map(_is_picture_name, c)) for c in likely.values()):
             break
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
     folder = os.path.dirname(data.source)
     for delimiter in (*text.DELIMITERS[:-1], None, " "):
         for row in text.rows(table[:100_000], delimiter, data.source) if (delimiter, 0) in samples else ():
-            for cell in filter(_named_like_picture, row.cells):
+            if cell := next(filter(_is_picture_name, row.cells), None):
                 raise UserError(
                     f"{data.source}, line {row.line}: {cell} does not exist, nor do the pictures after it. "
                     f"A path must be absolute or start from {folder}. Web addresses are not fetched."
@@ -132,18 +134,20 @@ def _layout(table: str, data: Data) -> _Layout:
     raise UserError(f"{data.source} names no picture files. A list or a table has one path on each line.")
 
 
-def _columns(above: Sequence[Row], sample: Sequence[Row], layout: _Layout, data: Data) -> _Columns:
+def _columns(above: Sequence[Row], sample: Sequence[Row], layout: _Layout, data: DataSettings) -> _Columns:
     first = sample[0]
     filled = {c for row in sample if _path_in(row, layout) for c, cell in enumerate(row.cells) if cell}
-    known = {*LABEL_NAMES, *_SPLIT_NAMES, plain(data.label or "label")}
+    known = {*LABEL_NAMES, *_SPLIT_NAMES, normalized(data.label or "label")}
     headers = [row.cells for row in above if len(row.cells) > max(1, layout.column)]
-    headers = [cells for cells in headers if len(cells) >= len(first.cells) or known & set(map(plain, cells))]
-    header = max(reversed(headers), key=lambda cells: bool(known & set(map(plain, cells))), default=[])
+    headers = [
+        cells for cells in headers if len(cells) >= len(first.cells) or known & set(map(normalized, cells))
+    ]
+    header = max(reversed(headers), key=lambda cells: bool(known & set(map(normalized, cells))), default=[])
     others = [column for column in range(max(len(header), len(first.cells))) if column != layout.column]
     if layout.delimiter is None or not others:
         return _Columns([], None, None, base.label_unused(data, "it lists only paths"))
     if header:
-        headings = {plain(header[column]): column for column in reversed(others) if column < len(header)}
+        headings = {normalized(header[column]): column for column in reversed(others) if column < len(header)}
         split = next((headings[name] for name in _SPLIT_NAMES if name in headings), None)
         if data.label:
             return _Columns(
@@ -158,7 +162,7 @@ def _columns(above: Sequence[Row], sample: Sequence[Row], layout: _Layout, data:
         split = next((column for column in others if base.split_called(first.cell(column))), None)
         choices = [column for column in others if column != split and first.cell(column)]
         notes = base.label_unused(data, "its table has no header")
-    if len(choices) > 1 or any(_named_like_picture(first.cell(column)) for column in choices):
+    if len(choices) > 1 or any(_is_picture_name(first.cell(column)) for column in choices):
         how = f"one of {some_of([header[c] for c in choices])}" if header else "a column, under a header row,"
         return _Columns(
             header, None, split, [*notes, f"No label is used. Name {how} with the setting `label`."]
@@ -167,14 +171,16 @@ def _columns(above: Sequence[Row], sample: Sequence[Row], layout: _Layout, data:
 
 
 def _entries(
-    rows: Iterator[Row], layout: _Layout, columns: _Columns, data: Data
+    rows: Iterator[Row], layout: _Layout, columns: _Columns, data: DataSettings
 ) -> tuple[dict[str, _Entry], list[str]]:
     entries: dict[str, _Entry] = {}
     others, repeats = [], []
     width = len(columns.header)
     for row in rows:
         path, where = _path_in(row, layout), f"{data.source}, line {row.line}"
-        if layout.delimiter and any(_named_like_picture(part) for part in _swallowed(row, layout.delimiter)):
+        if layout.delimiter and any(
+            _is_picture_name(part) for part in _cells_in_open_quote(row, layout.delimiter)
+        ):
             raise UserError(
                 f"{where}: a quotation mark is left open, so it takes in the lines below. Close it."
             )
@@ -205,7 +211,7 @@ def _entries(
     return entries, notes
 
 
-def _swallowed(row: Row, delimiter: str) -> Iterator[str]:
+def _cells_in_open_quote(row: Row, delimiter: str) -> Iterator[str]:
     """The cells of any further lines inside a quoted cell."""
     for cell in row.cells:
         for line in cell.split("\n")[1:]:
@@ -224,7 +230,7 @@ def _split(row: Row, column: int | None, where: str) -> str | None:
     if column is None:
         return None
     cell = row.cell(column)
-    if split := base.split_called(cell) or _NUMBERED_SPLITS.get(text.whole_number(cell)):
+    if split := base.split_called(cell) or base.NUMBERED_SPLITS.get(text.whole_number(cell)):
         return split
     raise UserError(f"{where}: the split is {cell!r}, but must be train, validation or test.")
 

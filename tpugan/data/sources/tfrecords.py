@@ -3,18 +3,18 @@
 import math
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from tpugan.data import decoding
-from tpugan.data.settings import Data
+from tpugan.data.options import in_order
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import datasets
 from tpugan.data.sources.base import Contents, split_in
-from tpugan.data.sources.datasets import Features
-from tpugan.data.stream import in_order
+from tpugan.data.sources.datasets import Features, Record
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
 
@@ -22,27 +22,31 @@ _NAME = re.compile(r"\.(tfrec(ords?)?|records?)(-\d+-of-\d+)?(\.gz)?$", re.IGNOR
 _GZIP = b"\x1f\x8b\x08"
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
+def read(tree: Tree, data: DataSettings) -> Contents | None:
     names = record_files(tree)
     if not names:
         return None
-    splits = {name: split_in(name) for name in names}
+    shaped = ((name, split, _shaped(features, data)) for name, split, features in records(tree, names))
+    return datasets.from_features(shaped, data)
+
+
+def records(
+    tree: Tree, names: list[str], split_of: Callable[[str], str | None] = split_in
+) -> Iterator[Record]:
+    """The records of the files `names`. If no file is for training, they all are."""
+    splits = {name: split_of(name) for name in names}
     if not {"train", None} & set(splits.values()):
         splits = dict.fromkeys(names)
-    records = (
-        (f"{name}/{index}", splits[name], _shaped(features, data))
-        for name in names
-        for index, features in enumerate(examples_in(tree, name))
-    )
-    return datasets.from_features(records, data)
+    for name in names:
+        for index, features in enumerate(_features_in(tree, name)):
+            yield f"{name}/{index}", splits[name], features
 
 
 def record_files(tree: Tree) -> list[str]:
-    """None count in a tree that is mostly pictures."""
-    pictures = sum(name.lower().endswith(decoding.PICTURE_SUFFIXES) for name in tree.names)
-    return (
-        [] if pictures > len(tree.names) / 2 else [name for name in tree.names if is_record_file(tree, name)]
-    )
+    """The tree's TFRecord files, unless most of its files are pictures."""
+    if sum(map(decoding.named_like_picture, tree.names)) > len(tree.names) / 2:
+        return []
+    return [name for name in tree.names if is_record_file(tree, name)]
 
 
 def is_record_file(tree: Tree, name: str) -> bool:
@@ -58,7 +62,7 @@ def is_record_file(tree: Tree, name: str) -> bool:
     return any(head[:4]) and head[4:8] == bytes(4) and head[12:13] == b"\n" and not is_event_log
 
 
-def examples_in(tree: Tree, name: str) -> Iterator[Features]:
+def _features_in(tree: Tree, name: str) -> Iterator[Features]:
     """Each record's features: bytes for one byte string, else an array."""
     location = tree.location(name)
     if location is None:
@@ -85,11 +89,11 @@ def _value(feature: tf.train.Feature) -> bytes | np.ndarray:
     return np.array(feature.int64_list.value, np.int64)
 
 
-def _shaped(features: Features, data: Data) -> Features:
+def _shaped(features: Features, data: DataSettings) -> Features:
     """Gives bare pixels the shape that the record states beside them, or else that of the settings."""
     key = datasets.image_feature(features, data)
     value = features[key]
-    if isinstance(value, bytes) and decoding.starts_like_picture(value[:16]):
+    if decoding.starts_like_picture(value):
         return features
     stated = {name.rpartition("/")[2]: v for name, v in features.items() if np.ndim(v) == 1 and len(v)}
     if "shape" in stated:
@@ -99,7 +103,8 @@ def _shaped(features: Features, data: Data) -> Features:
     else:
         shape = (*data.size, -1) if data.size else ()
     area = abs(math.prod(shape))
-    if not shape or not area or len(value) not in (area, 3 * area, 4 * area)[: 3 if -1 in shape else 1]:
+    lengths = (area, 3 * area, 4 * area) if -1 in shape else (area,)
+    if not shape or not area or len(value) not in lengths:
         return features
     pixels = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value
     return {**features, key: pixels.reshape(shape)}

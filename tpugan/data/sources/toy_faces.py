@@ -7,13 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw
 
-from tpugan.data.settings import Data
-from tpugan.data.sources.base import Contents, Example, Named, Source, choose
-from tpugan.errors import UserError
+from tpugan.data.settings import DataSettings
+from tpugan.data.sources.base import Contents, Example, Named, Source, choose, count_in
 
 _VERSION = 1
 _COUNT = 4000
-_MAX_COUNT = 1_000_000
 _SIZE = (32, 32)
 _SPLIT_OF_LAST_DIGIT = {1: "validation", 2: "test"}
 _HAIR = {
@@ -30,31 +28,26 @@ _INK = (44, 30, 34)
 Colour = tuple[int, ...]
 
 
-def class_names(data: Data) -> tuple[str, ...]:
+def class_names(data: DataSettings) -> tuple[str, ...]:
     attribute = _attribute(data)
     if attribute is None:
         return ()
     return tuple(_HAIR) if attribute == "hair" else (f"not_{attribute}", attribute)
 
 
-def _attribute(data: Data) -> str | None:
+def _attribute(data: DataSettings) -> str | None:
     return choose("toy_faces attribute", data.label, [*_YES_OR_NO, "hair"]) if data.label else None
 
 
-def _find(data: Data) -> Source:
-    argument = data.source.partition(":")[2] or str(_COUNT)
-    if not (argument.isdecimal() and 1 <= int(argument) <= _MAX_COUNT):
-        raise UserError(
-            f"{data.source} needs a count from 1 to {_MAX_COUNT:,} after the colon: toy_faces:64."
-        )
+def _find(data: DataSettings) -> Source:
+    count = count_in(data.source, _COUNT, least=1, example=64)
     attribute = _attribute(data)
 
     def example(index: int) -> Example:
-        pixels, traits = draw(index, data.size or _SIZE, transparent=data.channels == 4)
+        pixels, attributes = draw(index, data.size or _SIZE, transparent=data.channels == 4)
         split = _SPLIT_OF_LAST_DIGIT.get(index % 10, "train")
-        return Example(f"{index:06d}", {"image": pixels}, traits[attribute] if attribute else None, split)
+        return Example(f"{index:06d}", {"image": pixels}, attributes[attribute] if attribute else None, split)
 
-    count = int(argument)
     return Source(str(_VERSION), lambda _: Contents(map(example, range(count)), count, class_names(data)))
 
 
@@ -84,17 +77,17 @@ class _Pen:
 
 def draw(index: int, size: tuple[int, int], transparent: bool = False) -> tuple[np.ndarray, dict[str, int]]:
     """Face number `index`, the same at every size, and its attributes."""
-    chance = random.Random(index).random  # The one method that Python keeps the same across versions.
+    uniform = random.Random(index).random  # The one method that Python keeps the same across versions.
 
     def between(low: float, high: float) -> float:
-        return low + (high - low) * chance()
+        return low + (high - low) * uniform()
 
     def tint(saturation: float, value: float) -> Colour:
-        return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(chance(), saturation, value))
+        return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(uniform(), saturation, value))
 
-    traits = {name: int(chance() < share) for name, share in _YES_OR_NO.items()}
-    traits["hair"] = int(chance() * len(_HAIR))
-    hair = _mix(list(_HAIR.values())[traits["hair"]], _INK, between(0, 0.15))
+    attributes = {name: int(uniform() < share) for name, share in _YES_OR_NO.items()}
+    attributes["hair"] = int(uniform() * len(_HAIR))
+    hair = _mix(list(_HAIR.values())[attributes["hair"]], _INK, between(0, 0.15))
     tone = between(0, len(_SKIN) - 1)
     skin = _mix(_SKIN[int(tone)], _SKIN[int(tone) + 1], tone % 1)
     shade = _mix(skin, (110, 50, 40), 0.25)
@@ -106,7 +99,7 @@ def draw(index: int, size: tuple[int, int], transparent: bool = False) -> tuple[
     canvas = (size[1] * scale, size[0] * scale)
     image = Image.new("RGBA", canvas) if transparent else Image.new("RGB", canvas, background)
     pen = _Pen(image, between(-0.04, 0.04), between(-0.03, 0.03), between(0.95, 1.1))
-    if traits["long_hair"]:
+    if attributes["long_hair"]:
         pen.bar((0, 0.14, across + 0.06, 0.26), hair)
     pen.oval((0, -0.07, across + 0.06, down), hair)
     pen.bar((0, 1.36, 0.36, 1), shirt)
@@ -118,16 +111,16 @@ def draw(index: int, size: tuple[int, int], transparent: bool = False) -> tuple[
     for side in (-1, 1):
         reach = across * (1 - side * parting) / 2
         pen.oval((side * (across - reach) * 0.9, 0.07 - down, reach + 0.02, fringe), hair)
-    _features(pen, traits, skin, shade, hair, turn, between(0.095, 0.12), between(0.08, 0.125))
-    if traits["hat"]:
+    _features(pen, attributes, skin, shade, hair, turn, between(0.095, 0.12), between(0.08, 0.125))
+    if attributes["hat"]:
         pen.oval((0, 0.13 - down, across + 0.06, 0.26), hat, (180, 360))
         pen.bar((0, 0.12 - down, across + 0.1, 0.035), _mix(hat, _INK, 0.3))
-    return np.asarray(image.reduce(scale)), traits
+    return np.asarray(image.reduce(scale)), attributes
 
 
 def _features(
     pen: _Pen,
-    traits: dict[str, int],
+    attributes: dict[str, int],
     skin: Colour,
     shade: Colour,
     hair: Colour,
@@ -142,12 +135,12 @@ def _features(
         pen.oval((x, 0, 0.05, 0.04), white)
         pen.oval((x + turn / 3, 0, 0.028, 0.034), _INK)
         pen.curve((x, -0.04, 0.06, 0.045), _mix(hair, _INK, 0.4), 0.016, (215, 325))
-        if traits["glasses"]:
+        if attributes["glasses"]:
             pen.curve((x, 0, 0.092, 0.082), _INK, 0.022)
-    if traits["glasses"]:
+    if attributes["glasses"]:
         pen.bar((turn, -0.01, eyes - 0.08, 0.01), _INK)
     pen.oval((1.3 * turn, 0.085, 0.03, 0.022), shade)
-    if traits["smiling"]:
+    if attributes["smiling"]:
         pen.oval((turn, 0.155, mouth, 0.095), lips, (0, 180))
         pen.oval((turn, 0.165, 0.75 * mouth, 0.036), white, (0, 180))
     else:

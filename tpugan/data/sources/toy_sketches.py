@@ -4,16 +4,16 @@ import contextlib
 
 import numpy as np
 
-from tpugan.data.settings import Data
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources.base import Contents, Example, Source
 from tpugan.data.sources.toy_faces import TOY_FACES
 
 _VERSION = 1
-# A step between neighbours of these many levels leaves the paper white, or makes it black.
+# Differences between neighbouring pixels: up to the first is drawn white, and from the second black.
 _FAINT, _STRONG = 16, 96
 
 
-def _find(data: Data) -> Source:
+def _find(data: DataSettings) -> Source:
     faces = TOY_FACES.find(data)
 
     def read(cleanup: contextlib.ExitStack) -> Contents:

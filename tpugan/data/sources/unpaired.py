@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Sequence
 
-from tpugan.data.settings import Data
+from tpugan.data import splits
+from tpugan.data.settings import DataSettings
 from tpugan.data.sources import folders
 from tpugan.data.sources.base import Contents, Example, label_unused, left_out, split_called
 from tpugan.data.trees import Tree
@@ -13,7 +13,7 @@ from tpugan.errors import UserError
 _SIDES = ("A", "B")
 
 
-def read(tree: Tree, data: Data) -> Contents | None:
+def read(tree: Tree, data: DataSettings) -> Contents | None:
     if not {("train", "A"), ("train", "B")} <= set(map(_place, tree.names)):
         return None
     sets: dict[tuple[str, str] | None, list[str]] = {}
@@ -24,15 +24,17 @@ def read(tree: Tree, data: Data) -> Contents | None:
         if ("train", side) not in sets:
             raise UserError(f"The folder train{side} in {tree.path} has no pictures.")
     if not {("validation", "A"), ("validation", "B")} <= sets.keys():
-        can_spare = all(len(sets["train", side]) > 1 for side in _SIDES)
+        has_enough = all(len(sets["train", side]) > 1 for side in _SIDES)
         for side in _SIDES:
             strays += sets.get(("validation", side), [])
-            sets["train", side], sets["validation", side] = _hold_out(
-                sets["train", side], data.validation if can_spare else 0
-            )
+            # Split before any picture repeats, so that none is both trained on and held out.
+            pictures = sets["train", side]
+            members = splits.assign(pictures, [None] * len(pictures), data.validation if has_enough else 0)
+            for split in ("train", "validation"):
+                sets[split, side] = [pictures[index] for index in members[split]]
 
     examples = []
-    for split in ("train", "validation", "test"):
+    for split in splits.SPLITS:
         first, second = (sets.get((split, side), []) for side in _SIDES)
         if not first or not second:
             strays += first + second
@@ -55,11 +57,3 @@ def _place(name: str) -> tuple[str, str] | None:
         if match and (split := split_called(match[1])):
             return split, match[2].upper()
     return None
-
-
-def _hold_out(names: Sequence[str], share: float) -> tuple[list[str], list[str]]:
-    """Each set is split before any picture repeats, so that none is both trained on and held out."""
-    from tpugan.data.building import assign_splits  # Which imports this package.
-
-    members = assign_splits(names, [None] * len(names), share)
-    return [names[index] for index in members["train"]], [names[index] for index in members["validation"]]
