@@ -61,6 +61,9 @@ class Command:
         self.flag("gcp_project", str, None, "The TPU's project.")
         self.flag("iterations_per_loop", int, 100, "Steps that a TPU runs in one call.")
         self.flag("xla", bool, None, "Compile with XLA. Default: on accelerators; --noxla to refuse.")
+        self.flag(
+            "deterministic", bool, True, "On a GPU, use only kernels that give the same bits each time."
+        )
 
     def experiment_flags(self) -> None:
         """The flags that choose an experiment and change it."""
@@ -77,7 +80,14 @@ class Command:
 
     def placement(self) -> dict[str, Any]:
         return self.values(
-            "engine", "replicas", "tpu", "tpu_zone", "gcp_project", "iterations_per_loop", "xla"
+            "engine",
+            "replicas",
+            "tpu",
+            "tpu_zone",
+            "gcp_project",
+            "iterations_per_loop",
+            "xla",
+            "deterministic",
         )
 
     def require(self, *names: str) -> None:

@@ -20,6 +20,8 @@ class Placement(Config):
     iterations_per_loop: int = 100
     # By default, on accelerators and not on the CPU, where it is slower.
     xla: bool | None = None
+    # Whether a GPU keeps to kernels that give the same bits each time, which an exact resume needs.
+    deterministic: bool = True
 
     def validate(self) -> None:
         self.require_positive("replicas", "iterations_per_loop")

@@ -33,7 +33,7 @@ def open_cluster(placement: Placement, *, training: bool = True) -> Cluster:
     obstacle = _estimator_obstacle(placement, workers, gpus)
     if placement.engine == "estimator" and obstacle:
         raise UserError(f"--engine=estimator cannot work here: {obstacle}. Use --engine=distribute.")
-    if gpus:
+    if gpus and placement.deterministic:
         tf.config.experimental.enable_op_determinism()
     if workers == 1 and not placement.tpu_name:
         make_cpu_devices(max(placement.replicas or 1, _SPARE_CPU_DEVICES))

@@ -63,7 +63,8 @@ def train(
     minutes: saves and stops after this long.
     warm_start: a run whose weights this one begins with, where they fit, if it has no checkpoint yet.
     trust_code: runs the code in a model directory that someone else trained.
-    placement: `engine`, `replicas`, `tpu`, `tpu_zone`, `gcp_project`, `iterations_per_loop` and `xla`.
+    placement: `engine`, `replicas`, `tpu`, `tpu_zone`, `gcp_project`, `iterations_per_loop`, `xla` and
+        `deterministic`.
     """
     if minutes is not None and not minutes > 0:
         raise UserError(f"--minutes must be above 0, not {minutes}.")
