@@ -42,6 +42,7 @@ setup(
         "filelock",
         "Jinja2>=3",
         "lazy-loader>=0.4",
+        "more-itertools>=9",
         "numpy",
         "Pillow>=10.1",
         "tqdm",

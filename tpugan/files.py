@@ -32,6 +32,12 @@ def is_file(path: str) -> bool:
     return tf.io.gfile.exists(path) and not tf.io.gfile.isdir(path)
 
 
+def names_in(folder: str) -> list[str]:
+    """The sorted names of a folder's files and subfolders. Empty if it is not a folder."""
+    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+    return sorted(name.rstrip("/") for name in names)
+
+
 def read_bytes(path: str) -> bytes:
     with tf.io.gfile.GFile(path, "rb") as file:
         return file.read()
@@ -73,18 +79,23 @@ def remove(path: str) -> None:
         tf.io.gfile.remove(path)
 
 
-def write_bytes(path: str, content: bytes) -> None:
-    """Writes a file whole or not at all, making its folder if need be."""
+@contextlib.contextmanager
+def writing(path: str) -> Iterator[str]:
+    """Yields a path to write to, which then becomes `path` whole or not at all. Makes the folder if need be."""
     partial = partial_path(path)
     with reporting_write_failure(path):
         tf.io.gfile.makedirs(os.path.dirname(path) or ".")
         try:
-            with tf.io.gfile.GFile(partial, "wb") as file:
-                file.write(content)
+            yield partial
             publish(partial, path)
         except BaseException:
             remove(partial)
             raise
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    with writing(path) as partial, tf.io.gfile.GFile(partial, "wb") as file:
+        file.write(content)
 
 
 def write_json(path: str, value: Any) -> None:

@@ -66,7 +66,7 @@ def test_tiny_sets_still_train_and_validate(write, count, share, counts):
 
 
 def test_examples_are_shuffled_and_the_moments_are_those_of_training(monkeypatch):
-    monkeypatch.setattr(cache, "BLOCK_ROWS", 2)  # So that there are several shards.
+    monkeypatch.setattr(cache, "BLOCK_ROWS", 2)  # So that there are several segments.
     images = np.random.default_rng(0).integers(0, [50, 150, 256], (300, 2, 2, 3)).astype(np.uint8)
     prepared = prepare(Data.from_arrays(images, np.arange(300)))
     batch = next(prepared.read("train", 300))
@@ -154,10 +154,10 @@ def test_copying_overwrites_nothing(write, tmp_path):
         prepare(Data("toy_faces:4", (8, 8))).copy_to(str(tmp_path / "out"))
 
 
-def test_shards_travel_as_json_to_whoever_writes_the_manifest(tmp_path):
+def test_segments_travel_as_json_to_whoever_writes_the_manifest(tmp_path):
     spec = describe(Data("anything", (1, 1), 1))
-    shard = cache.write_segment(str(tmp_path), "part", "train", spec.fields, [("a", {"image": [[[51]]]})])
-    cache.write_manifest(str(tmp_path), spec, [cache.Segment(*json.loads(json.dumps(shard)))])
+    segment = cache.write_segment(str(tmp_path), "part", "train", spec.fields, [("a", {"image": [[[51]]]})])
+    cache.write_manifest(str(tmp_path), spec, [cache.Segment(*json.loads(json.dumps(segment)))])
     assert prepare(Data(tmp_path)).spec.mean == (0.2,)
 
 

@@ -29,14 +29,14 @@ def numbered(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "WINDOW_BLOCKS", 3)
 
     def make(*sizes):
-        numbers, shards = itertools.count(), []
+        numbers, segments = itertools.count(), []
         for writer, size in enumerate(sizes):
             examples = [
                 (str(n), {"image": np.full((1, 3, 1), n), "label": n, "point": [n, -0.5]})
                 for n in itertools.islice(numbers, size)
             ]
-            shards.append(cache.write_segment(str(tmp_path), f"writer{writer}", "train", FIELDS, examples))
-        return cache.write_manifest(str(tmp_path), DataSpec(FIELDS), shards)
+            segments.append(cache.write_segment(str(tmp_path), f"writer{writer}", "train", FIELDS, examples))
+        return cache.write_manifest(str(tmp_path), DataSpec(FIELDS), segments)
 
     return make
 

@@ -2,6 +2,7 @@ import pytest
 
 from tpugan import files
 from tpugan.data import Data, prepare
+from tpugan.data.text import decode_text
 from tpugan.errors import UserError
 
 PICTURES = {"pics/a.png": 1, "pics/café, au lait.png": 2, "pics/c.png": 3}
@@ -15,6 +16,7 @@ ANY_TEXT = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 with no bom": lambda text: text.encode("utf-16-be"),
     "windows-1252": lambda text: text.encode("cp1252"),
+    "ctrl-z": lambda text: (text + "\x1a" * 3).encode("cp1252"),
     "old mac": lambda text: text.replace("\n", "\r"),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n \n"),
     "title": lambda text: "My pets, 2021\n\n" + text,
@@ -61,6 +63,14 @@ def test_every_form_of_a_list_gives_what_the_folder_gives(table, write, form):
     prepared = table(ANY_TEXT[form](LIST))
     assert prepared.fingerprint == prepare(Data(write({}), validation=0)).fingerprint
     assert not prepared.unreadable
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    "text", ["é.png", "a.png;€", "Größe.jpg\n", "a.png,x\n" * 30_000 + "œ.png,x"], ids=len
+)
+def test_one_accent_is_enough_to_tell_the_encoding(text, encoding):
+    assert decode_text(text.encode(encoding), "list.txt") == text
 
 
 def test_a_title_with_a_comma_is_no_header_of_a_list(table, held):

@@ -37,7 +37,7 @@ def test_picture_files_give_the_cache_that_one_machine_makes(spark, tmp_path):
 
 
 @pytest.mark.slow
-def test_arrays_fill_many_shards_without_passing_the_driver(spark, tmp_path, monkeypatch):
+def test_arrays_fill_many_segments_without_passing_the_driver(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(building, "SEGMENT_BLOCKS", 1)  # Of 42 pictures.
     monkeypatch.setattr("tpugan.spark.preparation._KEYS_PER_TASK", 50)
 

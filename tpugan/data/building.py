@@ -10,13 +10,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
+from more_itertools import constrained_batches, spy
 
 from tpugan import files
 from tpugan.console import progress_bar
 from tpugan.data import cache, decoding, splits, trees
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources.base import DEFAULT_SIZE, Contents, Example, Value, some_of
-from tpugan.data.spec import DataSpec, Field
+from tpugan.data.spec import DataSpec, Field, is_picture
 from tpugan.data.text import natural_order
 from tpugan.data.trees import UnreadableError
 from tpugan.errors import UserError
@@ -40,10 +41,9 @@ def build(data: DataSettings, contents: Contents, folder: str) -> cache.Prepared
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", module="PIL")  # They name no file, and concern only metadata.
-        examples = iter(contents.examples)
-        first = list(itertools.islice(examples, _FIRST_EXAMPLES))
+        first, examples = spy(contents.examples, _FIRST_EXAMPLES)
         fields = fields_for(data, first)
-        decoded = _decode(data, fields, itertools.chain(first, examples), contents.total, scratch)
+        decoded = _decode(data, fields, examples, contents.total, scratch)
         return _write(data, contents, fields, decoded, scratch, folder)
 
 
@@ -51,7 +51,7 @@ def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...
     """The fields other than the label, going by the `first` examples."""
     fields = []
     for name, value in first[0].values.items() if first else ():
-        if isinstance(value, np.ndarray) and not decoding.is_picture(value):
+        if isinstance(value, np.ndarray) and not is_picture(value):
             fields.append(Field(name, value.shape, value.dtype.name))
             continue
         channels = data.channels or (value.shape[-1] if isinstance(value, np.ndarray) else 3)
@@ -93,10 +93,15 @@ def _decode(
     total: int | None,
     scratch: IO[bytes],
 ) -> _Decoded:
-    def decode_chunk(chunk: list[Example]) -> list[tuple[Example, bytes | UnreadableError]]:
+    decoded, record_bytes = _Decoded([], [], [], {}), cache.record_type(fields).itemsize
+
+    def memory(example: Example) -> int:
+        return record_bytes + sum(len(value) for value in example.values.values() if isinstance(value, bytes))
+
+    def decode_chunk(chunk: Sequence[Example]) -> list[tuple[Example, bytes | UnreadableError]]:
         return [(example, encode_record(example, fields, data)) for example in chunk]
 
-    decoded, chunks = _Decoded([], [], [], {}), _chunks(examples, cache.record_type(fields).itemsize)
+    chunks = constrained_batches(examples, _CHUNK_BYTES, _CHUNK_EXAMPLES, get_len=memory, strict=False)
     results = itertools.chain.from_iterable(_in_parallel(decode_chunk, chunks))
     for example, record in progress_bar("Preparing", total, " examples", iterable=results, delay=1):
         if isinstance(record, UnreadableError):
@@ -115,11 +120,7 @@ def _decode(
 
 def _printable(name: Any) -> Any:
     """A file's name need not be valid UTF-8."""
-    return (
-        os.fsencode(name).decode(errors="backslashreplace")
-        if isinstance(name, str) and not name.isascii()
-        else name
-    )
+    return os.fsencode(name).decode(errors="backslashreplace") if isinstance(name, str) else name
 
 
 def list_unreadable(unreadable: Mapping[str, str]) -> str:
@@ -151,7 +152,7 @@ def _encode_field(example: Example, field: Field, data: DataSettings) -> bytes:
     if not isinstance(value, np.ndarray):
         content = value() if callable(value) else value
         value = decoding.decode(content, (size[0], size[1]), channels[0], data.resize)
-    elif decoding.is_picture(value) and len(field.shape) == 3:
+    elif is_picture(value) and len(field.shape) == 3:
         value = decoding.conform(value, (size[0], size[1]), channels[0], data.resize)
     if value.shape != field.shape or value.dtype != field.dtype:
         raise UserError(
@@ -159,21 +160,6 @@ def _encode_field(example: Example, field: Field, data: DataSettings) -> bytes:
             f"but that of the first is {field.dtype} of shape {field.shape}."
         )
     return value.tobytes()
-
-
-def _chunks(examples: Iterable[Example], record_bytes: int) -> Iterator[list[Example]]:
-    """Groups of examples for the threads, bounded in number and in bytes."""
-    chunk, size = [], 0
-    for example in examples:
-        chunk.append(example)
-        size += record_bytes + sum(
-            len(value) for value in example.values.values() if isinstance(value, bytes)
-        )
-        if len(chunk) == _CHUNK_EXAMPLES or size > _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
 
 
 def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -8,13 +8,12 @@ import dataclasses
 import hashlib
 import itertools
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
+from more_itertools import chunked
 
 from tpugan import files
 from tpugan.console import progress_bar
@@ -64,7 +63,7 @@ def write_segment(
     has_pixels = any(field.name == "image" and field.is_picture for field in fields)
     channels = layout["image"].shape[-1] if has_pixels else 0
     histograms, names = np.zeros((channels, 256), np.int64), []
-    for index, rows in enumerate(_batched(examples, block_rows(fields))):
+    for index, rows in enumerate(chunked(examples, block_rows(fields))):
         columns = []
         for field in fields:
             column = np.array([values[field.name] for _, values in rows], layout[field.name].base)
@@ -81,11 +80,6 @@ def write_segment(
     levels = np.arange(256)
     sums, square_sums = (histograms @ levels).tolist(), (histograms @ levels**2).tolist()
     return Segment(name, split, len(names), digest.hexdigest(), sums, square_sums)
-
-
-def _batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    remaining = iter(items)
-    return iter(lambda: list(itertools.islice(remaining, size)), [])
 
 
 def _histograms(pixels: np.ndarray) -> np.ndarray:
@@ -231,7 +225,7 @@ class Prepared:
         examples = itertools.islice((row for block in blocks for row in zip(*block, strict=True)), limit)
         return (
             dict(zip(self.spec.names, map(np.array, zip(*rows, strict=True)), strict=True))
-            for rows in _batched(examples, batch_size)
+            for rows in chunked(examples, batch_size)
         )
 
     def _read_block(self, name: str) -> list[np.ndarray]:
@@ -249,7 +243,7 @@ class Prepared:
 
     def damage(self) -> str | None:
         """Describes the first block that is missing or, on a local disk, of the wrong length. Else None."""
-        present = set(tf.io.gfile.listdir(self.path))
+        present = set(files.names_in(self.path))
         for name, length in self._blocks(self.shards):
             if name not in present:
                 return f"{name} is missing"
@@ -268,10 +262,8 @@ class Prepared:
                 raise UserError(f"{folder} holds other prepared data. Delete it, or choose another folder.")
             if not existing.damage():
                 return existing
-        elif tf.io.gfile.exists(folder):
-            present = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else [os.path.basename(folder)]
-            if any(not trees.is_hidden(name) for name in set(present) - set(names)):
-                raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
+        elif files.is_file(folder) or not all(map(trees.is_hidden, set(files.names_in(folder)) - set(names))):
+            raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
 
         def copy(name: str) -> None:
             files.write_bytes(f"{folder}/{name}", files.read_bytes(f"{self.path}/{name}"))

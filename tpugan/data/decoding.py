@@ -10,8 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from tpugan.data.settings import Resize
-from tpugan.data.trees import MAX_FILE_BYTES, UnreadableError, is_web_page, read_file
-from tpugan.errors import UserError
+from tpugan.data.trees import MAX_FILE_BYTES, UnreadableError, is_web_page, read_file, required
 
 MAX_PIXELS = 120_000_000
 # A file with one of these endings is meant as a picture, so it is reported if it is none.
@@ -54,11 +53,8 @@ def read_picture(
     resize: crop the centre, fit the whole picture on white, or stretch it.
     """
     name = "The picture" if isinstance(picture, bytes) else os.fspath(picture)
-    try:
-        content = picture if isinstance(picture, bytes) else read_file(name)
-        return decode(content, size, channels, resize)
-    except UnreadableError as error:
-        raise UserError(f"{name} cannot be read: {error}.") from error
+    with required(name):
+        return decode(picture if isinstance(picture, bytes) else read_file(name), size, channels, resize)
 
 
 def named_like_picture(name: str) -> bool:
@@ -71,11 +67,6 @@ def starts_like_picture(head: object) -> bool:
         return False
     is_bitmap = head[:2] == b"BM" and head[6:10] == bytes(4)
     return head.startswith(_SIGNATURES) or is_bitmap or head[8:12] in (b"WEBP", b"avif", b"heic")
-
-
-def is_picture(array: np.ndarray) -> bool:
-    """Whether `conform` takes it. Two channels are grey and alpha."""
-    return array.dtype == np.uint8 and array.ndim == 3 and array.shape[-1] <= 4
 
 
 def to_image(pixels: np.ndarray) -> Image.Image:
@@ -175,8 +166,8 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 
 def _with_channels(image: Image.Image, channels: int) -> Image.Image:
-    if image.mode in ("RGBA", "LA") and channels != 4:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    if image.mode == "RGBA" and channels != 4:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     return image if image.mode == _MODES[channels] else image.convert(_MODES[channels])
 
 

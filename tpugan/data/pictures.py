@@ -7,7 +7,7 @@ import numpy as np
 from PIL import PngImagePlugin
 
 from tpugan.data.decoding import to_image
-from tpugan.data.spec import is_picture_shape
+from tpugan.data.spec import is_picture
 from tpugan.errors import UserError
 
 _GAP_LEVEL = 255
@@ -41,7 +41,7 @@ def encode_png(image: np.ndarray, comment: str = "") -> bytes:
 
 def _checked(pixels: np.ndarray, rank: int) -> np.ndarray:
     pixels = np.asarray(pixels)
-    if pixels.dtype != np.uint8 or not is_picture_shape(pixels.shape[rank - 3 :]) or not pixels.size:
+    if pixels.ndim != rank or not pixels.size or not is_picture(pixels[0] if rank == 4 else pixels):
         raise UserError(
             f"Expected uint8 pixels with {rank} axes and 1, 3 or 4 channels, "
             f"not {pixels.dtype} of shape {pixels.shape}."

@@ -192,12 +192,9 @@ def _find_or_build(data: Data) -> Prepared:
             return prepared
         if files.is_local(folder):  # Whatever is there is left from a build that was cut off.
             shutil.rmtree(folder, ignore_errors=True)
-        with contextlib.ExitStack() as cleanup:
-            prepared = building.build(data, source.read(cleanup), folder)
+        prepared = building.build(data, source.read(), folder)
     # A run may still be reading an older cache, so deleting it is for the user.
-    others = [
-        f"{_root()}/{name.rstrip('/')}" for name in tf.io.gfile.listdir(_root()) if name.startswith(prefix)
-    ]
+    others = [f"{_root()}/{name}" for name in files.names_in(_root()) if name.startswith(prefix)]
     if older := sorted(set(others) - {folder}):
         note = f"The files have changed. Once no run reads it, you can delete the old cache: {some_of(older)}"
         return dataclasses.replace(prepared, notes=(*prepared.notes, note))

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from tpugan.config import Config
 from tpugan.errors import UserError
 
@@ -15,8 +17,18 @@ def is_picture_shape(shape: Sequence[int | None]) -> bool:
     return len(shape) == 3 and shape[-1] in (1, 3, 4)
 
 
+def is_picture(value: object) -> bool:
+    """Whether `value` is an array of one 8-bit picture."""
+    return isinstance(value, np.ndarray) and value.dtype == np.uint8 and is_picture_shape(value.shape)
+
+
 class Field(Config):
-    """One array of an example. A `uint8` field holds pixels, which the step scales to the model's range."""
+    """One array of an example.
+
+    name: its key in a batch, such as `image`, `label` or `target`.
+    shape: that of one example.
+    dtype: as stored. A `uint8` field holds pixels, which the step scales to the model's range.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -38,9 +50,11 @@ class Field(Config):
 
 
 class DataSpec(Config):
-    """The fields of an example: `image`, and `label` (int32) or `target` where the source has them.
+    """What a model knows of its data.
 
-    `mean` and `deviation` are those of the training images, by channel, on a scale of 0 to 1.
+    fields: `image`, and `label` (int32) or `target` where the source has them.
+    class_names: the name of each label, in order.
+    mean, deviation: those of the training images, by channel, on a scale of 0 to 1.
     """
 
     fields: tuple[Field, ...]

@@ -7,6 +7,7 @@ import shutil
 import tarfile
 import tempfile
 import threading
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -29,6 +30,15 @@ _ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, O
 
 class UnreadableError(Exception):
     """One example cannot be read. The message completes "NAME cannot be read: "."""
+
+
+@contextlib.contextmanager
+def required(name: str) -> Iterator[None]:
+    """For a file that cannot be skipped: makes its `UnreadableError` a `UserError`."""
+    try:
+        yield
+    except UnreadableError as error:
+        raise UserError(f"{name} cannot be read: {error}.") from error
 
 
 def is_hidden(name: str) -> bool:
@@ -91,7 +101,6 @@ class Tree:
     def __init__(self, path: str, names: list[str]) -> None:
         self.path = path
         self.names = names
-        self.cleanup = contextlib.ExitStack()  # Closes whatever was opened to read the tree.
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES + 1) -> bytes:
         raise NotImplementedError
@@ -111,9 +120,6 @@ class Folder(Tree):
     def location(self, name: str) -> str:
         return f"{self.path.rstrip('/')}/{name}"
 
-    def signature(self) -> str:
-        return signature(map(self.location, self.names))
-
 
 def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]:
     if files.is_local(folder):
@@ -128,8 +134,7 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]
         except OSError as error:
             raise UserError(f"The folder {folder} cannot be listed: {error.strerror}.") from error
     else:
-        names = [name.rstrip("/") for name in tf.io.gfile.listdir(folder)]
-        entries = [(name, tf.io.gfile.isdir(f"{folder}/{name}")) for name in names if name]
+        entries = [(name, tf.io.gfile.isdir(f"{folder}/{name}")) for name in files.names_in(folder) if name]
     if prefix and _RUN_FILES.issubset(name for name, _ in entries):
         return
     for name, is_folder in entries:
@@ -163,9 +168,10 @@ def is_archive(head: bytes) -> bool:
 class Archive(Tree):
     """A zip or tar file, without any single top folder. Nothing is extracted under a member's name."""
 
-    def __init__(self, path: str, cleanup: contextlib.ExitStack) -> None:
+    def __init__(self, path: str) -> None:
         super().__init__(path, [])
-        cleanup.enter_context(self.cleanup)
+        cleanup = contextlib.ExitStack()
+        weakref.finalize(self, cleanup.close)  # Its files stay open while an example can still be read.
         self._lock = threading.Lock()
         self._zip: zipfile.ZipFile | None = None
         self._members: dict[str, zipfile.ZipInfo | tuple[int, int]] = {}

@@ -5,12 +5,11 @@ import collections
 import dataclasses
 import functools
 import hashlib
-import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import tensorflow as tf
+from more_itertools import consume, spy
 
 from tpugan import files
 from tpugan.data import Data, Field, building, cache, splits, trees
@@ -76,9 +75,8 @@ def _reader(rows: Any, data: Data, name: str | None, split: str | None) -> Reade
 
 def _first_of(rows: Iterable[Any]) -> list[Any]:
     """Reads to the end, or Spark would discard this process and the next would import TensorFlow again."""
-    remaining = iter(rows)
-    first = list(itertools.islice(remaining, 1))
-    collections.deque(remaining, maxlen=0)
+    first, rest = spy(rows)
+    consume(rest)
     return first
 
 
@@ -178,7 +176,7 @@ def _write(
         raise RunError(
             "The rows changed while they were prepared. Save them first, and prepare what was saved."
         )
-    present = set(tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else ())
+    present = set(files.names_in(folder))
     if any(f"{segment.name}.names.json" not in present for segment in segments):
         raise UserError(f"The driver does not see what the executors wrote. {folder} must be shared by all.")
     cache.write_manifest(folder, spec, segments, data, per_class, summary.unreadable, notes)
@@ -188,7 +186,7 @@ def _is_finished(folder: str, tag: str) -> bool:
     """Whether `folder` holds this cache, complete. Raises if it holds anything else."""
     if files.is_file(folder):
         raise UserError(f"{folder} is a file. Give a new or empty folder.")
-    present = tf.io.gfile.listdir(folder) if tf.io.gfile.exists(folder) else []
+    present = files.names_in(folder)
     if any(tag not in name and name != cache.MANIFEST and not trees.is_hidden(name) for name in present):
         raise UserError(f"{folder} holds other data. Delete it, or choose a new or empty folder.")
     return cache.is_cache(folder) and not cache.Prepared.open(folder).damage()

@@ -17,6 +17,7 @@ from tpugan.data.sources import (
     datasets,
     folders,
     frames,
+    listed_files,
     mnist,
     paddle_ball,
     pairs,
@@ -77,10 +78,8 @@ def find(data: DataSettings) -> Source:
         raise UserError(f"{path} is a pipe or a device. Save what it gives to a file, and use that.")
     if siblings := mnist.files_beside(path):
         return tree_source(folder, read, siblings)
-    try:
+    with trees.required(path):
         head = trees.read_file(path, 1024)
-    except trees.UnreadableError as error:
-        raise UserError(f"{path} cannot be read: {error}.") from error
     is_records = tfrecords.is_record_file(trees.Folder(folder, [name]), name)
     if is_records or name.lower().endswith(".npy") or decoding.starts_like_picture(head):
         return tree_source(folder, read, [name])
@@ -96,11 +95,7 @@ def _read_tree(tree: trees.Tree, data: DataSettings) -> Contents:
 
 
 def _advice(folder: str, name: str) -> str:
-    beside = (
-        os.listdir(folder)
-        if files.is_local(folder) and os.access(folder, os.R_OK) and os.path.isdir(folder)
-        else []
-    )
+    beside = listed_files.listing(folder).values()
     by_lower_case = {option.lower(): option for option in [*beside, *NAMED]}
     if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7):
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"

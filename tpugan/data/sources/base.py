@@ -1,6 +1,5 @@
 """What a source hands to preparation, and what sources share."""
 
-import contextlib
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -52,7 +51,7 @@ class Source(NamedTuple):
     """`signature` changes when the examples would. `read` is called only if no cache matches it."""
 
     signature: str
-    read: Callable[[contextlib.ExitStack], Contents]
+    read: Callable[[], Contents]
 
 
 class Named(NamedTuple):
@@ -67,22 +66,15 @@ class Named(NamedTuple):
 def tree_source(path: str, read: Callable[[trees.Tree], Contents], names: list[str] | None = None) -> Source:
     """The source for a folder, some `names` in it, or an archive, which is not opened until it is read."""
     if names is None and not tf.io.gfile.isdir(path):
-        return Source(trees.signature([path]), lambda cleanup: read(trees.Archive(path, cleanup)))
+        return Source(trees.signature([path]), lambda: read(trees.Archive(path)))
     folder = trees.Folder(path, names)
-
-    def read_folder(cleanup: contextlib.ExitStack) -> Contents:
-        cleanup.enter_context(folder.cleanup)
-        return read(folder)
-
-    return Source(folder.signature(), read_folder)
+    return Source(trees.signature(map(folder.location, folder.names)), lambda: read(folder))
 
 
 def read_whole(tree: trees.Tree, name: str) -> bytes:
     """A required file's bytes. Unlike a picture, it is not skipped if unreadable."""
-    try:
+    with trees.required(f"{name} in {tree.path}"):
         return tree.read(name, -1)
-    except trees.UnreadableError as error:
-        raise UserError(f"{name} in {tree.path} cannot be read: {error}.") from error
 
 
 def left_out(what: str, items: Sequence[str]) -> list[str]:

@@ -6,8 +6,6 @@ import os
 import re
 from collections.abc import Mapping
 
-import tensorflow as tf
-
 from tpugan import files
 from tpugan.data import text
 from tpugan.data.settings import DataSettings
@@ -97,7 +95,7 @@ def _pictures(tree: Tree) -> tuple[Tree, dict[str, str]]:
             raise UserError(
                 f"{tree.path} holds {zipped} inside it. Unpack the outer archive, and use its folder."
             )
-        tree = Archive(location, tree.cleanup)
+        tree = Archive(location)
         names = folders.pictures_in(tree)
     if not names:
         raise UserError(f"{tree.path} has none of CelebA's pictures. Add {_ALIGNED}.zip, or its folder.")
@@ -174,10 +172,9 @@ def _class_names(attribute: str) -> tuple[str, ...]:
 
 def _find(data: DataSettings) -> Source:
     home = files.home()
-    present = sorted(tf.io.gfile.listdir(home)) if tf.io.gfile.isdir(home) else []
-    for name in present:
+    for name in files.names_in(home):
         if normalized(name) in ("celeba", "celebazip", "celebadataset", "celebadatasetzip"):
-            return base.tree_source(f"{home}/{name.rstrip('/')}", lambda tree: _read(tree, data))
+            return base.tree_source(f"{home}/{name}", lambda tree: _read(tree, data))
     here = " For the folder here, use --data=./celeba." if os.path.isdir("celeba") else ""
     raise UserError(
         f"CelebA is not in {home}/celeba, and is not downloaded for you. Get {_ALIGNED}.zip, "

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from more_itertools import spy
 
 from tpugan.data.decoding import starts_like_picture
 from tpugan.data.settings import DataSettings
@@ -53,8 +54,7 @@ def _flattened(features: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
 
 def from_features(records: Iterable[Record], data: DataSettings) -> Contents:
     """The first few records decide which features are used, and how."""
-    remaining = iter(records)
-    head = list(itertools.islice(remaining, _FIRST_EXAMPLES))
+    head, records = spy(records, _FIRST_EXAMPLES)
     if not head:
         raise UserError(f"{data.source} holds no examples.")
     first = head[0][2]
@@ -81,7 +81,7 @@ def from_features(records: Iterable[Record], data: DataSettings) -> Contents:
         number = arrays.label_of(features[label]) if label else None
         return Example(name, values, number, split)
 
-    return Contents(itertools.starmap(example, itertools.chain(head, remaining)), notes=notes)
+    return Contents(itertools.starmap(example, records), notes=notes)
 
 
 def require_features(name: str, features: Features, keys: Iterable[str | None]) -> None:
@@ -125,7 +125,7 @@ def _find_in_tfds(data: DataSettings) -> Source:
             f"TensorFlow Datasets cannot load {name!r}. {(advice or [str(error)[:200]])[0]}"
         ) from error
 
-    def read(_: object) -> Contents:
+    def read() -> Contents:
         try:
             builder.download_and_prepare()
         except Exception as error:  # A set's builder or its download can raise anything.

@@ -21,7 +21,7 @@ class Finder:
     def __init__(self, folder: str, endings: Sequence[str] = ()) -> None:
         self.folder = folder
         self._endings = endings
-        self._listing = functools.cache(_listing)
+        self._listing = functools.cache(listing)
 
     def literal(self, cell: str) -> str:
         path = cell.replace("\\", "/")
@@ -66,7 +66,7 @@ def finders(table: str) -> list[Finder]:
     folder, stem = os.path.dirname(table), os.path.splitext(os.path.basename(table))[0]
     if not files.is_local(table):
         return [Finder(folder), Finder(f"{folder}/images")]
-    names = sorted(_listing(folder).values(), key=lambda name: (name not in stem, name))
+    names = sorted(listing(folder).values(), key=lambda name: (name not in stem, name))
     below = [
         f"{folder}/{name}"
         for name in names
@@ -82,7 +82,8 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _listing(folder: str) -> dict[str, str]:
+def listing(folder: str) -> dict[str, str]:
+    """A local folder's names, by their case-folded form. Empty if it cannot be listed."""
     try:
         return {_folded(name): name for name in sorted(os.listdir(folder))}
     except (OSError, ValueError):

@@ -7,7 +7,6 @@ import re
 import zlib
 
 import numpy as np
-import tensorflow as tf
 
 from tpugan import files
 from tpugan.data import downloads
@@ -29,24 +28,21 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
 
 def _read(tree: Tree, data: DataSettings) -> Contents:
     found = {part: name for name in tree.names if (part := _part(name))}
-    if (
-        len({re.sub(r"(?i)(train|t10k|test)[-_.](images|labels).*", "", n) for n in tree.names if _part(n)})
-        > 1
-    ):
+    prefixes = {re.sub(r"(?i)(train|t10k|test)[-_.](images|labels).*", "", n) for n in tree.names if _part(n)}
+    if len(prefixes) > 1:
         raise UserError(f"{tree.path} holds several sets of idx files. Give each a folder, and name one.")
     arrays = {key: _read_idx(tree, name, 3 if key[1] == "images" else 1) for key, name in found.items()}
     parts = []
     for split in ("train", "test"):
         if (split, "images") in arrays:
-            images, labels = arrays[split, "images"], arrays.get((split, "labels"))
-            if labels is not None and len(labels) != len(images):
+            images = arrays[split, "images"][..., None]
+            labels = arrays[split, "labels"].tolist() if (split, "labels") in arrays else [None] * len(images)
+            if len(labels) != len(images):
                 raise UserError(
                     f"{found[split, 'images']} has {len(images):,} pictures, "
                     f"but {found[split, 'labels']} has {len(labels):,} labels."
                 )
-            parts.append(
-                (split, images[..., None], [None] * len(images) if labels is None else labels.tolist())
-            )
+            parts.append((split, images, labels))
     examples = (
         Example(f"{split}/{index}", {"image": image}, label, split)
         for split, images, labels in parts
@@ -77,7 +73,7 @@ def files_beside(path: str) -> list[str]:
 
 
 def _files_in(folder: str) -> list[str]:
-    return sorted(filter(_FILE.search, tf.io.gfile.listdir(folder))) if tf.io.gfile.isdir(folder) else []
+    return list(filter(_FILE.search, files.names_in(folder)))
 
 
 def _part(name: str) -> tuple[str, str] | None:

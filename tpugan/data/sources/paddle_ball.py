@@ -1,8 +1,6 @@
 """`paddle_ball`: a small game, played at random and written as the TFRecords that `frames` reads."""
 
-import contextlib
 import itertools
-import os
 import random
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,7 +17,6 @@ from tpugan.data.sources.base import Contents, Named, Source, count_in
 _VERSION = 1
 _COUNT = 20_000
 _RECORDS_PER_GAME = 10
-_FOLDERS = ("train", "val", "test")
 
 # How far each action moves the paddle down.
 ACTIONS = {"stay": 0, "up": -2, "down": 2}
@@ -86,29 +83,17 @@ def _record(states: list[Game], action: int) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-def _write(path: str, folder: str, count: int) -> None:
-    partial = files.partial_path(path)
-    with files.reporting_write_failure(path):
-        tf.io.gfile.makedirs(os.path.dirname(path))
-        try:
-            with tf.io.TFRecordWriter(partial, "GZIP") as writer:
-                for states, action in itertools.islice(turns(folder), count):
-                    writer.write(_record(states, action))
-            files.publish(partial, path)
-        finally:
-            files.remove(partial)
-
-
 def _find(data: DataSettings) -> Source:
     count = count_in(data.source, _COUNT, least=10, example=200)
 
-    def read(_: contextlib.ExitStack) -> Contents:
+    def read() -> Contents:
         root, held_out = f"{files.home()}/paddle_ball/{count}", count // 10
-        names = [f"{folder}/games.tfrecords.gz" for folder in _FOLDERS]
-        for name, folder, share in zip(
-            names, _FOLDERS, (count - 2 * held_out, held_out, held_out), strict=True
-        ):
-            _write(f"{root}/{name}", folder, share)
+        names = []
+        for folder, records in {"train": count - 2 * held_out, "val": held_out, "test": held_out}.items():
+            names.append(f"{folder}/games.tfrecords.gz")
+            with files.writing(f"{root}/{names[-1]}") as path, tf.io.TFRecordWriter(path, "GZIP") as writer:
+                for states, action in itertools.islice(turns(folder), records):
+                    writer.write(_record(states, action))
         contents = frames.read(trees.Folder(root, names), data.replace(**frames.USUAL_NAMES))
         assert contents
         return contents._replace(total=count, class_names=tuple(ACTIONS))

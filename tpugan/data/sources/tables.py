@@ -73,7 +73,7 @@ def find(data: DataSettings) -> Source:
     # Reordering the rows changes nothing that is prepared.
     ordered = sorted(zip(entries, names, strict=True))
     contents = Contents(itertools.starmap(example, ordered), len(ordered), notes=[*columns.notes, *notes])
-    return Source(trees.signature([data.source, *entries]), lambda _: contents)
+    return Source(trees.signature([data.source, *entries]), lambda: contents)
 
 
 def _read(path: str, line: int) -> bytes:
@@ -178,9 +178,8 @@ def _entries(
     width = len(columns.header)
     for row in rows:
         path, where = _path_in(row, layout), f"{data.source}, line {row.line}"
-        if layout.delimiter and any(
-            _is_picture_name(part) for part in _cells_in_open_quote(row, layout.delimiter)
-        ):
+        quoted_lines = [line for cell in row.cells for line in cell.split("\n")[1:]]
+        if any(_is_picture_name(cell) for line in quoted_lines for cell in line.split(layout.delimiter)):
             raise UserError(
                 f"{where}: a quotation mark is left open, so it takes in the lines below. Close it."
             )
@@ -209,13 +208,6 @@ def _entries(
     if alike := [label for label in labels if spellings[label.casefold()] > 1]:
         notes.append(f"These labels differ only in case, and count as different classes: {some_of(alike)}.")
     return entries, notes
-
-
-def _cells_in_open_quote(row: Row, delimiter: str) -> Iterator[str]:
-    """The cells of any further lines inside a quoted cell."""
-    for cell in row.cells:
-        for line in cell.split("\n")[1:]:
-            yield from line.split(delimiter)
 
 
 def _label(row: Row, column: int | None, where: str) -> str | None:

@@ -48,7 +48,7 @@ def _find(data: DataSettings) -> Source:
         split = _SPLIT_OF_LAST_DIGIT.get(index % 10, "train")
         return Example(f"{index:06d}", {"image": pixels}, attributes[attribute] if attribute else None, split)
 
-    return Source(str(_VERSION), lambda _: Contents(map(example, range(count)), count, class_names(data)))
+    return Source(str(_VERSION), lambda: Contents(map(example, range(count)), count, class_names(data)))
 
 
 class _Pen:

@@ -1,7 +1,5 @@
 """`toy_sketches`: pairs of a toy face's outline and the face, so that translation runs with no download."""
 
-import contextlib
-
 import numpy as np
 
 from tpugan.data.settings import DataSettings
@@ -16,8 +14,8 @@ _FAINT, _STRONG = 16, 96
 def _find(data: DataSettings) -> Source:
     faces = TOY_FACES.find(data)
 
-    def read(cleanup: contextlib.ExitStack) -> Contents:
-        contents = faces.read(cleanup)
+    def read() -> Contents:
+        contents = faces.read()
         return contents._replace(examples=map(_with_sketch, contents.examples))
 
     return Source(f"{_VERSION}:{faces.signature}", read)

@@ -1,6 +1,5 @@
 """The Inception graph that TF-GAN publishes, which is the one that defines FID."""
 
-import contextlib
 import hashlib
 import tempfile
 
@@ -48,10 +47,10 @@ def _downloaded(address: str) -> str:
         return folder
     url = f"{address}{'&' if '?' in address else '?'}tf-hub-format=compressed"
     say(f"Downloading Inception from {address}")
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as cleanup:
+    with tempfile.TemporaryDirectory() as scratch:
         files.write_bytes(f"{scratch}/archive", download(url, "Inception", _ADVICE))
         try:
-            archive = Archive(f"{scratch}/archive", cleanup)
+            archive = Archive(f"{scratch}/archive")
         except UserError as error:
             raise UserError(f"Could not download {url} (it is not a whole archive). {_ADVICE}") from error
         if _GRAPH not in archive.names:
