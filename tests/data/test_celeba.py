@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -53,6 +54,7 @@ def kaggle(delimiter=",", title="", encoding="utf-8"):
         kaggle(),
         kaggle(";", "CelebA labels;;\r\n;;\r\n", "utf-8-sig"),
         kaggle("\t", "", "utf-16"),
+        official(partition=re.sub(r"(\S+) +(\S+)", r'"\1" , "\2"', PARTITION)),
     ],
 )
 def test_every_layout_gives_the_same_pictures_splits_and_labels(write, held, layout):

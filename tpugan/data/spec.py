@@ -64,7 +64,11 @@ class DataSpec(Config):
 
     @classmethod
     def of_images(cls, height: int, width: int, channels: int, classes: int = 0) -> "DataSpec":
-        """The spec of pictures of one size, with labels if there are classes."""
+        """The spec of pictures of one size.
+
+        height, width, channels: a picture's shape.
+        classes: how many labels there are. With 0, there is no `label` field.
+        """
         label = (Field("label", (), "int32"),) if classes else ()
         return cls((Field("image", (height, width, channels)), *label), tuple(map(str, range(classes))))
 
@@ -81,6 +85,7 @@ class DataSpec(Config):
         return len(self.class_names)
 
     def field(self, name: str) -> Field:
+        """The field called `name`. Raises `UserError` if the data has none."""
         if name not in self.names:
             raise UserError(f"The model needs {name!r} in its data, which has only: {', '.join(self.names)}.")
         return self.fields[self.names.index(name)]

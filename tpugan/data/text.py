@@ -37,7 +37,8 @@ def delimiter_of(line: str) -> str:
     """The delimiter of one row of a table. A row of one cell counts as space-separated."""
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
-    return sniffer.sniff(f"{line.strip()} ", "".join(DELIMITERS)).delimiter
+    unquoted = re.sub(r"[\"']", "", line)  # The sniffer would take a space beside a quote for the delimiter.
+    return sniffer.sniff(f"{unquoted.strip()} ", "".join(DELIMITERS)).delimiter
 
 
 def rows(text: str, delimiter: str | None, name: str) -> Iterator[Row]:
