@@ -132,10 +132,9 @@ def _extremes(values: list[int]) -> list[int]:
     return [min(values), max(values)] if values else []
 
 
-def _key(share: float, least: int, greatest: int, record: Record) -> _Key:
-    held_out = record.split == "train" and splits.is_held_out(
-        (record.split_hash,), (least,), (greatest,), share
-    )
+def _key(share: float, extremes: list[int], record: Record) -> _Key:
+    least, greatest = (extremes[0],), (extremes[1],)
+    held_out = record.split == "train" and splits.is_held_out((record.split_hash,), least, greatest, share)
     return splits.SPLITS.index("validation" if held_out else record.split), record.shuffle_hash, record.digest
 
 
@@ -154,7 +153,7 @@ def _write(
     folder = data.source
     if _is_finished(folder, tag):
         return
-    key = functools.partial(_key, share, *summary.split_hashes)
+    key = functools.partial(_key, share, summary.split_hashes)
     # Shuffled at once, so that the passes over the keys read no pixels.
     keys = records.map(key).repartition(-(-summary.splits.total() // _KEYS_PER_TASK))
     starts = _segment_starts(keys, building.segment_rows(spec))

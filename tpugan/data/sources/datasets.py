@@ -59,7 +59,7 @@ def from_features(records: Iterable[Record], data: DataSettings) -> Contents:
         raise UserError(f"{data.source} holds no examples.")
     first = head[0][2]
     keys = {"image": image_feature(first, data)}
-    target = first.get("target")
+    target = first.get("target", 0)
     if keys["image"] != "target" and (np.ndim(target) > 1 or starts_like_picture(target)):
         keys["target"] = "target"
     label = label_feature(first, data)
