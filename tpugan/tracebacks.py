@@ -5,6 +5,7 @@ import os
 import re
 import traceback
 from collections.abc import Iterable
+from typing import Any
 
 from tpugan.errors import UserError
 
@@ -26,6 +27,11 @@ def users_line(frames: Iterable[tuple[str, int | None]]) -> str | None:
             source = linecache.getline(path, number or 0).strip()
             found = f"{path}, line {number} (`{source}`)" if source else f"{path}, line {number}"
     return found
+
+
+def op_frames(op: Any) -> list[tuple[str, int | None]]:
+    """Where a TensorFlow op was made."""
+    return [(frame.filename, frame.lineno) for frame in op.traceback or ()]
 
 
 def own_line(error: BaseException) -> str | None:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tpugan import tpu_random
 from tpugan.checking.problems import Kind, Problem
 from tpugan.tf_private import graphs_in
-from tpugan.tracebacks import users_line
+from tpugan.tracebacks import op_frames, users_line
 
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial|Shuffle|Rng|Stateful(Uniform|Standard)|Sampler")
@@ -32,7 +32,7 @@ def diagnose(graph: tf.Graph, rows: int) -> list[Problem]:
     problems: dict[tuple[Kind, str], Problem] = {}
     for part in graphs_in(graph):
         for kind, op in _offending_ops(part, rows):
-            place = users_line(_frames(op)) or f"The op {op.name}"
+            place = users_line(op_frames(op)) or f"The op {op.name}"
             state = "stateful" if op.op_def.is_stateful else "stateless"
             problems.setdefault((kind, place), Problem(kind, _ADVICE[kind].format(place=place, state=state)))
     return list(problems.values())
@@ -55,7 +55,7 @@ def _offending_ops(graph: tf.Graph, rows: int) -> Iterator[tuple[Kind, tf.Operat
 def _is_foreign_noise(op: tf.Operation, rows: int) -> bool:
     if not _RANDOM.search(op.type) or op.type.endswith(("GetKeyCounter", "GetAlg", "GetKeyCounterAlg")):
         return False
-    paths = [path.replace(os.sep, "/") for path, _ in _frames(op)]
+    paths = [path.replace(os.sep, "/") for path, _ in op_frames(op)]
     # Keras's dropout and noise layers are reported as layers.
     if any(os.path.normpath(p) == tpu_random.__file__ or "/layers/regularization/" in p for p in paths):
         return False
@@ -77,7 +77,3 @@ def _sizes_from_values(op: tf.Operation, varying: set[str]) -> bool:
     read = [x for x in op.inputs if x.op.name in varying]
     # TensorFlow may also lose a shape that XLA can work out, as in a reshape by computed constants.
     return bool(read) and (len(read) == len(op.inputs) or any(not x.dtype.is_floating for x in read))
-
-
-def _frames(op: tf.Operation) -> list[tuple[str, int | None]]:
-    return [(frame.filename, frame.lineno) for frame in op.traceback or ()]

@@ -1,6 +1,5 @@
 """The `tf.distribute` engine."""
 
-import collections
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import steps
-from tpugan.engines.engine import Engine, Input, Logs, per_replica_batches
+from tpugan.engines.engine import Engine, Input, Logs, per_replica_batches, summed_metrics
 from tpugan.models.model import Tensors
 from tpugan.state import STEP, MetricFn, Setup, State, Weights
 from tpugan.step_context import Replicas
@@ -79,13 +78,9 @@ class DistributeEngine(Engine):
     def evaluate(
         self, stream: Input, examples: int, batch_size: int, metric_fn: MetricFn | None
     ) -> Mapping[str, float]:
-        totals: dict[str, float] = collections.defaultdict(float)
-        for features in stream(batch_size=batch_size, shard=0, shards=1):
-            tensors = self._evaluate(features)
-            with tf.device("/device:CPU:0"):
-                for name, value in steps.metric_sums(tensors, metric_fn).items():
-                    totals[name] += float(value)
-        return totals
+        return summed_metrics(
+            map(self._evaluate, stream(batch_size=batch_size, shard=0, shards=1)), metric_fn
+        )
 
     def predict(self, stream: Input, batch_size: int) -> Iterator[dict[str, np.ndarray]]:
         for features in stream(batch_size=batch_size, shard=0, shards=1):

@@ -1,8 +1,9 @@
 """What training and evaluation ask of an engine."""
 
 import abc
+import collections
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ import tensorflow as tf
 
 from tpugan.data import Prepared, train_stream
 from tpugan.state import MetricFn, Setup, Weights
+from tpugan.steps import metric_sums
 
 # One step's logs, by the names that the train step gave them.
 Logs = dict[str, np.ndarray]
@@ -43,7 +45,12 @@ class Engine(abc.ABC):
         """Trains for at least one step and at most up to step `until`, and returns each step's logs.
 
         `stream_from(step)` is the training input from that step on. It is the same in every call.
+        An engine may already have started on later steps, up to `until`.
         """
+
+    def finish(self) -> list[Logs]:
+        """Waits for the steps that `advance` started and did not report, and returns their logs."""
+        return []
 
     @abc.abstractmethod
     def evaluate(
@@ -64,6 +71,8 @@ class Cluster(abc.ABC):
 
     engine_name: str
     replicas: int
+    # "CPU", "GPU" or "TPU".
+    kind: str
     description: str
     # Only the chief writes, validates and reports.
     is_chief: bool = True
@@ -78,6 +87,18 @@ class Cluster(abc.ABC):
     def rounded_batch(self, batch_size: int) -> int:
         """The next size that the replicas divide. Outside training the batch size changes no result."""
         return -(-batch_size // self.replicas) * self.replicas
+
+
+def summed_metrics(
+    batches: Iterable[Mapping[str, tf.Tensor]], metric_fn: MetricFn | None
+) -> dict[str, float]:
+    """`metric_sums` over the eval step's tensors for each batch."""
+    totals: dict[str, float] = collections.defaultdict(float)
+    for tensors in batches:
+        with tf.device("/device:CPU:0"):
+            for name, value in metric_sums(tensors, metric_fn).items():
+                totals[name] += float(value)
+    return totals
 
 
 def per_replica_batches(host_batches: tf.data.Dataset, rows: int) -> tf.data.Dataset:

@@ -41,6 +41,7 @@ class EstimatorCluster(Cluster):
         if placement.tpu_name:
             # On preemption Estimator would have the TPU's hosts save to the scratch folder, which they lack.
             os.environ.setdefault("TF_TPU_GRACEFUL_SHUTDOWN_MODE", "")
+        self.kind = "TPU" if self.resolver else "GPU" if gpus else "CPU"
         self.description = f"{self.replicas} TPU cores" if self.resolver else "1 GPU" if gpus else "the CPU"
 
     def engine(self, setup: Setup, *, training: bool) -> Engine:

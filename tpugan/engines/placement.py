@@ -12,7 +12,7 @@ from tpugan.errors import UserError
 class Placement(Config):
     """Nothing here changes the run, beyond rounding. `tpu` defaults to `TPU_NAME`; "" means none."""
 
-    engine: Literal["estimator", "distribute"] | None = None
+    engine: Literal["estimator", "distribute", "jax"] | None = None
     replicas: int | None = None
     tpu: str | None = None
     tpu_zone: str | None = None

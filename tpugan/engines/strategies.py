@@ -32,7 +32,7 @@ class DistributeCluster(Cluster):
         if kind == "GPU" and placement.xla is None:
             self.xla = True
         self.replicas = self.strategy.num_replicas_in_sync
-        self.description = counted(self.replicas, kind)
+        self.kind, self.description = kind.removesuffix(" core"), counted(self.replicas, kind)
         if workers > 1:
             self.description += f" in {workers} workers"
         elif kind == "CPU":

@@ -1,0 +1,166 @@
+"""One shard's step as an XLA program. The JAX engine runs it, and `tpugan-check` compiles it."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import tensorflow as tf
+
+from tpugan import steps, tf_private
+from tpugan.engines.stablehlo import SUM_ACROSS_REPLICAS
+from tpugan.errors import UserError
+from tpugan.layers.paths import layers_by_path
+from tpugan.state import State
+from tpugan.step_context import Replicas
+from tpugan.tracebacks import op_frames, users_line
+
+HOST = "/device:CPU:0"
+MODES = ("train", "eval", "predict")
+
+Specs = Mapping[str, tf.TensorSpec]
+
+_NODE = re.compile(r"\{\{node ([^}]+)\}\}")
+_NO_KERNEL = re.compile(r"on XLA_CPU_JIT: (\w+) \(No registered")
+_LAYER_SCOPE = re.compile(r"tpugan_layer_(\d+)")
+
+
+class LoweringError(UserError):
+    """XLA cannot compile a step."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """`hlo` takes the features and then what it captures, and returns the outputs and then the new variables."""
+
+    hlo: bytes
+    features: Specs
+    # A variable's name, or a constant.
+    captured: Sequence[str | np.ndarray]
+    outputs: Specs
+    variables: Specs
+
+
+class ShardStep:
+    """What one of `replicas` runs on features of the given shapes.
+
+    due: the periodic work of a train step. By default, all of it.
+    variables: the state's, by name. Tracing adds any other that the step uses, such as the seed of Keras's dropout.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        mode: str,
+        features: Specs,
+        replicas: int = 1,
+        due: frozenset[int] | None = None,
+        variables: dict[str, tf.Variable] | None = None,
+    ) -> None:
+        self.mode = mode
+        self._variables = dict(state.variables) if variables is None else variables
+        # Kept even when tracing fails, since what it holds so far may show why.
+        self.graph = tf.Graph()
+        self._state = state
+        self._features = dict(sorted(features.items()))
+        self._replicas = replicas
+        self._due = steps.due_sets(state.setup.model)[0] if due is None else due
+        self._function = self._traced(_marked_as_sums if replicas > 1 else list)
+
+    def trace(self) -> Specs:
+        """Returns the shapes of the step's outputs."""
+        return _specs(self._concrete().structured_outputs[0])
+
+    def lower(self) -> Program:
+        hlo = self._stage(self._function, "hlo_serialized")
+        names = {id(variable.handle): name for name, variable in self._variables.items()}
+        concrete = self._concrete()
+        captured = [names[id(x)] if x.dtype == tf.resource else x.numpy() for x in concrete.captured_inputs]
+        return Program(hlo, self._features, captured, *map(_specs, concrete.structured_outputs))
+
+    def compile_for_cpu(self) -> None:
+        """With TensorFlow's own XLA, which knows no sum across replicas, so those are left out."""
+        self._stage(self._traced(list), "optimized_hlo_serialized")
+
+    def _concrete(self) -> Any:
+        return self._function.get_concrete_function(*self._features.values())
+
+    def _traced(self, sum_across_replicas: Callable[..., Sequence[tf.Tensor]]) -> Any:
+        def step(*columns: tf.Tensor) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
+            self.graph = tf.compat.v1.get_default_graph()
+            features = dict(zip(self._features, columns, strict=True))
+            if self.mode == "train":
+                replicas = Replicas(self._replicas, sum_across_replicas)
+                outputs = steps.train_step(self._state, features, replicas, self._due)
+            else:
+                run = steps.eval_step if self.mode == "eval" else steps.predict_step
+                outputs = run(self._state, features)
+            known = {id(variable.handle) for variable in self._variables.values()}
+            for variable in self.graph.variables:
+                if id(variable.handle) not in known:
+                    self._variables[f"unsaved/{len(self._variables)}"] = variable
+            updated = self._variables if self.mode == "train" else {}
+            return outputs, {name: tf.convert_to_tensor(variable) for name, variable in updated.items()}
+
+        return tf.function(step, autograph=False, jit_compile=True)
+
+    def _stage(self, function: Any, stage: str) -> bytes:
+        compiler_ir = function.experimental_get_compiler_ir(*self._features.values())
+        try:
+            return compiler_ir(stage, HOST)
+        except ValueError as error:
+            raise LoweringError(
+                f"XLA cannot compile the {self.mode} step. {self._cause(error, stage)}"
+            ) from error
+
+    def _cause(self, error: ValueError, stage: str) -> str:
+        """An op's name does not tell its layer, so the step is traced again with each layer in a scope."""
+        layers: dict[str, tf.keras.layers.Layer] = {}
+        for name, network in self._state.networks.items():
+            layers.update(layers_by_path(network.layer, name))
+        message = str(error)
+        with _in_numbered_scopes(list(layers.values())):
+            compiler_ir = self._traced(list).experimental_get_compiler_ir(*self._features.values())
+        try:
+            compiler_ir(stage, HOST)
+        except ValueError as again:
+            message = str(again)
+        nodes = _NODE.findall(message)
+        ops = {op.name: op for graph in tf_private.graphs_in(self.graph) for op in graph.get_operations()}
+        places = [line for node in nodes[:1] if node in ops and (line := users_line(op_frames(ops[node])))]
+        if numbers := next(filter(None, map(_LAYER_SCOPE.findall, nodes)), None):
+            path = list(layers)[int(numbers[-1])]
+            places.insert(0, f"the layer {path} ({type(layers[path]).__name__})")
+        if no_kernel := _NO_KERNEL.search(message):
+            cause = f"It has no {no_kernel[1]} op for these types."
+        else:
+            cause = message.removeprefix("Failed getting HLO text: '").partition("\n")[0][:600]
+        return f"{cause} Write that part another way: it is in {', at '.join(places)}." if places else cause
+
+
+def _specs(tensors: Mapping[str, tf.Tensor]) -> Specs:
+    """In the order in which TensorFlow flattens a dict."""
+    return {name: tf.TensorSpec(x.shape, x.dtype) for name, x in sorted(tensors.items())}
+
+
+def _marked_as_sums(values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """TensorFlow for a CPU cannot lower a sum across devices, so a custom call holds its place."""
+    return [tf_private.xla_custom_call([x], SUM_ACROSS_REPLICAS, "", x.dtype, x.shape) for x in values]
+
+
+@contextlib.contextmanager
+def _in_numbered_scopes(layers: Sequence[tf.keras.layers.Layer]) -> Iterator[None]:
+    def scoped(call: Callable[..., Any], number: int) -> Callable[..., Any]:
+        def scoped_call(*arguments: Any, **options: Any) -> Any:
+            with tf.name_scope(f"tpugan_layer_{number}"):
+                return call(*arguments, **options)
+
+        return scoped_call
+
+    with contextlib.ExitStack() as stack:
+        for number, layer in enumerate(layers):
+            stack.enter_context(mock.patch.object(layer, "call", scoped(layer.call, number)))
+        yield

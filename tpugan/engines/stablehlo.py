@@ -1,0 +1,60 @@
+"""A program that TensorFlow lowered, as a StableHLO module that JAX can compile.
+
+The TPU compiler's own Python also runs this file, so it imports nothing of tpugan, and JAX only late.
+"""
+
+from typing import Any
+
+import numpy as np
+
+SUM_ACROSS_REPLICAS = "tpugan_sum_across_replicas"
+
+
+def read_module(hlo: bytes, replicas: int, *, partitioned: bool) -> tuple[Any, int]:
+    """The module, in the current MLIR context, and the number of sums across replicas in it.
+
+    partitioned: whether the replicas are the devices of a JAX mesh, and not XLA's own replicas.
+    """
+    from jax.extend.mlir import hlo_to_stablehlo, ir
+
+    module = ir.Module.parse(hlo_to_stablehlo(hlo))
+    ops: list[Any] = []
+
+    def collect(op: Any) -> Any:
+        ops.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(collect)
+    copies = [op for op in ops if op.name == "mhlo.copy"]  # StableHLO has none.
+    calls = [op for op in ops if op.name == "stablehlo.custom_call"]
+    sums = [
+        op for op in calls if ir.StringAttr(op.attributes["call_target_name"]).value == SUM_ACROSS_REPLICAS
+    ]
+    for op in copies:
+        op.result.replace_all_uses_with(op.operands[0])
+        op.erase()
+    for channel, op in enumerate(sums, 1):
+        with ir.InsertionPoint(op), op.location:
+            total = _all_reduce(op.operands[0], replicas, channel if partitioned else None)
+        op.result.replace_all_uses_with(total)
+        op.erase()
+    return module, len(sums)
+
+
+def _all_reduce(value: Any, replicas: int, channel: int | None) -> Any:
+    from jax.extend.mlir import ir
+    from jax.extend.mlir.dialects import stablehlo
+
+    everyone = ir.DenseIntElementsAttr.get(np.arange(replicas, dtype=np.int64)[None])
+    total = stablehlo.AllReduceOp(
+        [value.type],
+        [value],
+        everyone,
+        channel_handle=stablehlo.ChannelHandle.get(channel, 1) if channel else None,
+        use_global_device_ids=bool(channel),
+    )
+    scalar = ir.RankedTensorType.get([], value.type.element_type)
+    block = total.regions[0].blocks.append(scalar, scalar)
+    with ir.InsertionPoint(block):
+        stablehlo.return_([stablehlo.add(*block.arguments)])
+    return total.results[0]
