@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tpugan.console import counted
 from tpugan.data import Data, Prepared, eval_stream, prepare
 from tpugan.engines.engine import Engine, training_input
+from tpugan.engines.hardware import jax_obstacle
 from tpugan.engines.inference import Inference, held_out_split
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
@@ -50,7 +52,10 @@ def check_model(
     placements = [Placement(engine="distribute", replicas=count, tpu="") for count in (1, *replicas)]
     if has_estimator():
         placements.append(Placement(engine="estimator", tpu=""))
-    open_cluster(max(placements, key=lambda placement: placement.replicas or 1))  # Before any op runs.
+    elif not jax_obstacle():
+        placements += [Placement(engine="jax", replicas=count, tpu="") for count in (1, *replicas)]
+    for placement in sorted(placements, key=lambda placement: -(placement.replicas or 1)):
+        open_cluster(placement)  # Devices can be made only before any op runs.
     prepared = prepare(data or Data("toy_faces:64", size=(8, 8), channels=3))
     setup = Setup(model, prepared.spec, seed=1)
     initial = State.initial(setup)
@@ -63,10 +68,10 @@ def check_model(
         moved = any(not np.array_equal(start[path], end[path]) for path in updater.variables)
         _require(moved, f"Training changed no weight of the objective {objective!r}.")
     for placement, (_, weights, own_answers) in zip(placements[1:], others, strict=True):
-        where = f"{placement.replicas} replicas" if placement.replicas else "the estimator engine"
+        where = f"{counted(placement.replicas or 1, 'replica')} of the {placement.engine} engine"
         assert_same_weights(end, weights, tolerance, f"between one replica and {where}")
         assert_same_weights(answers, own_answers, 10 * tolerance, f"between one replica and {where}")
-    # On the default engine, in a fresh graph, so that state which no checkpoint holds is lost.
+    # On the last engine, in a fresh graph, so that state which no checkpoint holds is lost.
     after_one, straight, _ = results[-1]
     with trial.engine(placements[-1], after_one) as (engine, _):
         assert_same_weights(straight, trial.train(engine, steps), 0, "after resuming")

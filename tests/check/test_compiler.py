@@ -17,6 +17,7 @@ from tpugan.checking.tpu_types import TpuType
 from tpugan.checking.tracing import CoreStep, hollow_state
 from tpugan.cli import check as command
 from tpugan.data import describe
+from tpugan.engines.lowering import Program
 from tpugan.errors import RunError
 
 GIB = 2**30
@@ -64,8 +65,10 @@ def test_celeba_ae_does_not_fit_with_a_batch_of_32768(real_compiler, capsys, mon
 @pytest.mark.compiler
 def test_flops_and_sums_are_those_counted_by_hand(real_compiler):
     experiment = linear(width=512, batch_size=1024)
-    step = CoreStep(hollow_state(experiment.setup(describe(experiment.data))), "train", 1024, 4, for_tpu=True)
-    answers = real_compiler.compile(TpuType.named("v4-8"), {"train": step.hlo(), "garbage": b"no program"})
+    step = CoreStep(hollow_state(experiment.setup(describe(experiment.data))), "train", 1024, 4)
+    answers = real_compiler.compile(
+        TpuType.named("v4-8"), {"train": step.lower().hlo, "garbage": b"no program"}
+    )
     # Two products forward and three backward, since the pictures need no gradient.
     assert answers["train"].flops == pytest.approx(5 * 2 * 256 * 256 * 512, rel=0.02)
     assert answers["train"].sums == 3  # Two gradients and the logged loss.
@@ -97,13 +100,13 @@ def test_the_search_finds_the_largest_round_size(fixed, each, largest, start, sa
 def test_the_largest_batch_is_reported_over_all_cores(monkeypatch, capsys):
     sizes, memory = [], Linear(1000, 900)
 
-    def hlo(step):
+    def lower(step):
         sizes.append(step.rows_per_pass)
-        return b""
+        return Program(b"", {}, [], {}, {})
 
     monkeypatch.setenv(PYTHON_VARIABLE, sys.executable)
     monkeypatch.setattr(job, "has_estimator", lambda: False)
-    monkeypatch.setattr(CoreStep, "hlo", hlo)
+    monkeypatch.setattr(CoreStep, "lower", lower)
     monkeypatch.setattr(Compiler, "compile", lambda *_: {"train": memory(sizes[-1])})
     result = tpugan.check(linear(4, 128), tpu_type="v5e-4", largest_batch=True)
     assert (result.fits, result.largest_batch_size) == (False, 40)

@@ -10,7 +10,7 @@ from tpugan.experiments import list_experiments
 
 import tpugan
 from tpugan.checking import check as job
-from tpugan.checking.tracing import MODES, CoreStep, hollow_state
+from tpugan.checking.tracing import CoreStep, hollow_state
 from tpugan.cli import check as command
 from tpugan.experiment import load_recipe
 
@@ -165,7 +165,7 @@ def test_every_recipe_s_data_is_described_without_being_read(name):
 def test_recipes_with_further_fields_trace(name):
     experiment = load_recipe(name).experiment
     state = hollow_state(experiment.setup(job._expected_data(experiment)))
-    step = CoreStep(state, MODES[1], experiment.batch_size, 8, for_tpu=False)
+    step = CoreStep(state, "eval", experiment.batch_size, 8)
     step.trace()
     assert job.diagnose(step.graph, step.rows_per_pass) == []
 

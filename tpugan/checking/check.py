@@ -9,10 +9,11 @@ from tpugan.checking.compiler import Compiled, Compiler
 from tpugan.checking.diagnoses import diagnose
 from tpugan.checking.estimator_graphs import tpu_graph
 from tpugan.checking.largest_batch import largest_that_fits
-from tpugan.checking.problems import Kind, Problem, describe_xla_error, gibibytes
+from tpugan.checking.problems import Kind, Problem, gibibytes
 from tpugan.checking.tpu_types import TpuType
-from tpugan.checking.tracing import MODES, CoreStep, hollow_state
+from tpugan.checking.tracing import CoreStep, hollow_state
 from tpugan.data import Data, DataSpec, describe
+from tpugan.engines.lowering import MODES, LoweringError
 from tpugan.engines.selection import make_cpu_devices
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, load_recipe
@@ -138,13 +139,12 @@ class _Check:
         return result
 
     def _steps(self, state: State, modes: Sequence[str], size: int) -> list[CoreStep]:
-        cores, for_tpu = self._result.cores, self._tpu is not None
-        return [CoreStep(state, mode, size * self._unit, cores, for_tpu) for mode in modes]
+        return [CoreStep(state, mode, size * self._unit, self._result.cores) for mode in modes]
 
     def _trace(self, steps: Sequence[CoreStep]) -> None:
         for step in steps:
             try:
-                step.trace(self._experiment.metric_fn)
+                step.trace_with_metrics(self._experiment.metric_fn)
             except Exception as error:
                 if not self._found("model_error"):  # One fault usually shows in every step.
                     self._report("model_error", f"The {step.mode} step fails. {describe_error(error)}")
@@ -156,14 +156,11 @@ class _Check:
         programs = {}
         for step in steps:
             try:
-                if self._tpu:
-                    programs[step.mode] = step.hlo()
-                else:
+                programs[step.mode] = step.lower().hlo
+                if not self._tpu:
                     step.compile_for_cpu()
-            except ValueError as error:
-                self._report(
-                    "compiler", f"XLA cannot compile the {step.mode} step. {describe_xla_error(error)}"
-                )
+            except LoweringError as error:
+                self._report("compiler", str(error))
                 return {}
         if not (self._compiler and self._tpu):
             return {}
@@ -197,7 +194,7 @@ class _Check:
 
         def compile_at(size: int) -> Compiled:
             console.say(f"Trying a batch of {size * self._unit:,}")
-            programs = {step.mode: step.hlo() for step in self._steps(state, self._measured, size)}
+            programs = {step.mode: step.lower().hlo for step in self._steps(state, self._measured, size)}
             return _largest(compiler.compile(tpu, programs))[1]
 
         return largest_that_fits(compile_at, size, _largest(answers)[1])

@@ -8,10 +8,11 @@ FOLDER holds request.json and a NAME.hlo for each program. The answers go to rep
 import json
 import pathlib
 import re
+import runpy
 import sys
 from typing import Any
 
-SUM_ACROSS_CORES = "tpugan_sum_across_cores"
+_STABLEHLO = pathlib.Path(__file__).parents[1] / "engines" / "stablehlo.py"
 _USED = re.compile(r"(?:Used |required for [^(\n]*\()([\d.]+)([KMGTP]?)")
 _ONE_ARRAY = re.compile(r"Allocation \(size=(\d+)\) would exceed memory")
 
@@ -47,6 +48,7 @@ def _compile(program: bytes, devices: list[Any]) -> dict[str, Any]:
     from jax._src.interpreters import mlir
     from jax._src.lib import _jax
 
+    read_module = runpy.run_path(str(_STABLEHLO))["read_module"]
     client = devices[0].client
     options = compiler.get_compile_options(len(devices), 1, np.array(devices)[:, None], backend=client)
     # Tuning for speed takes most of a compilation's time, and hardly changes the memory or the FLOPs.
@@ -56,8 +58,7 @@ def _compile(program: bytes, devices: list[Any]) -> dict[str, Any]:
     build.debug_options.xla_backend_optimization_level = 0
     try:
         with mlir.make_ir_context(), mlir.ir.Location.unknown():
-            module = mlir.ir.Module.parse(_jax.mlir.hlo_to_stablehlo(program))
-            sums = _prepare(module, len(devices))
+            module, sums = read_module(program, len(devices), partitioned=False)
             compiled = client.compile(module, _jax.DeviceList(tuple(devices)), options)
     except jax.errors.JaxRuntimeError as error:
         return refusal(str(error))
@@ -72,38 +73,6 @@ def _compile(program: bytes, devices: list[Any]) -> dict[str, Any]:
         "bytes_moved": costs.get("bytes accessed", 0),
         "sums": sums,
     }
-
-
-def _prepare(module: Any, cores: int) -> int:
-    """Turns each marked sum into an all-reduce, and counts them. Drops the copies, which StableHLO lacks."""
-    import numpy as np
-    from jax._src.lib.mlir import ir
-    from jax._src.lib.mlir.dialects import hlo
-
-    ops: list[Any] = []
-
-    def collect(op: Any) -> Any:
-        ops.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(collect)
-    copies = [op for op in ops if op.name == "mhlo.copy"]
-    calls = [op for op in ops if op.name == "stablehlo.custom_call"]
-    sums = [op for op in calls if ir.StringAttr(op.attributes["call_target_name"]).value == SUM_ACROSS_CORES]
-    for op in copies:
-        op.result.replace_all_uses_with(op.operands[0])
-        op.erase()
-    everyone = ir.DenseIntElementsAttr.get(np.arange(cores, dtype=np.int64)[None])
-    for op in sums:
-        with ir.InsertionPoint(op):
-            total = hlo.AllReduceOp([op.result.type], list(op.operands), everyone)
-        scalar = ir.RankedTensorType.get([], op.result.type.element_type)
-        block = total.regions[0].blocks.append(scalar, scalar)
-        with ir.InsertionPoint(block):
-            hlo.return_([hlo.add(*block.arguments)])
-        op.result.replace_all_uses_with(total.results[0])
-        op.erase()
-    return len(sums)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """What a check finds."""
 
 import dataclasses
-import re
 from typing import Literal
 
 Kind = Literal[
@@ -21,13 +20,6 @@ Kind = Literal[
 class Problem:
     kind: Kind
     message: str
-
-
-def describe_xla_error(error: ValueError) -> str:
-    """TensorFlow's message, without its advice on debugging TensorFlow."""
-    if unsupported := re.search(r"on XLA_CPU_JIT: (\w+) \(No registered.*?node ([^}]+)", str(error)):
-        return f"It has no {unsupported[1]} op for these types (at {unsupported[2]}). Write that part another way."
-    return str(error).removeprefix("Failed getting HLO text: '").partition("\n")[0][:600]
 
 
 def gibibytes(count: int) -> str:

@@ -1,16 +1,16 @@
 """A lowered step as a JAX function, sharded over a mesh of devices."""
 
-import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.experimental
+import jax.export
 import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from tpugan.engines.lowering import Program
 from tpugan.engines.stablehlo import read_module
@@ -27,7 +27,7 @@ def int64_allowed() -> Any:
     return jax.enable_x64(True) if hasattr(jax, "enable_x64") else jax.experimental.enable_x64(True)
 
 
-def train_steps(program: Program, mesh: Mesh, **options: Any) -> Any:
+def train_steps(program: Program, mesh: Mesh | AbstractMesh, **options: Any) -> Any:
     """(variables, batches, first, last) -> (variables, logs), for the steps on `batches[first:last]`.
 
     The bounds are arguments, so one compiled step serves calls of any length, and all round alike. The logs are
@@ -61,6 +61,25 @@ def inference_step(program: Program, mesh: Mesh, **options: Any) -> Any:
 
     sharded = jax.shard_map(on_shard, mesh=mesh, in_specs=(WHOLE, ROWS), out_specs=ROWS, check_vma=False)
     return jax.jit(sharded, **options)
+
+
+def export_train_steps(program: Program, replicas: int, platforms: Sequence[str], length: int = 1) -> Any:
+    """`train_steps` on stacks of `length` batches as a `jax.export.Exported`, for devices that need not be here."""
+    mesh = AbstractMesh((replicas,), (AXIS,))
+
+    def array(shape: Sequence[int], dtype: Any, spec: PartitionSpec) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(tuple(shape), dtype, sharding=NamedSharding(mesh, spec))
+
+    with int64_allowed():
+        variables = {name: array(x.shape, x.dtype, WHOLE) for name, x in _shapes(program.variables).items()}
+        batches = {
+            name: array((length, replicas * x.shape[0], *x.shape[1:]), x.dtype, STACKED_ROWS)
+            for name, x in _shapes(program.features).items()
+        }
+        bound = array((), jnp.int32, WHOLE)
+        return jax.export.export(train_steps(program, mesh), platforms=platforms)(
+            variables, batches, bound, bound
+        )
 
 
 def _shapes(specs: Mapping[str, Any]) -> dict[str, jax.core.ShapedArray]:

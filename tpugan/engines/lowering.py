@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
@@ -24,6 +25,9 @@ MODES = ("train", "eval", "predict")
 Specs = Mapping[str, tf.TensorSpec]
 
 _NODE = re.compile(r"\{\{node ([^}]+)\}\}")
+# The XLA instruction that gives an array a size which is known only when the step runs.
+_DYNAMIC_SHAPE = "set-dimension-size"
+_DYNAMIC_NODE = re.compile(rf'{_DYNAMIC_SHAPE}\(.*op_name="([^"]+)"')
 _NO_KERNEL = re.compile(r"on XLA_CPU_JIT: (\w+) \(No registered")
 _LAYER_SCOPE = re.compile(r"tpugan_layer_(\d+)")
 
@@ -68,77 +72,90 @@ class ShardStep:
         self._features = dict(sorted(features.items()))
         self._replicas = replicas
         self._due = steps.due_sets(state.setup.model)[0] if due is None else due
-        self._function = self._traced(_marked_as_sums if replicas > 1 else list)
+        self._sum = _marked_as_sums if replicas > 1 else list
+        self._function = self._traced(self._sum)
 
     def trace(self) -> Specs:
         """Returns the shapes of the step's outputs."""
         return _specs(self._concrete().structured_outputs[0])
 
     def lower(self) -> Program:
-        hlo = self._stage(self._function, "hlo_serialized")
-        names = {id(variable.handle): name for name, variable in self._variables.items()}
         concrete = self._concrete()
+        try:
+            hlo = self._stage(self._function, "hlo_serialized")
+            if _DYNAMIC_SHAPE.encode() in hlo:
+                raise ValueError(_DYNAMIC_SHAPE)
+        except ValueError as error:
+            raise self._refusal(error, "hlo") from error
+        names = {id(variable.handle): name for name, variable in self._variables.items()}
         captured = [names[id(x)] if x.dtype == tf.resource else x.numpy() for x in concrete.captured_inputs]
         return Program(hlo, self._features, captured, *map(_specs, concrete.structured_outputs))
 
     def compile_for_cpu(self) -> None:
         """With TensorFlow's own XLA, which knows no sum across replicas, so those are left out."""
-        self._stage(self._traced(list), "optimized_hlo_serialized")
+        try:
+            self._stage(self._traced(list), "optimized_hlo_serialized")
+        except ValueError as error:
+            raise self._refusal(error, "optimized_hlo") from error
 
     def _concrete(self) -> Any:
-        return self._function.get_concrete_function(*self._features.values())
+        concrete = self._function.get_concrete_function(*self._features.values())
+        known = {id(variable.handle) for variable in self._variables.values()}
+        others = [variable for variable in concrete.variables if id(variable.handle) not in known]
+        if not others:
+            return concrete
+        self._variables.update({f"unsaved/{n}": x for n, x in enumerate(others, len(self._variables))})
+        self._function = self._traced(self._sum)  # So that it returns these too.
+        return self._concrete()
 
     def _traced(self, sum_across_replicas: Callable[..., Sequence[tf.Tensor]]) -> Any:
         def step(*columns: tf.Tensor) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
             self.graph = tf.compat.v1.get_default_graph()
             features = dict(zip(self._features, columns, strict=True))
-            if self.mode == "train":
-                replicas = Replicas(self._replicas, sum_across_replicas)
-                outputs = steps.train_step(self._state, features, replicas, self._due)
-            else:
-                run = steps.eval_step if self.mode == "eval" else steps.predict_step
-                outputs = run(self._state, features)
-            known = {id(variable.handle) for variable in self._variables.values()}
-            for variable in self.graph.variables:
-                if id(variable.handle) not in known:
-                    self._variables[f"unsaved/{len(self._variables)}"] = variable
-            updated = self._variables if self.mode == "train" else {}
-            return outputs, {name: tf.convert_to_tensor(variable) for name, variable in updated.items()}
+            if self.mode != "train":
+                return (steps.eval_step if self.mode == "eval" else steps.predict_step)(
+                    self._state, features
+                ), {}
+            logs = steps.train_step(
+                self._state, features, Replicas(self._replicas, sum_across_replicas), self._due
+            )
+            return logs, {name: tf.convert_to_tensor(variable) for name, variable in self._variables.items()}
 
         return tf.function(step, autograph=False, jit_compile=True)
 
-    def _stage(self, function: Any, stage: str) -> bytes:
-        compiler_ir = function.experimental_get_compiler_ir(*self._features.values())
-        try:
-            return compiler_ir(stage, HOST)
-        except ValueError as error:
-            raise LoweringError(
-                f"XLA cannot compile the {self.mode} step. {self._cause(error, stage)}"
-            ) from error
+    def _stage(self, function: Any, stage: str) -> Any:
+        with (
+            warnings.catch_warnings()
+        ):  # The argument that would replace the device is not in TensorFlow 2.15.
+            warnings.filterwarnings("ignore", "device_name is being deprecated")
+            return function.experimental_get_compiler_ir(*self._features.values())(stage, HOST)
 
-    def _cause(self, error: ValueError, stage: str) -> str:
+    def _refusal(self, error: ValueError, stage: str) -> LoweringError:
         """An op's name does not tell its layer, so the step is traced again with each layer in a scope."""
         layers: dict[str, tf.keras.layers.Layer] = {}
         for name, network in self._state.networks.items():
             layers.update(layers_by_path(network.layer, name))
-        message = str(error)
-        with _in_numbered_scopes(list(layers.values())):
-            compiler_ir = self._traced(list).experimental_get_compiler_ir(*self._features.values())
         try:
-            compiler_ir(stage, HOST)
+            with _in_numbered_scopes(list(layers.values())):
+                nodes = _DYNAMIC_NODE.findall(self._stage(self._traced(list), stage))
         except ValueError as again:
-            message = str(again)
-        nodes = _NODE.findall(message)
+            nodes = _NODE.findall(str(again))
         ops = {op.name: op for graph in tf_private.graphs_in(self.graph) for op in graph.get_operations()}
         places = [line for node in nodes[:1] if node in ops and (line := users_line(op_frames(ops[node])))]
-        if numbers := next(filter(None, map(_LAYER_SCOPE.findall, nodes)), None):
+        if numbers := _LAYER_SCOPE.findall("".join(nodes[:1])):
             path = list(layers)[int(numbers[-1])]
             places.insert(0, f"the layer {path} ({type(layers[path]).__name__})")
-        if no_kernel := _NO_KERNEL.search(message):
-            cause = f"It has no {no_kernel[1]} op for these types."
-        else:
-            cause = message.removeprefix("Failed getting HLO text: '").partition("\n")[0][:600]
-        return f"{cause} Write that part another way: it is in {', at '.join(places)}." if places else cause
+        advice = f" Write that part another way: it is in {', at '.join(places)}." if places else ""
+        return LoweringError(f"XLA cannot compile the {self.mode} step. {_cause(str(error))}{advice}")
+
+
+def _cause(message: str) -> str:
+    """TensorFlow's message, without its advice on debugging TensorFlow."""
+    if message == _DYNAMIC_SHAPE:
+        return "A size depends on the data, and every shape must be fixed."
+    if no_kernel := _NO_KERNEL.search(message):
+        return f"It has no {no_kernel[1]} op for these types."
+    return message.removeprefix("Failed getting HLO text: '").partition("\n")[0][:600]
 
 
 def _specs(tensors: Mapping[str, tf.Tensor]) -> Specs:

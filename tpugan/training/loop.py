@@ -1,4 +1,4 @@
-"""The one training loop. It owns logging, validation, saving and stopping for both engines."""
+"""The one training loop. It owns logging, validation, saving and stopping for every engine."""
 
 import functools
 import gc
@@ -60,9 +60,14 @@ class TrainingLoop:
             while self.step < self._total and self.stopped_by == "steps":
                 before = self.step
                 self._advance(requests)
-                self._agree_on_stopping(requests)
+                stop = self._agreed_stop(requests)
+                overdue = time.monotonic() - self._saved_at > 60 * self._experiment.checkpoint_minutes
+                if stop or overdue:
+                    self._count(self._engine.finish(), requests)
+                if stop and not (stop == "minutes" and self.step == self._total):
+                    self.stopped_by = stop
                 if self._cluster.is_chief:
-                    self._record(before)
+                    self._record(before, overdue)
         except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
             raise self._failure("a worker or device was lost", error) from error
         except tf.errors.ResourceExhaustedError as error:
@@ -84,34 +89,42 @@ class TrainingLoop:
         until = min(self._total, *((self.step // period + 1) * period for period in periods))
         start = time.monotonic()
         steps = self._engine.advance(self._stream_from, experiment.batch_size, until)
-        seconds = time.monotonic() - start
+        self.progress.add_call(len(steps), time.monotonic() - start)
+        self._count(steps, requests)
+
+    def _count(self, steps: list[Logs], requests: StopRequests) -> None:
+        """Rows are logged at the same steps however many an engine takes in a call."""
         for logs in steps:
             self.step += 1
             self._require_finite_losses(logs)
-        self.progress.add(steps, seconds, requests.seconds_left())
+            self.progress.add(logs, requests.seconds_left())
+            if self.step % self._experiment.log_every == 0:
+                self._log()
 
-    def _agree_on_stopping(self, requests: StopRequests) -> None:
+    def _log(self) -> None:
+        if (logs := self.progress.take_logs()) and self._cluster.is_chief:
+            self._logs.write("train", self.step, logs)
+
+    def _agreed_stop(self, requests: StopRequests) -> str | None:
         """Workers must all stop at one step, whichever of them was asked."""
         signalled, out_of_time = requests.signal, requests.seconds_left() == 0
         workers_signalled, workers_out_of_time = divmod(
             self._cluster.total((bool(signalled) << 32) + out_of_time), 2**32
         )
         if workers_signalled:
-            self.stopped_by = signalled.name if signalled else "SIGTERM"
-        elif workers_out_of_time and self.step < self._total:
-            self.stopped_by = "minutes"
+            return signalled.name if signalled else "SIGTERM"
+        return "minutes" if workers_out_of_time else None
 
-    def _record(self, before: int) -> None:
+    def _record(self, before: int, overdue: bool) -> None:
         experiment = self._experiment
         is_last = self.step == self._total or self.stopped_by != "steps"
 
         def is_due(period: int) -> bool:
             return is_last or self.step // period > before // period
 
-        if is_due(experiment.log_every):
-            self._logs.write("train", self.step, self.progress.take_logs())
+        if is_last:
+            self._log()
         # Saving comes first, so that a fault in validation loses no training.
-        overdue = time.monotonic() - self._saved_at > 60 * experiment.checkpoint_minutes
         if is_due(experiment.checkpoint_every) or overdue:
             self._save()
         validates = is_due(experiment.validate_every) and not self.stopped_by.startswith("SIG")

@@ -33,18 +33,20 @@ class Progress:
         times = self._seconds or self._warm_up[-1:]
         return statistics.median(times) if times else None
 
-    def add(self, steps: list[Logs], seconds: float, seconds_left: float | None) -> None:
-        (self._warm_up if len(self._warm_up) < _WARM_UP_CALLS else self._seconds).append(seconds / len(steps))
-        for logs in steps:
-            for name, value in logs.items():
-                if np.isnan(value).all():  # Periodic work that was not due.
-                    continue
-                if name.startswith(SCALAR):
-                    self._scalars[name].append(float(value))
-                else:
-                    self._others[name] = value
-        self._describe(len(steps), seconds_left)
-        self._bar.update(len(steps))
+    def add_call(self, steps: int, seconds: float) -> None:
+        (self._warm_up if len(self._warm_up) < _WARM_UP_CALLS else self._seconds).append(seconds / steps)
+
+    def add(self, logs: Logs, seconds_left: float | None) -> None:
+        """One step's logs."""
+        for name, value in logs.items():
+            if np.isnan(value).all():  # Periodic work that was not due.
+                continue
+            if name.startswith(SCALAR):
+                self._scalars[name].append(float(value))
+            else:
+                self._others[name] = value
+        self._describe(seconds_left)
+        self._bar.update()
 
     def take_logs(self) -> dict[str, Any]:
         """Each scalar's mean since the last call, and the latest of the other logs."""
@@ -56,10 +58,10 @@ class Progress:
     def close(self) -> None:
         self._bar.close()
 
-    def _describe(self, new_steps: int, seconds_left: float | None) -> None:
+    def _describe(self, seconds_left: float | None) -> None:
         recent = [self._seconds[-back] for back in range(1, min(len(self._seconds), 20) + 1)]
         pace = statistics.fmean(recent or self._warm_up[-1:])
-        left = pace * (self._total - self._bar.n - new_steps)
+        left = pace * (self._total - self._bar.n - 1)
         parts = [
             f"{name.removeprefix(SCALAR).removesuffix('_loss')} {statistics.fmean(values[-20:]):.3g}"
             for name, values in sorted(self._scalars.items())
