@@ -14,6 +14,7 @@ for variable in ("TPU_NAME", "TF_CONFIG"):
     os.environ.pop(variable, None)
 
 HAS_ESTIMATOR = importlib.util.find_spec("tensorflow_estimator") is not None
+HAS_JAX = importlib.util.find_spec("jax") is not None
 # Stored formats must open, and data must load, with every TensorFlow and NumPy.
 ON_BOTH_VERSIONS = [Path(__file__).with_name(folder) for folder in ("data", "released")]
 
@@ -30,12 +31,18 @@ def pytest_collection_finish(session):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("estimator") and not HAS_ESTIMATOR:
         pytest.skip("TPUEstimator needs TensorFlow 2.15, on Python 3.10 or 3.11")
+    if item.get_closest_marker("jax") and not HAS_JAX:
+        pytest.skip("The JAX engine needs the jax extra")
 
 
 def pytest_sessionstart(session):
     from tpugan.engines.selection import make_cpu_devices
 
     make_cpu_devices(8)
+    if HAS_JAX:
+        import jax
+
+        jax.config.update("jax_num_cpu_devices", 8)
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from tpugan.engines.hardware import jax_obstacle
 from tpugan.engines.inference import Inference, held_out_split
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
+from tpugan.errors import require_known
 from tpugan.models import Model
 from tpugan.optimizers import KFAC, SGD, Adam, RMSProp
 from tpugan.state import STEP, Setup, State, Weights, with_data_weights
@@ -34,6 +35,7 @@ def check_model(
     replicas: Sequence[int] = (4,),
     tolerance: float = 1e-4,
     learning_rate: float = 0.01,
+    engines: Sequence[str] | None = None,
 ) -> None:
     """Raises AssertionError unless the model trains alike on every engine and shard count, resumes exactly,
     and evaluates and predicts alike at any batch size.
@@ -43,17 +45,23 @@ def check_model(
     data: by default, toy faces at 8x8.
     replicas: the counts to compare with one replica.
     tolerance: for each variable, as a share of its largest value.
+    engines: those to compare with one replica of `distribute`. By default, all that can run here.
     """
     for name, value in model.settings().items():
         if isinstance(value, Adam | RMSProp):
             model = model.replace(**{name: SGD(learning_rate, momentum=0.5, clip_norm=value.clip_norm)})
         elif isinstance(value, KFAC):
             model = model.replace(**{name: value.replace(first_order=SGD(learning_rate, momentum=0.5))})
-    placements = [Placement(engine="distribute", replicas=count, tpu="") for count in (1, *replicas)]
-    if has_estimator():
-        placements.append(Placement(engine="estimator", tpu=""))
-    elif not jax_obstacle():
-        placements += [Placement(engine="jax", replicas=count, tpu="") for count in (1, *replicas)]
+    if engines is None:
+        engines = ["distribute", *(["estimator"] if has_estimator() else [] if jax_obstacle() else ["jax"])]
+    counts: dict[Any, Sequence[int | None]] = {
+        "distribute": replicas,
+        "estimator": [None],
+        "jax": [1, *replicas],
+    }
+    require_known("engine", engines, counts)
+    placements = [Placement(engine="distribute", replicas=1, tpu="")]
+    placements += [Placement(engine=name, replicas=n, tpu="") for name in engines for n in counts[name]]
     for placement in sorted(placements, key=lambda placement: -(placement.replicas or 1)):
         open_cluster(placement)  # Devices can be made only before any op runs.
     prepared = prepare(data or Data("toy_faces:64", size=(8, 8), channels=3))

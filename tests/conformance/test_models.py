@@ -30,6 +30,12 @@ def test_model_keeps_the_promise(name, tmp_path):
     check_model(**arguments(name, tmp_path))
 
 
+@pytest.mark.jax
+@pytest.mark.parametrize("name", CASES)
+def test_model_keeps_the_promise_on_one_and_four_jax_devices(name, tmp_path):
+    check_model(**{**arguments(name, tmp_path), "replicas": (4,)}, engines=["jax"])
+
+
 def test_no_built_in_model_is_left_out(tmp_path_factory):
     models = {part for part in Config.built_in.values() if issubclass(part, Model)} - {Model}
     assert models <= {type(arguments(name, tmp_path_factory.mktemp("case"))["model"]) for name in CASES}

@@ -12,7 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import steps, tf_private
-from tpugan.engines.stablehlo import SUM_ACROSS_REPLICAS
+from tpugan.engines.hardware import jax_obstacle
+from tpugan.engines.stablehlo import SUM_ACROSS_REPLICAS, require_readable
 from tpugan.errors import UserError
 from tpugan.layers.paths import layers_by_path
 from tpugan.state import State
@@ -24,10 +25,8 @@ MODES = ("train", "eval", "predict")
 
 Specs = Mapping[str, tf.TensorSpec]
 
-_NODE = re.compile(r"\{\{node ([^}]+)\}\}")
-# The XLA instruction that gives an array a size which is known only when the step runs.
-_DYNAMIC_SHAPE = "set-dimension-size"
-_DYNAMIC_NODE = re.compile(rf'{_DYNAMIC_SHAPE}\(.*op_name="([^"]+)"')
+# How TensorFlow's errors, and then MLIR's, name an op.
+_NODE = re.compile(r'(?:\{\{node |error: fused\[")([^}"]+)')
 _NO_KERNEL = re.compile(r"on XLA_CPU_JIT: (\w+) \(No registered")
 _LAYER_SCOPE = re.compile(r"tpugan_layer_(\d+)")
 
@@ -81,22 +80,14 @@ class ShardStep:
 
     def lower(self) -> Program:
         concrete = self._concrete()
-        try:
-            hlo = self._stage(self._function, "hlo_serialized")
-            if _DYNAMIC_SHAPE.encode() in hlo:
-                raise ValueError(_DYNAMIC_SHAPE)
-        except ValueError as error:
-            raise self._refusal(error, "hlo") from error
+        hlo = self._stage(self._function, "hlo_serialized")
         names = {id(variable.handle): name for name, variable in self._variables.items()}
         captured = [names[id(x)] if x.dtype == tf.resource else x.numpy() for x in concrete.captured_inputs]
         return Program(hlo, self._features, captured, *map(_specs, concrete.structured_outputs))
 
     def compile_for_cpu(self) -> None:
         """With TensorFlow's own XLA, which knows no sum across replicas, so those are left out."""
-        try:
-            self._stage(self._traced(list), "optimized_hlo_serialized")
-        except ValueError as error:
-            raise self._refusal(error, "optimized_hlo") from error
+        self._stage(self._traced(list), "optimized_hlo_serialized")
 
     def _concrete(self) -> Any:
         concrete = self._function.get_concrete_function(*self._features.values())
@@ -123,21 +114,23 @@ class ShardStep:
 
         return tf.function(step, autograph=False, jit_compile=True)
 
-    def _stage(self, function: Any, stage: str) -> Any:
-        with (
-            warnings.catch_warnings()
-        ):  # The argument that would replace the device is not in TensorFlow 2.15.
-            warnings.filterwarnings("ignore", "device_name is being deprecated")
-            return function.experimental_get_compiler_ir(*self._features.values())(stage, HOST)
+    def _stage(self, function: Any, stage: str) -> bytes:
+        compiler_ir = function.experimental_get_compiler_ir(*self._features.values())
+        try:
+            return _compiled(compiler_ir, stage)
+        except ValueError as error:
+            raise self._refusal(error, stage) from error
 
     def _refusal(self, error: ValueError, stage: str) -> LoweringError:
         """An op's name does not tell its layer, so the step is traced again with each layer in a scope."""
         layers: dict[str, tf.keras.layers.Layer] = {}
         for name, network in self._state.networks.items():
             layers.update(layers_by_path(network.layer, name))
+        with _in_numbered_scopes(list(layers.values())):
+            compiler_ir = self._traced(list).experimental_get_compiler_ir(*self._features.values())
+        nodes = []
         try:
-            with _in_numbered_scopes(list(layers.values())):
-                nodes = _DYNAMIC_NODE.findall(self._stage(self._traced(list), stage))
+            _compiled(compiler_ir, stage)
         except ValueError as again:
             nodes = _NODE.findall(str(again))
         ops = {op.name: op for graph in tf_private.graphs_in(self.graph) for op in graph.get_operations()}
@@ -149,10 +142,19 @@ class ShardStep:
         return LoweringError(f"XLA cannot compile the {self.mode} step. {_cause(str(error))}{advice}")
 
 
+def _compiled(compiler_ir: Callable[..., bytes], stage: str) -> bytes:
+    with warnings.catch_warnings():  # The argument that would replace the device is not in TensorFlow 2.15.
+        warnings.filterwarnings("ignore", "device_name is being deprecated")
+        program = compiler_ir(stage, HOST)
+    if stage == "hlo_serialized" and not jax_obstacle():
+        require_readable(program)
+    return program
+
+
 def _cause(message: str) -> str:
-    """TensorFlow's message, without its advice on debugging TensorFlow."""
-    if message == _DYNAMIC_SHAPE:
-        return "A size depends on the data, and every shape must be fixed."
+    """The compiler's message, without its advice on debugging itself."""
+    if "#stablehlo.bounds" in message:
+        return "A size depends on the data, and every shape must be fixed. tpugan-check names the line."
     if no_kernel := _NO_KERNEL.search(message):
         return f"It has no {no_kernel[1]} op for these types."
     return message.removeprefix("Failed getting HLO text: '").partition("\n")[0][:600]

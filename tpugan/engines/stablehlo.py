@@ -41,6 +41,18 @@ def read_module(hlo: bytes, replicas: int, *, partitioned: bool) -> tuple[Any, i
     return module, len(sums)
 
 
+def require_readable(hlo: bytes) -> None:
+    """Raises ValueError if the program holds what StableHLO cannot express. It starts no device."""
+    from jax.extend.mlir import ir
+    from jax.interpreters import mlir
+
+    try:
+        with mlir.make_ir_context():
+            read_module(hlo, 1, partitioned=True)
+    except (ir.MLIRError, RuntimeError) as error:
+        raise ValueError(str(error).removeprefix("Unable to parse module assembly:\n")) from error
+
+
 def _all_reduce(value: Any, replicas: int, channel: int | None) -> Any:
     from jax.extend.mlir import ir
     from jax.extend.mlir.dialects import stablehlo
