@@ -103,9 +103,16 @@ def finish(workers, exit_code=0):
         assert warm.exit_code(process) == exit_code, log.read_text()
 
 
-@pytest.mark.parametrize("joint", [False, pytest.param(True, marks=pytest.mark.both_versions)])
-def test_two_workers_agree_with_one_process(joint, tmp_path):
-    with two_workers(tmp_path / "run", f"--set=model.joint={joint}") as workers:
+@pytest.mark.parametrize(
+    ("engine", "joint"),
+    [
+        ("distribute", False),
+        pytest.param("distribute", True, marks=pytest.mark.both_versions),
+        pytest.param("jax", False, marks=pytest.mark.jax),
+    ],
+)
+def test_two_workers_agree_with_one_process(engine, joint, tmp_path):
+    with two_workers(tmp_path / "run", f"--engine={engine}", f"--set=model.joint={joint}") as workers:
         finish(workers)
     alone = tiny.experiment.replace(model=tiny.SmoothGAN(joint=joint))
     assert_within_tolerance(
@@ -114,11 +121,15 @@ def test_two_workers_agree_with_one_process(joint, tmp_path):
     assert len(list((tmp_path / "run" / "train").iterdir())) == 1  # Only the chief writes.
 
 
-@pytest.mark.both_versions
-def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_run(tmp_path):
+@pytest.mark.parametrize(
+    "engine",
+    [pytest.param("distribute", marks=pytest.mark.both_versions), pytest.param("jax", marks=pytest.mark.jax)],
+)
+def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_run(engine, tmp_path):
     folder = tmp_path / "stopped"
     # One pass through the networks and no samples to score, since each of the eight workers traces them.
     light = ("--set=model.discriminator_steps=1", "--set=model.joint=true", "--set=validation_scores=false")
+    light += (f"--engine={engine}",)
     endless = (*light, "--steps=100000", "--set=checkpoint_every=3")
     for number in (signal.SIGKILL, signal.SIGTERM):
         before = newest(folder)
@@ -146,4 +157,18 @@ def test_a_run_moves_to_current_tensorflow_and_back(tmp_path, give_up):
     leg = run_command("train", SMOOTH, f"--model_dir={moved}", "--steps=7", "--replicas=4", python=current)
     assert leg["step"] == 7
     tpugan.train(tiny.__file__, model_dir=moved, engine="estimator")
+    assert_within_tolerance(tiny.run_steps(tiny.experiment, 10, engine="estimator")[1], latest_weights(moved))
+
+
+@pytest.mark.estimator
+def test_a_run_moves_through_all_three_engines(tmp_path, give_up):
+    with_jax, moved = os.environ.get("TPUGAN_JAX_PYTHON"), tmp_path / "moved"
+    if not with_jax:
+        give_up("TPUGAN_JAX_PYTHON must name a Python that has tpugan and JAX")
+    tpugan.train(tiny.__file__, model_dir=moved, steps=3, engine="estimator")
+    leg = run_command(
+        "train", f"--model_dir={moved}", "--steps=7", "--engine=jax", "--replicas=4", python=with_jax
+    )
+    assert leg["step"] == 7
+    tpugan.train(tiny.__file__, model_dir=moved, engine="distribute", replicas=2)
     assert_within_tolerance(tiny.run_steps(tiny.experiment, 10, engine="estimator")[1], latest_weights(moved))

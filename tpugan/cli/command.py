@@ -53,7 +53,7 @@ class Command:
 
     def placement_flags(self) -> None:
         """The flags that say where a job runs."""
-        engines = "estimator, distribute or jax. Default: jax if only it sees an accelerator, else the first that can run."
+        engines = "estimator, distribute or jax. Default: the first that can run on the accelerator."
         self.flag("engine", str, None, engines)
         self.flag("replicas", int, None, "GPUs to use, or else logical CPU devices.")
         self.flag("tpu", str, None, "A TPU's name or address, or `local`. Default: $TPU_NAME.")
