@@ -5,7 +5,7 @@ from typing import Literal
 import tensorflow as tf
 
 from tpugan import replicas, tpu_random
-from tpugan.config import Config
+from tpugan.config import Config, Positive
 from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
 from tpugan.tpu_random import uniform_per_example
@@ -24,11 +24,11 @@ class Adaptive(Config):
     """
 
     target: float = 0.6
-    examples: int = 500_000
+    examples: Positive[int] = 500_000
 
     def validate(self) -> None:
+        super().validate()
         self.require("target", -1 < self.target < 1, "between -1 and 1")
-        self.require_positive("examples")
 
     def adjust(
         self, probability: Stored, real: tf.Tensor, generated: tf.Tensor, threshold: float | None

@@ -10,7 +10,7 @@ import types
 from collections.abc import Iterable
 
 from tpugan import files, tfgan_loss  # noqa: F401  No model imports TFGANLoss, and `--set` can name it.
-from tpugan.config import Config
+from tpugan.config import Config, Positive
 from tpugan.config.overrides import apply_override
 from tpugan.data import Data, DataSpec
 from tpugan.errors import UserError, unknown_name
@@ -35,26 +35,23 @@ class Experiment(Config):
     model: Model
     data: Data
     _: dataclasses.KW_ONLY
-    batch_size: int = 64
-    steps: int = 10_000
-    epochs: float | None = None
+    batch_size: Positive[int] = 64
+    steps: Positive[int] = 10_000
+    epochs: Positive[float | None] = None
     seed: int = 0
     precision: Precision = "float32"
     metric_fn: MetricFn | None = None
-    log_every: int = 50
-    validate_every: int = 1000
-    validation_examples: int = 2000
+    log_every: Positive[int] = 50
+    validate_every: Positive[int] = 1000
+    validation_examples: Positive[int] = 2000
     validation_scores: bool = True
     best_by: str | None = None
-    checkpoint_every: int = 1000
-    checkpoint_minutes: float = 10.0
-    keep_checkpoints: int = 3
+    checkpoint_every: Positive[int] = 1000
+    checkpoint_minutes: Positive[float] = 10.0
+    keep_checkpoints: Positive[int] = 3
 
     def validate(self) -> None:
-        self.require_positive("batch_size", "steps", "epochs", "log_every", "validate_every")
-        self.require_positive(
-            "validation_examples", "checkpoint_every", "checkpoint_minutes", "keep_checkpoints"
-        )
+        super().validate()
         self.require("epochs", self.epochs != math.inf, "finite")
         self.require("seed", 0 <= self.seed < 2**63, "from 0 to 2**63 - 1")
 

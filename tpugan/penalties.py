@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import tensorflow as tf
 
 from tpugan import replicas, step_context, tpu_random
-from tpugan.config import Config
+from tpugan.config import Config, Fraction, NonNegative, Positive
 from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
 from tpugan.losses import mean_per_example
@@ -34,15 +34,11 @@ class Penalty(Config):
     every: above 1, it runs on each nth step at n times the weight (Karras et al., 2020, arXiv:1912.04958).
     """
 
-    weight: float | Schedule = 1.0
-    every: int = 1
+    weight: NonNegative[float | Schedule] = 1.0
+    every: Positive[int] = 1
 
     # The pass, "real" or "generated", whose `squared_gradient_norm` it reads.
     gradient_at: ClassVar[str | None] = None
-
-    def validate(self) -> None:
-        self.require_positive("every")
-        self.require_non_negative("weight")
 
     def weighted(self, values: tf.Tensor) -> tf.Tensor:
         """What the penalty's values add to the loss on a step when it is due."""
@@ -142,11 +138,7 @@ class LeCam(Penalty):
     """
 
     weight: float | Schedule = 0.1
-    decay: float = 0.99
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_fraction("decay")
+    decay: Fraction = 0.99
 
     def make_state(self) -> Stored:
         return Stored((2,))
@@ -169,12 +161,11 @@ class LeCam(Penalty):
 class WeightClipping(Penalty):
     """Adds no loss, and clips each weight to within `limit` of 0 (Arjovsky et al., 2017, arXiv:1701.07875)."""
 
-    limit: float = 0.01
+    limit: Positive[float] = 0.01
 
     def validate(self) -> None:
         super().validate()
         self.require("weight", self.weight == 1, "left alone (the bound is `limit`)")
-        self.require_positive("limit")
 
     def from_verdicts(
         self,

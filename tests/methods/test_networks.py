@@ -19,8 +19,8 @@ from tpugan.networks import (
     SNGANGenerator,
     SpectralDiscriminator,
 )
-from tpugan.networks.levels import upsample
 from tpugan.networks.r3gan import GroupedConv
+from tpugan.networks.stages import upsample
 from tpugan.optimizers import SGD
 from tpugan.penalties import R1, LeCam
 from tpugan.state import State

@@ -8,13 +8,25 @@ import numbers
 import os
 import types
 import typing
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from typing_extensions import dataclass_transform
 
 from tpugan.errors import UserError, require_known, unknown_name
 
 ConfigT = TypeVar("ConfigT", bound="Config")
+T = TypeVar("T")
+
+
+class _Range(NamedTuple):
+    holds: collections.abc.Callable[[Any], bool]
+    rule: str
+
+
+# Annotations that limit a setting whenever it is a number. A subclass inherits the limit.
+Positive = Annotated[T, _Range(lambda x: x > 0, "above 0")]
+NonNegative = Annotated[T, _Range(lambda x: x >= 0, "0 or more")]
+Fraction = Annotated[float, _Range(lambda x: 0 <= x < 1, "at least 0 and below 1")]
 
 
 @dataclass_transform(frozen_default=True)
@@ -22,12 +34,12 @@ ConfigT = TypeVar("ConfigT", bound="Config")
 class Config:
     """Settings as annotated class attributes. Each is a constructor argument and a `--set` key.
 
-    Subclasses put range checks in `validate`. They hold no variables: whatever has state is made from them.
+    A config holds no variables: whatever has state is made from it.
     """
 
     built_in: ClassVar[dict[str, type["Config"]]] = {}
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
         if "__init__" in vars(cls):
             raise UserError(
                 f"{cls.__name__} defines __init__, so its settings could not be saved. "
@@ -39,7 +51,7 @@ class Config:
             if name in vars(cls):
                 annotations.setdefault(name, ClassVar if inspect.isfunction(vars(cls)[name]) else expected)
         cls.__annotations__ = annotations
-        dataclasses.dataclass(frozen=True)(cls)
+        dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
         if cls.__module__.startswith("tpugan.") and not cls.__name__.startswith("_"):
             Config.built_in[cls.__name__] = cls
 
@@ -54,7 +66,12 @@ class Config:
         self.validate()
 
     def validate(self) -> None:
-        """Raises `UserError` for settings of the right type that still make no sense."""
+        """Raises `UserError` for a setting outside its range. An override calls this, and adds its own checks."""
+        for base in reversed(type(self).__mro__):
+            for name, annotation in inspect.get_annotations(base).items():
+                for limit in getattr(annotation, "__metadata__", ()):
+                    if isinstance(limit, _Range) and isinstance(value := getattr(self, name), numbers.Real):
+                        self.require(name, limit.holds(value), limit.rule)
 
     def require(self, name: str, holds: bool, rule: str) -> None:
         if not holds:
@@ -64,15 +81,6 @@ class Config:
         for name in names:
             value = getattr(self, name)
             self.require(name, not isinstance(value, numbers.Real) or float(value) > 0, "above 0")
-
-    def require_non_negative(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            self.require(name, not isinstance(value, numbers.Real) or float(value) >= 0, "0 or more")
-
-    def require_fraction(self, *names: str) -> None:
-        for name in names:
-            self.require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in setting_types(type(self))}
@@ -99,13 +107,9 @@ def built_in_part(name: str, kind: type[Config] = Config) -> type[Config]:
     raise unknown_name("part" if kind is Config else kind.__name__.lower(), name, parts)
 
 
-def setting_types(cls: type) -> dict[str, Any]:
-    """Each setting's annotation. The cached function is apart because mypy takes no class for hashable."""
-    return _setting_types(cls)
-
-
 @functools.cache
-def _setting_types(cls: type) -> dict[str, Any]:
+def setting_types(cls: Any) -> dict[str, Any]:
+    """Each setting's annotation, without its range."""
     names = [field.name for field in dataclasses.fields(cls)]
     hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__):

@@ -39,14 +39,11 @@ def from_json(stored: Any, find_code: Callable[[str], Any] = built_in_part) -> A
 
 def code_names(stored: Any) -> Iterator[str]:
     """Every name in the JSON that `from_json` would hand to `find_code`."""
-    if isinstance(stored, dict):
-        if CODE in stored:
-            yield stored[CODE]
-        elif ":" in stored.get(TYPE, ""):
-            yield stored[TYPE]
-    if isinstance(stored, dict | list):
-        for item in stored.values() if isinstance(stored, dict) else stored:
-            yield from code_names(item)
+    for item in (item for _, item in walk([stored]) if isinstance(item, dict)):
+        if CODE in item:
+            yield item[CODE]
+        elif ":" in item.get(TYPE, ""):
+            yield item[TYPE]
 
 
 def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,6 +1,5 @@
 """An encoder and a decoder, trained to give back their input."""
 
-import dataclasses
 import math
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Literal
@@ -23,14 +22,13 @@ PixelLoss = Literal["l2", "l1", "cross_entropy"]
 _LEAST_PROBABILITY = 1e-7
 
 
-class Autoencoder(Model):
+class Autoencoder(Model, kw_only=True):
     """Minimises the mean error between x and decoder(encoder(x)).
 
     encoder, decoder: functions from the data's spec to a layer. A subclass may define them as methods.
     loss: the error of each value: squared, absolute, or binary cross-entropy.
     """
 
-    _: dataclasses.KW_ONLY
     encoder: NetworkMaker = ConvEncoder()
     decoder: NetworkMaker = ConvDecoder()
     loss: PixelLoss = "l2"

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import step_context
-from tpugan.config import Config
+from tpugan.config import Config, Fraction, NonNegative, Positive
 from tpugan.errors import UserError
 from tpugan.models.network import Network
 
@@ -20,15 +20,10 @@ class EMA(Config):
         moments and spectral-norm vectors.
     """
 
-    decay: float = 0.999
-    start: int = 0
-    ramp: float | None = None
-    statistics_every: int = 1
-
-    def validate(self) -> None:
-        self.require_fraction("decay")
-        self.require_non_negative("start")
-        self.require_positive("ramp", "statistics_every")
+    decay: Fraction = 0.999
+    start: NonNegative[int] = 0
+    ramp: Positive[float | None] = None
+    statistics_every: Positive[int] = 1
 
     def update(self, averaged: Network, source: Network, inputs: Callable[[], Any]) -> None:
         """Call it in `after_step`, with `statistics_every` among the model's periods."""

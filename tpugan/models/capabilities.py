@@ -11,6 +11,7 @@ from tpugan.models.network import Networks
 
 # The data's fields, with pixels scaled to the model's range, and each row's `position`.
 Batch = Mapping[str, tf.Tensor]
+_PREDICTIONS = ("sample", "reconstruction", "translation", "next_frame", "features", "output")
 
 
 class Capabilities(Config):
@@ -89,7 +90,7 @@ class Capabilities(Config):
         return [name for name, works in offered.items() if works]
 
     def check(self, fields: Collection[str], predictions: Collection[str]) -> None:
-        """Refuses a declaration that the model and its data do not bear out."""
+        """Refuses a declaration that does not match the model and its data."""
         if self.sample and not set(self.inputs) <= {"label"}:
             raise UserError(
                 f"Capabilities.sample is for a `predict` that draws from noise, and inputs is {self.inputs}. "
@@ -97,14 +98,7 @@ class Capabilities(Config):
             )
         if self.decode and not self.encode:
             raise UserError("Capabilities.decode needs `encode` too, which gives the shape of a code.")
-        named = (
-            self.sample,
-            self.reconstruction,
-            self.translation,
-            self.next_frame,
-            self.features,
-            self.output,
-        )
+        named = [getattr(self, name) for name in _PREDICTIONS]
         if any(named) and not predictions:
             raise UserError("The model's capabilities name predictions, so it must define predict.")
         require_known("prediction", filter(None, named), predictions)

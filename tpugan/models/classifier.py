@@ -1,6 +1,5 @@
 """A network that describes an example, and a linear head that names its class."""
 
-import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -13,19 +12,18 @@ from tpugan.layers.standardize import Standardize
 from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Model, Objective, Tensors
 from tpugan.models.network import Networks
+from tpugan.networks import LeNet
 from tpugan.networks.architecture import NetworkMaker
-from tpugan.networks.lenet import LeNet
 from tpugan.optimizers import Adam, Optimizer
 
 
-class Classifier(Model):
+class Classifier(Model, kw_only=True):
     """Minimises the softmax cross-entropy of a dense layer on top of `body`.
 
     body: a function from the data's spec to the layer that makes the features, or a subclass's method. Its
         input is standardised by the training set's mean and deviation.
     """
 
-    _: dataclasses.KW_ONLY
     body: NetworkMaker = LeNet()
     optimizer: Optimizer = Adam(1e-3)
 
@@ -60,7 +58,9 @@ class Classifier(Model):
     def sampled_loss(self, networks: Networks, batch: Batch, objective: str) -> tf.Tensor:
         logits = self.predict(networks, batch)["logits"]
         gumbel = -tf.math.log(-tf.math.log(tpu_random.uniform(logits.shape, "sampled_label")))
-        return _cross_entropy(logits, tf.argmax(logits + gumbel, -1, tf.int32))
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(
+            tf.argmax(logits + gumbel, -1, tf.int32), logits
+        )
 
     def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         predictions = self.predict(networks, batch)
@@ -79,8 +79,5 @@ def _scores(logits: tf.Tensor, batch: Batch) -> Tensors:
         raise UserError("A classifier trains and evaluates on labelled examples, and these have no labels.")
     labels = tf.cast(batch["label"], tf.int32)
     right = tf.equal(tf.argmax(logits, -1, tf.int32), labels)
-    return {"classification_loss": _cross_entropy(logits, labels), "accuracy": tf.cast(right, tf.float32)}
-
-
-def _cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    return tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+    loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+    return {"classification_loss": loss, "accuracy": tf.cast(right, tf.float32)}

@@ -1,10 +1,10 @@
 """A GAN that draws the class asked for."""
 
-import dataclasses
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from tpugan.config import NonNegative
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.models.gan import GAN
@@ -14,7 +14,7 @@ from tpugan.networks.heads import ConditionalArchitecture, Heads, LabelledGenera
 from tpugan.penalties import DiscriminatorOutputs
 
 
-class ConditionalGAN(GAN):
+class ConditionalGAN(GAN, kw_only=True):
     """A GAN for labelled data. Each generated example takes the label of the real one in its row.
 
     Built-in networks and any Sequential are adapted to take labels. Any other generator is given a dict of
@@ -24,15 +24,13 @@ class ConditionalGAN(GAN):
     classifier: the weight of AC-GAN's cross-entropy in both losses (Odena et al., 2017, arXiv:1610.09585).
     """
 
-    _: dataclasses.KW_ONLY
     projection: bool = True
-    classifier: float = 0.0
+    classifier: NonNegative[float] = 0.0
 
     predict_fields: ClassVar[tuple[str, ...]] = ("label",)
 
     def validate(self) -> None:
         super().validate()
-        self.require_non_negative("classifier")
         self.require("classifier", self.projection or self.classifier > 0, "above 0 when projection is off")
 
     def generator_inputs(self, batch: Batch) -> Tensors:

@@ -1,12 +1,12 @@
 """Translation between two sets of pictures that have no pairs."""
 
-import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
 from tpugan import tpu_random
+from tpugan.config import NonNegative
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.losses import LeastSquares, Loss, generator_loss, mean_per_example
@@ -14,13 +14,12 @@ from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
 from tpugan.models.network import Network, Networks
 from tpugan.models.translation import target_spec
+from tpugan.networks import PatchDiscriminator, ResidualTranslator
 from tpugan.networks.architecture import NetworkMaker
-from tpugan.networks.patch import PatchDiscriminator
-from tpugan.networks.residual_coders import ResidualTranslator
 from tpugan.optimizers import Adam, Optimizer
 
 
-class CycleGAN(Model):
+class CycleGAN(Model, kw_only=True):
     """Two GANs, where G turns an `image` into a `target` and its inverse F goes back (Zhu et al., 2017,
     arXiv:1703.10593). No term reads both an image and a target, so which of them share a row changes no gradient.
 
@@ -29,13 +28,12 @@ class CycleGAN(Model):
     identity_weight: weighs |G(target) - target| + |F(image) - image|.
     """
 
-    _: dataclasses.KW_ONLY
     generator: NetworkMaker = ResidualTranslator()
     discriminator: NetworkMaker = PatchDiscriminator()
     loss: Loss = LeastSquares()
     # Half of the paper's 10 and 5, as LeastSquares is half of its adversarial loss.
-    cycle_weight: float = 5.0
-    identity_weight: float = 2.5
+    cycle_weight: NonNegative[float] = 5.0
+    identity_weight: NonNegative[float] = 2.5
     generator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
     discriminator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
 
@@ -45,7 +43,6 @@ class CycleGAN(Model):
 
     def validate(self) -> None:
         super().validate()
-        self.require_non_negative("cycle_weight", "identity_weight")
         rule = "one that judges real and generated pictures apart, such as LeastSquares() or Hinge()"
         self.require("loss", not self.loss.generator_needs_real, rule)
 

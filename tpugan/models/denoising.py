@@ -1,6 +1,5 @@
 """An autoencoder that is given a noisy picture and asked for the clean one."""
 
-import dataclasses
 import math
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
@@ -16,13 +15,13 @@ from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Tensors
 from tpugan.models.network import Networks
 from tpugan.models.noise import Gaussian, Noise
+from tpugan.networks import ResidualDecoder, ResidualEncoder
 from tpugan.networks.architecture import NetworkMaker
-from tpugan.networks.residual_coders import ResidualDecoder, ResidualEncoder
 from tpugan.optimizers import Adam, Optimizer
 
 
-class DenoisingAutoencoder(Autoencoder):
-    """Minimises the error between x and decoder(encoder(noise(x))) (Vincent et al., 2008).
+class DenoisingAutoencoder(Autoencoder, kw_only=True):
+    """Minimises the error between x and decoder(encoder(noise(x))) (Vincent et al., ICML 2008).
 
     Its `code` and `reconstruction` are those of the picture as given, so they clean one that is already noisy.
     For sample sheets it also predicts `noisy`, the picture with noise added, and `denoised`.
@@ -30,7 +29,6 @@ class DenoisingAutoencoder(Autoencoder):
     noise: drawn afresh each time that a picture is used.
     """
 
-    _: dataclasses.KW_ONLY
     encoder: NetworkMaker = ResidualEncoder(code_channels=32)
     decoder: NetworkMaker = ResidualDecoder()
     optimizer: Optimizer = Adam(1e-3)

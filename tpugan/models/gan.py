@@ -1,6 +1,5 @@
 """A generator against a discriminator."""
 
-import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -8,13 +7,14 @@ import tensorflow as tf
 
 from tpugan import replicas, step_context, tpu_random
 from tpugan.augment import Adaptive, DiffAugment
+from tpugan.config import NonNegative, Positive
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
 from tpugan.losses import Loss, NonSaturating, generator_loss, mean_per_example
 from tpugan.models.averaging import EMA
 from tpugan.models.capabilities import Capabilities
-from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
+from tpugan.models.model import Batch, Model, Objective, Tensors, latent_of, require_same_shape
 from tpugan.models.network import Network, Networks
 from tpugan.networks import DCGANDiscriminator, DCGANGenerator
 from tpugan.networks.architecture import NetworkMaker
@@ -23,7 +23,7 @@ from tpugan.optimizers import Adam, Optimizer
 from tpugan.penalties import DiscriminatorOutputs, Penalty, squared_gradient_norm
 
 
-class GAN(Model):
+class GAN(Model, kw_only=True):
     """A generator G(z) against a discriminator D (Goodfellow et al., 2014, arXiv:1406.2661).
 
     generator, discriminator: functions from the data's spec to a layer. A subclass may define them as methods.
@@ -37,30 +37,24 @@ class GAN(Model):
         discriminator's last hidden layer (Salimans et al., 2016, arXiv:1606.03498).
     """
 
-    _: dataclasses.KW_ONLY
     generator: NetworkMaker = DCGANGenerator()
     discriminator: NetworkMaker = DCGANDiscriminator()
-    latent_size: int = 64
+    latent_size: Positive[int] = 64
     loss: Loss = NonSaturating()
     penalties: tuple[Penalty, ...] = ()
     generator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
     discriminator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
-    discriminator_steps: int = 1
-    generator_steps: int = 1
+    discriminator_steps: Positive[int] = 1
+    generator_steps: Positive[int] = 1
     joint: bool = False
     ema: EMA | None = None
     augment: DiffAugment | None = None
-    feature_matching: float = 0.0
+    feature_matching: NonNegative[float] = 0.0
 
     pixel_range: ClassVar = (-1.0, 1.0)
     predict_fields: ClassVar[tuple[str, ...]] = ()
     shown: ClassVar[tuple[str, ...]] = ("generated_data",)
     adjustable: ClassVar[tuple[str, ...]] = ("loss", "penalties", "ema", "augment")
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("latent_size", "discriminator_steps", "generator_steps")
-        self.require_non_negative("feature_matching")
 
     def capabilities(self) -> Capabilities:
         inherited = super().capabilities()
@@ -85,12 +79,7 @@ class GAN(Model):
         }
 
     def schedule(self) -> Sequence[Sequence[str]]:
-        paired = min(self.discriminator_steps, self.generator_steps) if self.joint else 0
-        return [
-            *[("discriminator", "generator")] * paired,
-            *[("discriminator",)] * (self.discriminator_steps - paired),
-            *[("generator",)] * (self.generator_steps - paired),
-        ]
+        return update_schedule(self.discriminator_steps, self.generator_steps, self.joint)
 
     def periods(self) -> Collection[int]:
         periods = {penalty.every for penalty in self.penalties}
@@ -98,7 +87,7 @@ class GAN(Model):
 
     def generator_inputs(self, batch: Batch) -> Any:
         """A tensor, or a dict of them. By default the batch's `latent`, or else normal noise."""
-        return batch["latent"] if "latent" in batch else tpu_random.normal([None, self.latent_size], "latent")
+        return latent_of(batch, self.latent_size)
 
     def discriminate(self, networks: Networks, data: tf.Tensor, generator_inputs: Any) -> Any:
         """Override this to show the discriminator the generator's inputs.
@@ -248,3 +237,12 @@ class GAN(Model):
             "real_score": mean_per_example(real.scores),
             "generated_score": mean_per_example(generated.scores),
         }
+
+
+def update_schedule(discriminator_steps: int, generator_steps: int, joint: bool) -> list[tuple[str, ...]]:
+    paired = min(discriminator_steps, generator_steps) if joint else 0
+    return [
+        *[("discriminator", "generator")] * paired,
+        *[("discriminator",)] * (discriminator_steps - paired),
+        *[("generator",)] * (generator_steps - paired),
+    ]

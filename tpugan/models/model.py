@@ -1,6 +1,5 @@
 """The contract between a model and the steps that run it."""
 
-import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import tpu_random
-from tpugan.config import Config
+from tpugan.config import Config, Positive
 from tpugan.data.cache import Prepared
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
@@ -39,14 +38,13 @@ class Images(NamedTuple):
     values: tf.Tensor
 
 
-class Model(Config):
+class Model(Config, kw_only=True):
     """Settings and mathematics, with no variables: the steps make the networks and hand them in.
 
     accumulate: splits each update's batch into this many parts, which pass through the networks in turn.
     """
 
-    _: dataclasses.KW_ONLY
-    accumulate: int = 1
+    accumulate: Positive[int] = 1
 
     # uint8 fields of the data arrive scaled to this range, and predicted pictures are read in it.
     pixel_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
@@ -57,7 +55,7 @@ class Model(Config):
     adjustable: ClassVar[tuple[str, ...]] = ()
 
     def validate(self) -> None:
-        self.require_positive("accumulate")
+        super().validate()
         for name, value in self.settings().items():
             if isinstance(value, tf.keras.layers.Layer):
                 raise UserError(
@@ -143,6 +141,11 @@ class Model(Config):
     def to_unit_range(self, pictures: Any) -> Any:
         low, high = self.pixel_range
         return (pictures - low) / (high - low)
+
+
+def latent_of(batch: Batch, size: int | None) -> tf.Tensor:
+    """The batch's `latent`, or else normal noise."""
+    return batch["latent"] if "latent" in batch else tpu_random.normal([None, size], "latent")
 
 
 def one_prediction(method: Method, name: str) -> Callable[[Networks, Batch], tf.Tensor]:

@@ -1,12 +1,12 @@
 """Action-conditional prediction of a game's next frame."""
 
-import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.cache import Prepared
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
@@ -23,7 +23,7 @@ from tpugan.optimizers import Adam, Optimizer
 _MEAN_EXAMPLES = 10_000
 
 
-class NextFrame(Model):
+class NextFrame(Model, kw_only=True):
     """Predicts `target` from the newest frame `image`, the `history` before it, and the action `label`, with a
     squared error (Oh et al., 2015, arXiv:1507.08750).
 
@@ -32,18 +32,13 @@ class NextFrame(Model):
     decoder: makes the next frame minus the mean frame.
     """
 
-    _: dataclasses.KW_ONLY
     encoder: NetworkMaker = FrameEncoder()
     decoder: NetworkMaker = FrameDecoder()
-    factors: int = 128
+    factors: Positive[int] = 128
     optimizer: Optimizer = Adam(1e-3)
 
     predict_fields: ClassVar[tuple[str, ...]] = ("image", "history", "label")
     shown: ClassVar[tuple[str, ...]] = ("image", "target", "next_frame")
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("factors")
 
     def capabilities(self) -> Capabilities:
         return super().capabilities().replace(targets=True, next_frame="next_frame")

@@ -1,6 +1,5 @@
 """The noise that a denoising autoencoder learns to remove, on pictures that range from 0 to 1."""
 
-import dataclasses
 import itertools
 import math
 
@@ -19,13 +18,12 @@ _SUMMED_BELOW = 4.0
 _TERMS = 19
 
 
-class Noise(Config):
+class Noise(Config, kw_only=True):
     """The base class: clip(corrupt(x), 0, 1). Any level can be a range (low, high), drawn anew for each picture.
 
     proportion: the probability that a pixel gets noise.
     """
 
-    _: dataclasses.KW_ONLY
     proportion: Level = 1.0
 
     def validate(self) -> None:

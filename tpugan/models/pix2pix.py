@@ -1,11 +1,11 @@
 """Translation that is learned from pairs of pictures."""
 
-import dataclasses
 from collections.abc import Collection
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from tpugan.config import NonNegative
 from tpugan.data.spec import DataSpec
 from tpugan.losses import mean_per_example
 from tpugan.models.capabilities import Capabilities
@@ -13,15 +13,14 @@ from tpugan.models.gan import GAN
 from tpugan.models.model import Batch, Tensors
 from tpugan.models.network import Network, Networks
 from tpugan.models.translation import target_spec
+from tpugan.networks import PatchDiscriminator, UNet
 from tpugan.networks.architecture import NetworkMaker
-from tpugan.networks.patch import PatchDiscriminator
-from tpugan.networks.unet import UNet
 from tpugan.penalties import DiscriminatorOutputs
 
 _LAYOUT = "the subfolders input and target, whose files share names"
 
 
-class Pix2Pix(GAN):
+class Pix2Pix(GAN, kw_only=True):
     """A GAN whose generator turns each `image` into its `target` (Isola et al., 2017, arXiv:1611.07004).
 
     The discriminator sees the image and a target joined by channel, so augmentation moves the two together.
@@ -29,20 +28,15 @@ class Pix2Pix(GAN):
     l1_weight: weighs the mean of |G(image) - target| in the generator's loss.
     """
 
-    _: dataclasses.KW_ONLY
     generator: NetworkMaker = UNet(dropout=0.5)
     discriminator: NetworkMaker = PatchDiscriminator()
     joint: bool = True
-    l1_weight: float = 100.0
+    l1_weight: NonNegative[float] = 100.0
 
     latent_size: ClassVar[None] = None  # type: ignore[misc]  # Not a setting here.
     predict_fields: ClassVar[tuple[str, ...]] = ("image",)
     shown: ClassVar[tuple[str, ...]] = ("image", "target", "generated_data")
     adjustable: ClassVar[tuple[str, ...]] = (*GAN.adjustable, "l1_weight")
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_non_negative("l1_weight")
 
     def capabilities(self) -> Capabilities:
         inherited = super().capabilities()

@@ -1,27 +1,27 @@
 """The variational autoencoder."""
 
-import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
 from tpugan import step_context, tpu_random
+from tpugan.config import NonNegative, Positive
 from tpugan.data.spec import DataSpec
 from tpugan.layers.containers import Stack
 from tpugan.models.autoencoder import Autoencoder, PixelLoss
 from tpugan.models.capabilities import Capabilities
-from tpugan.models.model import Batch, Objective, Tensors, one_prediction
+from tpugan.models.model import Batch, Objective, Tensors, latent_of, one_prediction
 from tpugan.models.network import Networks
+from tpugan.networks import ResidualEncoder, VectorDecoder
 from tpugan.networks.architecture import NetworkMaker
-from tpugan.networks.residual_coders import ResidualEncoder, VectorDecoder
 from tpugan.optimizers import Adam, Optimizer
 
 # Keeps the variance finite when early updates overshoot.
 _LOG_VARIANCE_RANGE = (-30.0, 20.0)
 
 
-class VAE(Autoencoder):
+class VAE(Autoencoder, kw_only=True):
     """Minimises the error summed over an example + beta KL(q(z|x) || N(0, I)) (Kingma and Welling, 2014,
     arXiv:1312.6114; beta is from Higgins et al., 2017).
 
@@ -30,21 +30,15 @@ class VAE(Autoencoder):
     beta_warmup: the steps over which beta rises from 0.
     """
 
-    _: dataclasses.KW_ONLY
     encoder: NetworkMaker = ResidualEncoder()
     decoder: NetworkMaker = VectorDecoder()
     loss: PixelLoss = "cross_entropy"
     optimizer: Optimizer = Adam(1e-3)
-    latent_size: int = 16
-    beta: float = 1.0
-    beta_warmup: int = 0
+    latent_size: Positive[int] = 16
+    beta: NonNegative[float] = 1.0
+    beta_warmup: NonNegative[int] = 0
 
     adjustable: ClassVar[tuple[str, ...]] = ("loss", "beta", "beta_warmup")
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("latent_size")
-        self.require_non_negative("beta", "beta_warmup")
 
     def capabilities(self) -> Capabilities:
         generate = one_prediction(self.generate, "generated_data")
@@ -67,10 +61,7 @@ class VAE(Autoencoder):
 
     def generate(self, networks: Networks, batch: Batch) -> Tensors:
         """New pictures, from the batch's `latent` or else from the prior."""
-        latent = (
-            batch["latent"] if "latent" in batch else tpu_random.normal([None, self.latent_size], "latent")
-        )
-        return {"generated_data": self.decode(networks, latent)}
+        return {"generated_data": self.decode(networks, latent_of(batch, self.latent_size))}
 
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
         real = batch["image"]

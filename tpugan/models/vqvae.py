@@ -1,25 +1,24 @@
 """The vector-quantised autoencoder, with an optional patch discriminator as in VQGAN."""
 
-import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
 from tpugan import step_context, tpu_random
+from tpugan.config import Fraction, NonNegative, Positive
 from tpugan.data.spec import DataSpec
 from tpugan.layers.codebook import Codebook
 from tpugan.losses import Hinge, Loss, mean_per_example
 from tpugan.models.autoencoder import Autoencoder
 from tpugan.models.model import Batch, Objective, Tensors
 from tpugan.models.network import Networks
+from tpugan.networks import PatchDiscriminator, ResidualDecoder, ResidualEncoder
 from tpugan.networks.architecture import NetworkMaker
-from tpugan.networks.patch import PatchDiscriminator
-from tpugan.networks.residual_coders import ResidualDecoder, ResidualEncoder
 from tpugan.optimizers import Adam, Optimizer
 
 
-class VQVAE(Autoencoder):
+class VQVAE(Autoencoder, kw_only=True):
     """Replaces each vector z of the encoder's output by the nearest e of a codebook, and minimises the error
     + commitment * mean((z - e)^2) (van den Oord et al., 2017, arXiv:1711.00937).
 
@@ -29,16 +28,15 @@ class VQVAE(Autoencoder):
     adversarial_start: the step from which its loss reaches the autoencoder. It learns from step 0 itself.
     """
 
-    _: dataclasses.KW_ONLY
     encoder: NetworkMaker = ResidualEncoder()
     decoder: NetworkMaker = ResidualDecoder()
     optimizer: Optimizer = Adam(1e-3)
-    codebook_size: int = 256
-    codebook_decay: float = 0.99
-    restart_below: float = 0.03
-    commitment: float = 0.25
-    adversarial_weight: float = 0.0
-    adversarial_start: int = 0
+    codebook_size: Positive[int] = 256
+    codebook_decay: Fraction = 0.99
+    restart_below: Fraction = 0.03
+    commitment: NonNegative[float] = 0.25
+    adversarial_weight: NonNegative[float] = 0.0
+    adversarial_start: NonNegative[int] = 0
     adversarial_loss: Loss = Hinge()
     discriminator: NetworkMaker = PatchDiscriminator(width=32)
     discriminator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
@@ -47,12 +45,6 @@ class VQVAE(Autoencoder):
         *("loss", "codebook_decay", "restart_below", "commitment"),
         *("adversarial_weight", "adversarial_start", "adversarial_loss"),
     )
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("codebook_size")
-        self.require_fraction("codebook_decay", "restart_below")
-        self.require_non_negative("commitment", "adversarial_weight", "adversarial_start")
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         networks = dict(super().make_networks(data))

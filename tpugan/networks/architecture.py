@@ -1,10 +1,11 @@
 """The base class of the architectures, and their size arithmetic."""
 
+import math
 from collections.abc import Callable
 
 import tensorflow as tf
 
-from tpugan.config import Config
+from tpugan.config import Config, Positive
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 
@@ -22,6 +23,25 @@ class Architecture(Config):
             )
         height, width, channels = data.image_shape
         return height, width, channels
+
+
+class _MultiScale(Architecture):
+    """A network that resamples between a small grid and the picture."""
+
+    width: Positive[int] = 64
+    depth: Positive[int | None] = None
+
+    def doublings(self, data: DataSpec) -> int:
+        """`depth`, or by default the number of halvings that bring the shorter side down to between 4 and 7."""
+        return self.depth or max(1, int(math.log2(min(self.picture_shape(data)[:2]) / 4)))
+
+    def tapered(self, data: DataSpec, full_levels: int) -> list[int]:
+        """The channels of each level, from the coarsest: `width` for `full_levels` of them, then halving."""
+        levels = range(self.doublings(data) + 1)
+        return [max(self.width >> max(level + 1 - full_levels, 0), 1) for level in levels]
+
+    def level_widths(self, data: DataSpec) -> list[int]:
+        return channel_widths(self.width, self.doublings(data))
 
 
 # Each graph builds its own networks, so a model holds a factory and never the layer itself.

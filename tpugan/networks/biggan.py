@@ -4,9 +4,10 @@ import math
 
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
+from tpugan.networks.architecture import _MultiScale
 from tpugan.networks.heads import ConditionalArchitecture
-from tpugan.networks.levels import _MultiScale
 from tpugan.networks.resnet import ResNetGenerator, resnet_discriminator
 
 # Multiples of the width, from the coarsest level, by the number of doublings: 64x64 to 256x256.
@@ -15,11 +16,7 @@ _MULTIPLES = {4: (16, 16, 8, 4, 2), 5: (16, 16, 8, 4, 2, 1), 6: (16, 16, 8, 8, 4
 
 class _BigGAN(_MultiScale):
     width: int = 96
-    attention: int | None = 64
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("attention")
+    attention: Positive[int | None] = 64
 
     def widths(self, data: DataSpec) -> list[int]:
         depth = self.doublings(data)

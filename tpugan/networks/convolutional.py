@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
 from tpugan.networks.architecture import Architecture, crop_to
 
@@ -9,11 +10,8 @@ layers = tf.keras.layers
 
 
 class _Convolutional(Architecture):
-    width: int = 32
-    depth: int = 4
-
-    def validate(self) -> None:
-        self.require_positive("width", "depth")
+    width: Positive[int] = 32
+    depth: Positive[int] = 4
 
 
 class ConvEncoder(_Convolutional):

@@ -4,22 +4,17 @@ import math
 
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
 from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation
 from tpugan.layers.picture_conv import FromPicture, ToPicture
-from tpugan.networks.architecture import channel_widths, crop_to, halved
-from tpugan.networks.levels import _MultiScale
+from tpugan.networks.architecture import _MultiScale, crop_to, halved
 from tpugan.networks.stages import conv_norm
 
 layers = tf.keras.layers
 
 
-class _DCGAN(_MultiScale):
-    def level_widths(self, data: DataSpec) -> list[int]:
-        return channel_widths(self.width, self.doublings(data))
-
-
-class DCGANGenerator(_DCGAN):
+class DCGANGenerator(_MultiScale):
     """A dense layer, then 4x4 stride-2 transposed convolutions, with batch norm and ReLU; tanh at the end.
 
     Radford et al., 2015, arXiv:1511.06434.
@@ -40,7 +35,7 @@ class DCGANGenerator(_DCGAN):
         return tf.keras.Sequential(stack + crop_to(height, width, len(widths)))
 
 
-class DCGANDiscriminator(_DCGAN):
+class DCGANDiscriminator(_MultiScale):
     """4x4 stride-2 convolutions with leaky ReLU, then a dense layer. Paper and settings: `DCGANGenerator`.
 
     dropout: the rate of dropout after each convolution.
@@ -69,11 +64,7 @@ class DeviationDiscriminator(DCGANDiscriminator):
 
     noise: float = 0.0
     minibatch_deviation: bool = True
-    hidden: int = 128
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("hidden")
+    hidden: Positive[int] = 128
 
     def _features(self, data: DataSpec) -> list[tf.keras.layers.Layer]:
         stack = [GaussianNoise(self.noise)] if self.noise else []

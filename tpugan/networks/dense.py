@@ -4,6 +4,7 @@ import math
 
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
 from tpugan.networks.architecture import Architecture
 
@@ -14,17 +15,14 @@ class _Dense(Architecture):
     widths: tuple[int, ...] = (256, 128, 64)
 
     def validate(self) -> None:
+        super().validate()
         self.require("widths", all(width > 0 for width in self.widths), "sizes above 0")
 
 
 class DenseEncoder(_Dense):
     """Dense layers of `widths` units with tanh, then a linear one of `code_size` units."""
 
-    code_size: int = 16
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("code_size")
+    code_size: Positive[int] = 16
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         hidden = [layers.Dense(width, "tanh") for width in self.widths]

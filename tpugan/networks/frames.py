@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
 from tpugan.layers.picture_conv import ToPicture
 from tpugan.networks.architecture import Architecture, crop_to, halved
@@ -13,12 +14,9 @@ layers = tf.keras.layers
 
 
 class _FrameCoder(Architecture):
-    width: int = 32
-    depth: int = 2
-    code_size: int | None = None
-
-    def validate(self) -> None:
-        self.require_positive("width", "depth", "code_size")
+    width: Positive[int] = 32
+    depth: Positive[int] = 2
+    code_size: Positive[int | None] = None
 
     @property
     def channels(self) -> int:
@@ -29,7 +27,7 @@ class FrameEncoder(_FrameCoder):
     """A 4x4 stride-2 convolution for each level, then a 3x3 one. After Oh et al., 2015, arXiv:1507.08750.
 
     width: the channels of the first of `depth` levels, doubling at each later one.
-    code_size: if set, a dense layer repositions the 3x3 convolution, and the code is a vector and not a grid.
+    code_size: if set, a dense layer replaces the 3x3 convolution, and the code is a vector and not a grid.
     """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
 from tpugan.networks.architecture import Architecture, halved
 
@@ -16,11 +17,8 @@ class LeNet(Architecture):
     After LeCun et al., 1998, "Gradient-based learning applied to document recognition".
     """
 
-    width: int = 16
-    features: int = 128
-
-    def validate(self) -> None:
-        self.require_positive("width", "features")
+    width: Positive[int] = 16
+    features: Positive[int] = 128
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         # The second convolution is padded only where the picture is too small for it.

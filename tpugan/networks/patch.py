@@ -7,15 +7,14 @@ import tensorflow as tf
 from tpugan.data.spec import DataSpec
 from tpugan.layers.containers import Stack
 from tpugan.layers.picture_conv import FromPicture
-from tpugan.networks.architecture import channel_widths
-from tpugan.networks.levels import _MultiScale
+from tpugan.networks.architecture import _MultiScale, channel_widths
 from tpugan.networks.stages import Norm, conv_norm
 
 layers = tf.keras.layers
 
 
 class PatchDiscriminator(_MultiScale):
-    """PatchGAN: 4x4 convolutions with leaky ReLU, to a grid of logits (Isola et al., 2016, arXiv:1611.07004).
+    """PatchGAN: 4x4 convolutions with leaky ReLU, to a grid of logits (Isola et al., 2017, arXiv:1611.07004).
 
     width: the channels of the first convolution, doubling at each later one up to 8 times that.
     depth: how many have stride 2; two of stride 1 follow. A logit sees 16 pixels a side at depth 1, 34 at 2 and 70

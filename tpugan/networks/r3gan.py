@@ -6,11 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
 from tpugan.layers.containers import Composite, Stack
 from tpugan.layers.weights import float32_weight
-from tpugan.networks.architecture import crop_to, halved
-from tpugan.networks.levels import _MultiScale, average_pool, upsample
+from tpugan.networks.architecture import _MultiScale, crop_to, halved
+from tpugan.networks.stages import average_pool, upsample
 
 layers = tf.keras.layers
 
@@ -21,12 +22,8 @@ _BUNDLE = 128
 
 class _R3GAN(_MultiScale):
     width: int = 768
-    blocks: int = 2
-    group_size: int = 16
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("blocks", "group_size")
+    blocks: Positive[int] = 2
+    group_size: Positive[int] = 16
 
     def level(self, width: int, levels: int) -> list[tf.keras.layers.Layer]:
         # Fixup initialisation: branches start smaller in a deeper network, and their last kernel starts at zero.

@@ -4,6 +4,7 @@ import math
 
 import tensorflow as tf
 
+from tpugan.config import NonNegative, Positive
 from tpugan.data.spec import DataSpec
 from tpugan.layers.containers import Stack
 from tpugan.layers.paths import Layer
@@ -15,13 +16,9 @@ layers = tf.keras.layers
 
 
 class _Residual(Architecture):
-    width: int = 32
-    depth: int = 2
-    blocks: int = 1
-
-    def validate(self) -> None:
-        self.require_positive("width", "depth")
-        self.require_non_negative("blocks")
+    width: Positive[int] = 32
+    depth: Positive[int] = 2
+    blocks: NonNegative[int] = 1
 
     def _widths(self) -> list[int]:
         return channel_widths(self.width, self.depth)
@@ -37,11 +34,7 @@ class ResidualEncoder(_Residual):
     width: the channels of the first of `depth` levels, doubling at each later one up to 8 times that.
     """
 
-    code_channels: int = 16
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_positive("code_channels")
+    code_channels: Positive[int] = 16
 
     def __call__(self, data: DataSpec) -> Layer:
         self.picture_shape(data)

@@ -10,7 +10,7 @@ from tpugan.errors import UserError
 from tpugan.layers import BatchNorm, ConditionalBatchNorm, SelfAttention, SpectralConv2D, SpectralDense
 from tpugan.layers.containers import Composite, Stack
 from tpugan.networks.architecture import crop_to, halved
-from tpugan.networks.levels import average_pool, upsample
+from tpugan.networks.stages import average_pool, upsample
 
 layers = tf.keras.layers
 

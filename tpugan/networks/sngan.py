@@ -5,9 +5,9 @@ import tensorflow as tf
 from tpugan.data.spec import DataSpec
 from tpugan.layers import Dropout, GaussianNoise, MinibatchDeviation, SpectralConv2D, SpectralDense
 from tpugan.layers.containers import Stack
+from tpugan.networks.architecture import _MultiScale
 from tpugan.networks.dcgan import DCGANDiscriminator
 from tpugan.networks.heads import ConditionalArchitecture
-from tpugan.networks.levels import _MultiScale
 from tpugan.networks.resnet import ResNetGenerator, resnet_discriminator
 
 layers = tf.keras.layers

@@ -1,4 +1,4 @@
-"""Building blocks: a normalised convolution and a residual connection."""
+"""Building blocks: a normalised convolution, a residual connection and resampling."""
 
 from typing import Literal
 
@@ -28,3 +28,14 @@ class Residual(Stack):
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         return inputs + super().call(inputs, training)
+
+
+def upsample(values: tf.Tensor) -> tf.Tensor:
+    """2x nearest-neighbour upsampling, from ops that have gradients of any order on every device."""
+    _, height, width, channels = values.shape
+    rows = tf.reshape(tf.concat([values, values], 3), [-1, height, 2 * width, channels])
+    return tf.reshape(tf.concat([rows, rows], 2), [-1, 2 * height, 2 * width, channels])
+
+
+def average_pool(values: tf.Tensor, stride: int = 2) -> tf.Tensor:
+    return tf.nn.avg_pool2d(values, 2, stride, "SAME")

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tpugan.config import Fraction
 from tpugan.data.spec import DataSpec
 from tpugan.layers import Dropout
 from tpugan.layers.containers import Composite, Stack
 from tpugan.layers.picture_conv import ToPicture
-from tpugan.networks.architecture import channel_widths
-from tpugan.networks.levels import _MultiScale
+from tpugan.networks.architecture import _MultiScale
 from tpugan.networks.stages import Norm, conv_norm
 
 layers = tf.keras.layers
@@ -21,25 +21,21 @@ _DROPOUT_LEVELS = 3
 class UNet(_MultiScale):
     """4x4 stride-2 convolutions down and transposed ones up, with skip connections; tanh at the end.
 
-    Isola et al., 2016, arXiv:1611.07004.
+    Isola et al., 2017, arXiv:1611.07004.
     width: the channels of the finest level, doubling at each coarser one up to 8 times that.
     depth: the number of levels. By default the coarsest has a shorter side of 1 or 2.
     dropout: its rate after the three innermost transposed convolutions.
     """
 
     norm: Norm = "batch"
-    dropout: float = 0.0
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_fraction("dropout")
+    dropout: Fraction = 0.0
 
     def doublings(self, data: DataSpec) -> int:
         return self.depth or max(1, int(math.log2(min(self.picture_shape(data)[:2]))))
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         channels, depth = self.picture_shape(data)[2], self.doublings(data)
-        widths = channel_widths(self.width, depth)
+        widths = self.level_widths(data)
         down, up = [], [[ToPicture(channels), layers.Activation("tanh")]]
         for level, filters in enumerate(widths):
             norm = self.norm if 0 < level < depth - 1 else "none"

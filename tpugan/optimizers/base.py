@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import step_context
-from tpugan.config import Config
+from tpugan.config import Config, NonNegative, Positive
 from tpugan.errors import UserError
 from tpugan.optimizers.schedules import Schedule
 
@@ -24,14 +24,10 @@ class Optimizer(Config):
     clip_value: the largest magnitude of each element. It applies before `clip_norm`.
     """
 
-    learning_rate: float | Schedule = 1e-3
+    learning_rate: NonNegative[float | Schedule] = 1e-3
     _: dataclasses.KW_ONLY
-    clip_norm: float | None = None
-    clip_value: float | None = None
-
-    def validate(self) -> None:
-        self.require_non_negative("learning_rate")
-        self.require_positive("clip_norm", "clip_value")
+    clip_norm: Positive[float | None] = None
+    clip_value: Positive[float | None] = None
 
     @classmethod
     def adapt(cls, value: Any) -> Any:

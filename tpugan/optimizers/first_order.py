@@ -2,18 +2,15 @@
 
 import tensorflow as tf
 
+from tpugan.config import Fraction, Positive
 from tpugan.optimizers.base import Optimizer, Variables
 
 
 class SGD(Optimizer):
     """v = momentum * v + g; w -= rate * v. With `nesterov`, w -= rate * (g + momentum * v)."""
 
-    momentum: float = 0.0
+    momentum: Fraction = 0.0
     nesterov: bool = False
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_fraction("momentum")
 
     def slot_names(self) -> tuple[str, ...]:
         return ("velocity",) if self.momentum else ()
@@ -41,14 +38,9 @@ class Adam(Optimizer):
     beta1, beta2: the decays of m and v, the running means of the gradient and of its square.
     """
 
-    beta1: float = 0.9
-    beta2: float = 0.999
-    epsilon: float = 1e-8
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_fraction("beta1", "beta2")
-        self.require_positive("epsilon")
+    beta1: Fraction = 0.9
+    beta2: Fraction = 0.999
+    epsilon: Positive[float] = 1e-8
 
     def slot_names(self) -> tuple[str, ...]:
         return ("m", "v")
@@ -76,14 +68,9 @@ class RMSProp(Optimizer):
     Tieleman and Hinton, 2012, lecture 6.5 of "Neural networks for machine learning". Here s starts at zero.
     """
 
-    decay: float = 0.9
-    momentum: float = 0.0
-    epsilon: float = 1e-10
-
-    def validate(self) -> None:
-        super().validate()
-        self.require_fraction("decay", "momentum")
-        self.require_positive("epsilon")
+    decay: Fraction = 0.9
+    momentum: Fraction = 0.0
+    epsilon: Positive[float] = 1e-10
 
     def slot_names(self) -> tuple[str, ...]:
         return ("mean_square", "velocity")

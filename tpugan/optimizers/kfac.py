@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import step_context
+from tpugan.config import Fraction, Positive
 from tpugan.errors import UserError, unknown_name
 from tpugan.layers.paths import weights_by_path
 from tpugan.optimizers.base import ExtraPass, Optimizer, Updater, Variables, zeros_variable
@@ -35,20 +36,18 @@ class KFAC(Optimizer):
 
     learning_rate: float | Schedule = 0.1
     _: dataclasses.KW_ONLY
-    damping: float = 1e-3
-    momentum: float = 0.9
-    norm_constraint: float | None = 1e-3
-    decay: float = 0.95
-    covariance_every: int = 5
-    inverse_every: int = 20
+    damping: Positive[float] = 1e-3
+    momentum: Fraction = 0.9
+    norm_constraint: Positive[float | None] = 1e-3
+    decay: Fraction = 0.95
+    covariance_every: Positive[int] = 5
+    inverse_every: Positive[int] = 20
     layers: tuple[str, ...] = ()
     empirical: bool = False
     first_order: Optimizer = Adam(1e-3)
 
     def validate(self) -> None:
         super().validate()
-        self.require_positive("damping", "norm_constraint", "covariance_every", "inverse_every")
-        self.require_fraction("momentum", "decay")
         self.require("first_order", not isinstance(self.first_order, KFAC), "SGD, Adam or RMSProp")
 
     def periods(self) -> Collection[int]:

@@ -5,7 +5,7 @@ import math
 
 import tensorflow as tf
 
-from tpugan.config import Config
+from tpugan.config import Config, NonNegative, Positive
 
 
 class Schedule(Config):
@@ -14,15 +14,11 @@ class Schedule(Config):
     t is the number of steps since the decay began, divided by `steps`.
     """
 
-    peak: float
-    steps: int
+    peak: Positive[float]
+    steps: Positive[int]
     _: dataclasses.KW_ONLY
-    start: int = 0
-    warmup: int = 0
-
-    def validate(self) -> None:
-        self.require_positive("peak", "steps")
-        self.require_non_negative("start", "warmup")
+    start: NonNegative[int] = 0
+    warmup: NonNegative[int] = 0
 
     def __call__(self, step: tf.Tensor) -> tf.Tensor:
         step = tf.cast(step, tf.float32)

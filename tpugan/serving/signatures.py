@@ -8,7 +8,7 @@ import tensorflow as tf
 from tpugan import tf_private, tpu_random
 from tpugan.errors import UserError
 from tpugan.layers.paths import layers_by_path
-from tpugan.models.model import Batch, Method, Tensors, one_prediction
+from tpugan.models.model import Batch, Method, Tensors, latent_of, one_prediction
 from tpugan.models.network import Networks
 from tpugan.state import State
 from tpugan.steps.inference import infer
@@ -130,7 +130,7 @@ class Signatures:
 
     def _draw_latents(self, networks: Networks, batch: Batch) -> Tensors:
         prior, size = self._state.capabilities.prior, self._state.capabilities.latent_size
-        drawn = prior(batch) if prior else tpu_random.normal([None, size], "latent")
+        drawn = prior(batch) if prior else latent_of(batch, size)
         latent: Any = drawn.get("latent") if isinstance(drawn, Mapping) else drawn
         if not tf.is_tensor(latent) or not latent.shape.is_compatible_with([None, size]):
             raise UserError(

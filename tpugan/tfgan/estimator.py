@@ -11,6 +11,7 @@ from tpugan import tf_private, tpu_random
 from tpugan.data.spec import DataSpec
 from tpugan.engines.model_fn import make_model_fn
 from tpugan.errors import UserError
+from tpugan.models.gan import update_schedule
 from tpugan.steps.inference import EXAMPLES, MetricTypeError
 from tpugan.steps.logs import SCALAR
 from tpugan.tfgan.model import Packing, _ScriptModel
@@ -129,13 +130,7 @@ def _sub_steps(counts: Any, joint: bool) -> tuple[tuple[str, ...], ...]:
             "gan_train_steps must be tfgan.GANTrainSteps(generator_train_steps, discriminator_train_steps), "
             f"with at least one update, not {counts!r}."
         )
-    shared = min(counts) if joint else 0
-    runs = {
-        ("discriminator", "generator"): shared,
-        ("discriminator",): counts.discriminator_train_steps - shared,
-        ("generator",): counts.generator_train_steps - shared,
-    }
-    return tuple(networks for networks, count in runs.items() for _ in range(count))
+    return tuple(update_schedule(counts.discriminator_train_steps, counts.generator_train_steps, joint))
 
 
 def _batch(inputs: Packing, features: Any, labels: Any, mode: str, parts: int) -> dict[str, tf.Tensor]:

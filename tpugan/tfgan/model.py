@@ -1,7 +1,6 @@
 """A TF-GAN script as a tpugan model."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -61,8 +60,7 @@ class Packing:
 
 
 # The underscore keeps it out of `Config.built_in`: it lasts for one graph, and is never saved.
-class _ScriptModel(Model):
-    _: dataclasses.KW_ONLY
+class _ScriptModel(Model, kw_only=True):
     script: Script
     sub_steps: tuple[tuple[str, ...], ...]
     optimizers: dict
