@@ -1,6 +1,7 @@
 """What tpugan tells the user while it works. It all goes to standard error."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from tqdm import tqdm
@@ -16,6 +17,14 @@ def warn(message: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def gibibytes(count: int) -> str:
+    return f"{count / 2**30:,.2f} GiB"
+
+
+def metrics_text(metrics: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
 
 
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> tqdm:

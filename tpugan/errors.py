@@ -1,4 +1,4 @@
-"""Errors that a command reports in a sentence, with no traceback."""
+"""Errors that a command reports as a message, with no traceback."""
 
 import difflib
 import importlib

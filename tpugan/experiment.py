@@ -24,7 +24,8 @@ class Experiment(Config):
 
     batch_size: the examples in one update, over all replicas.
     steps, epochs: the length of the run. `epochs`, if set, replaces `steps`.
-    seed: decides the first weights, the order of the examples and all noise.
+    seed: decides the initial weights, the order of the examples and all noise.
+    precision: "bfloat16" computes in that type, and keeps float32 variables.
     metric_fn: takes the dict that the model's `evaluate` returns, and gives more per-example metrics.
     log_every, validate_every, checkpoint_every: in steps. `checkpoint_minutes` adds checkpoints by the clock.
     validation_scores: whether validation also scores samples against the `validation_examples`.

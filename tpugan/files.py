@@ -57,7 +57,7 @@ def partial_path(path: str) -> str:
 
 @contextlib.contextmanager
 def reporting_write_failure(path: str) -> Iterator[None]:
-    """Turns a full disk or a refused write into a sentence."""
+    """Turns a full disk or a refused write into a `RunError`."""
     try:
         yield
     except (tf.errors.OpError, OSError) as error:

@@ -5,12 +5,13 @@ from typing import ClassVar, NamedTuple
 
 import tensorflow as tf
 
-from tpugan import replicas, step_context, tpu_random
+from tpugan import replicas, tpu_random
 from tpugan.config import Config, Fraction, NonNegative, Positive
 from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
 from tpugan.losses import mean_per_example
 from tpugan.optimizers.schedules import Schedule
+from tpugan.step_context import current_step
 
 __all__ = ["DRAGAN", "R1", "R2", "GradientPenalty", "LeCam", "Penalty", "WeightClipping"]
 
@@ -42,9 +43,7 @@ class Penalty(Config):
 
     def weighted(self, values: tf.Tensor) -> tf.Tensor:
         """What the penalty's values add to the loss on a step when it is due."""
-        weight = (
-            self.weight(step_context.current_step()) if isinstance(self.weight, Schedule) else self.weight
-        )
+        weight = self.weight(current_step()) if isinstance(self.weight, Schedule) else self.weight
         return weight * self.every * values
 
     def __call__(self, discriminate: Discriminate, real: tf.Tensor, generated: tf.Tensor) -> tf.Tensor:

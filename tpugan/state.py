@@ -28,6 +28,7 @@ STEP = "global_step"
 OPTIMIZERS = "optimizers"
 
 Precision = Literal["float32", "bfloat16"]
+_POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16"}
 # Takes the eval step's tensors, and returns more metrics by name, each with one value per example.
 MetricFn = Callable[[dict[str, tf.Tensor]], Mapping[str, tf.Tensor]]
 # The value of every variable, by its name in a checkpoint.
@@ -103,17 +104,16 @@ class State:
         return state
 
     def initial_values(self) -> dict[str, tf.Tensor]:
-        """Each random weight drawn again from the seed and its own path, and so alike in every Keras."""
+        """Redraws each random weight from a hash of the seed and its path, so that Keras 2 and 3 agree."""
         values = {}
         for network in self.networks.values():
             for path, (variable, _, initializer) in network.weights.items():
                 settings = _initializer_settings(initializer)
-                if path in self.variables and settings.get("seed", "none to set") is None:
+                if path in self.variables and "seed" in settings and settings["seed"] is None:
                     digest = hashlib.blake2b(f"{self.setup.seed}:{path}".encode(), digest_size=4).digest()
                     settings["seed"] = 1 + int.from_bytes(digest, "little") // 4
-                    values[path] = type(initializer).from_config(settings)(
-                        tuple(variable.shape), dtype="float32"
-                    )
+                    seeded = type(initializer).from_config(settings)
+                    values[path] = seeded(tuple(variable.shape), dtype="float32")
         return values
 
     def read(self) -> Weights:
@@ -168,7 +168,7 @@ class State:
 
 
 def with_data_weights(weights: Weights, model: Model, data: Prepared) -> Weights:
-    """A new run's weights, with those that the model works out from its data."""
+    """A new run's weights, with those that the model computes from its data."""
     found = {}
     for name, values in model.weights_from_data(data).items():
         if name not in weights:
@@ -191,9 +191,7 @@ def _initializer_settings(initializer: object) -> dict[str, object]:
 def _keras_defaults(setup: Setup) -> Iterator[None]:
     """Keras takes the precision from a global, and seeds an unseeded initializer from `random`."""
     policy, random_state = tf.keras.mixed_precision.global_policy(), random.getstate()
-    tf.keras.mixed_precision.set_global_policy(
-        "mixed_bfloat16" if setup.precision == "bfloat16" else "float32"
-    )
+    tf.keras.mixed_precision.set_global_policy(_POLICIES[setup.precision])
     random.seed(setup.seed)
     try:
         yield
@@ -204,7 +202,7 @@ def _keras_defaults(setup: Setup) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _global_generators_seeded(seed: int) -> Iterator[None]:
-    """For first weights that Keras does not draw, such as those of `tf.random_normal_initializer`."""
+    """For initial weights that Keras does not draw, such as those of `tf.random_normal_initializer`."""
     own_seed, numpy_state = tf_private.global_seed(), np.random.get_state()
     tf.random.set_seed(seed)
     np.random.seed(divmod(seed, 2**32))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tpugan.tf_private import has_estimator
 
 __all__ = ["check_model"]
 
-# What rounding leaves in a weight that starts at zero and has no true gradient.
+# The rounding noise in a weight that starts at zero and whose true gradient is zero.
 _NOISE_FLOOR = 1e-7
 
 
@@ -40,7 +40,8 @@ def check_model(
 
     data: by default, toy faces at 8x8.
     replicas: the counts to compare with one replica.
-    tolerance: for each variable, as a share of its largest value.
+    tolerance: for each variable, as a fraction of its largest value.
+    learning_rate: that of the SGD.
     """
     for name, value in model.settings().items():
         if isinstance(value, Adam | RMSProp):
@@ -58,14 +59,14 @@ def check_model(
     trial = _Trial(setup, prepared, batch_size, tolerance)
 
     results = [trial.run(placement, start, steps) for placement in placements]
-    (_, end, answers), *others = results
+    (_, end, outputs), *others = results
     for objective, updater in initial.updaters.items():
         moved = any(not np.array_equal(start[path], end[path]) for path in updater.variables)
         _require(moved, f"Training changed no weight of the objective {objective!r}.")
-    for placement, (_, weights, own_answers) in zip(placements[1:], others, strict=True):
+    for placement, (_, weights, own_outputs) in zip(placements[1:], others, strict=True):
         where = f"{placement.replicas} replicas" if placement.replicas else "the estimator engine"
         assert_same_weights(end, weights, tolerance, f"between one replica and {where}")
-        assert_same_weights(answers, own_answers, 10 * tolerance, f"between one replica and {where}")
+        assert_same_weights(outputs, own_outputs, 10 * tolerance, f"between one replica and {where}")
     # On the default engine, in a fresh graph, so that state which no checkpoint holds is lost.
     after_one, straight, _ = results[-1]
     with trial.engine(placements[-1], after_one) as (engine, _):
@@ -86,42 +87,41 @@ def assert_same_weights(expected: Weights, actual: Weights, tolerance: float = 0
         )
 
 
-class _Trial:
-    def __init__(self, setup: Setup, prepared: Prepared, batch_size: int, tolerance: float) -> None:
-        self._setup = setup
-        self._prepared = prepared
-        self._batch_size = batch_size
-        self._tolerance = tolerance
+class _Trial(NamedTuple):
+    setup: Setup
+    prepared: Prepared
+    batch_size: int
+    tolerance: float
 
     @contextlib.contextmanager
     def engine(self, placement: Placement, weights: Weights) -> Iterator[tuple[Engine, Any]]:
         cluster = open_cluster(placement)
-        with contextlib.closing(cluster.engine(self._setup, training=True)) as engine:
+        with contextlib.closing(cluster.engine(self.setup, training=True)) as engine:
             engine.load(weights)
-            yield engine, functools.partial(Inference, self._setup, cluster, engine)
+            yield engine, functools.partial(Inference, self.setup, cluster, engine)
 
     def train(self, engine: Engine, until: int) -> Weights:
-        stream_from = functools.partial(training_input, self._prepared, self._setup)
+        stream_from = functools.partial(training_input, self.prepared, self.setup)
         step = int(engine.weights()[STEP])
         while step < until:
-            step += len(engine.advance(stream_from, self._batch_size, until))
+            step += len(engine.advance(stream_from, self.batch_size, until))
         return engine.weights()
 
     def run(self, placement: Placement, start: Weights, steps: int) -> tuple[Weights, Weights, Weights]:
         """The weights after one step and after all, and what the model then evaluates and predicts."""
         with self.engine(placement, start) as (engine, inference):
             after_one, end = self.train(engine, 1), self.train(engine, steps)
-            answers = self._answers(inference(self._batch_size))
+            outputs = self._outputs(inference(self.batch_size))
             if placement.replicas == 1:
-                alone = self._answers(inference(1))
-                assert_same_weights(answers, alone, self._tolerance, "between batch sizes outside training")
+                alone = self._outputs(inference(1))
+                assert_same_weights(outputs, alone, self.tolerance, "between batch sizes outside training")
             assert_same_weights(end, engine.weights(), 0, "after evaluating and predicting")
-        return after_one, end, answers
+        return after_one, end, outputs
 
-    def _answers(self, inference: Inference) -> Weights:
-        split = held_out_split(self._prepared)
-        means, count = inference.means(self._prepared, split, None, (), limit=self._batch_size - 1)
-        stream = functools.partial(eval_stream, self._prepared, split, limit=count)
+    def _outputs(self, inference: Inference) -> Weights:
+        split = held_out_split(self.prepared)
+        means, count = inference.means(self.prepared, split, None, (), limit=self.batch_size - 1)
+        stream = functools.partial(eval_stream, self.prepared, split, limit=count)
         batches = list(inference.predictions(stream, count))
         predictions = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
         # One array, so that a mean which happens to be near zero is held to the scale of the others.

@@ -1,6 +1,5 @@
 """`Config`: a frozen dataclass whose annotations are checked in the constructor."""
 
-import collections.abc
 import dataclasses
 import functools
 import inspect
@@ -8,6 +7,7 @@ import numbers
 import os
 import types
 import typing
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from typing_extensions import dataclass_transform
@@ -16,10 +16,11 @@ from tpugan.errors import UserError, require_known, unknown_name
 
 ConfigT = TypeVar("ConfigT", bound="Config")
 T = TypeVar("T")
+_MISMATCH = object()
 
 
 class _Range(NamedTuple):
-    holds: collections.abc.Callable[[Any], bool]
+    holds: Callable[[Any], bool]
     rule: str
 
 
@@ -107,8 +108,7 @@ def built_in_part(name: str, kind: type[Config] = Config) -> type[Config]:
     raise unknown_name("part" if kind is Config else kind.__name__.lower(), name, parts)
 
 
-@functools.cache
-def setting_types(cls: Any) -> dict[str, Any]:
+def _setting_types(cls: type) -> dict[str, Any]:
     """Each setting's annotation, without its range."""
     names = [field.name for field in dataclasses.fields(cls)]
     hints: dict[str, Any] = {}
@@ -123,6 +123,9 @@ def setting_types(cls: Any) -> dict[str, Any]:
     return {name: hints[name] for name in names}
 
 
+setting_types: Callable[[type], dict[str, Any]] = functools.cache(_setting_types)
+
+
 def _inherited_types(cls: type[Config]) -> dict[str, Any]:
     bases = [base for base in reversed(cls.__bases__) if issubclass(base, Config)]
     return {name: expected for base in bases for name, expected in setting_types(base).items()}
@@ -134,18 +137,12 @@ def alternatives(expected: Any) -> tuple[Any, ...]:
     return typing.get_args(expected) if is_union else (expected,)
 
 
-class _MismatchError(Exception):
-    pass
-
-
 def _conform(value: Any, expected: Any, name: str) -> Any:
     if value is None and type(None) in alternatives(expected):
         return None
     for option in alternatives(expected):
-        try:
-            return _conform_to_one(value, option, name)
-        except _MismatchError:
-            continue
+        if (converted := _conform_to_one(value, option, name)) is not _MISMATCH:
+            return converted
     for option in alternatives(expected):
         if typing.get_origin(option) is Literal and isinstance(value, str):
             raise unknown_name(name, value, map(str, typing.get_args(option)))
@@ -155,23 +152,21 @@ def _conform(value: Any, expected: Any, name: str) -> Any:
 def _conform_to_one(value: Any, expected: Any, name: str) -> Any:
     origin, arguments = typing.get_origin(expected), typing.get_args(expected)
     if expected in (int, float):
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
-            raise _MismatchError
-        if expected is int and not float(value).is_integer():
-            raise _MismatchError
-        return expected(value)
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        fits = is_number and (expected is float or float(value).is_integer())
+        return expected(value) if fits else _MISMATCH
     if origin is tuple:
         if not isinstance(value, list | tuple):
-            raise _MismatchError
+            return _MISMATCH
         item_types = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
         if len(item_types) != len(value):
-            raise _MismatchError
+            return _MISMATCH
         return tuple(_conform(item, kind, name) for item, kind in zip(value, item_types, strict=True))
     if expected is str and isinstance(value, os.PathLike):
         return os.fspath(value)
     if origin is Literal:
         fits = value in arguments
-    elif origin is collections.abc.Callable:
+    elif origin is Callable:
         fits = callable(value)
     elif origin is None and expected is not Any and isinstance(expected, type):
         if issubclass(expected, Config) and not isinstance(value, expected):
@@ -179,9 +174,7 @@ def _conform_to_one(value: Any, expected: Any, name: str) -> Any:
         fits = isinstance(value, expected)
     else:
         fits = True
-    if not fits:
-        raise _MismatchError
-    return value
+    return value if fits else _MISMATCH
 
 
 def _describe(expected: Any) -> str:
@@ -194,7 +187,7 @@ def _describe(expected: Any) -> str:
         elif origin is tuple:
             count = "" if arguments[-1] is ... else f" of {len(arguments)}"
             descriptions.append(f"a list{count}, each {_describe(arguments[0])}")
-        elif origin is collections.abc.Callable:
+        elif origin is Callable:
             descriptions.append("a function")
         else:
             descriptions.append(plain.get(option) or f"of type {getattr(option, '__name__', option)}")

@@ -48,11 +48,9 @@ def code_names(stored: Any) -> Iterator[str]:
 
 def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Every setting below `value`, with its dotted path."""
-    if isinstance(value, Config | dict):
-        children = list((value if isinstance(value, dict) else value.settings()).items())
-    else:
-        children = list(enumerate(value)) if isinstance(value, list | tuple) else []
-    for key, child in children:
+    value = value.settings() if isinstance(value, Config) else value
+    children = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+    for key, child in children.items() if isinstance(children, dict) else ():
         child_path = f"{path}.{key}" if path else str(key)
         yield child_path, child
         yield from walk(child, child_path)

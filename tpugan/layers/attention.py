@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpugan.layers.base import SameShape, float32_weight
 from tpugan.layers.spectral import SpectralConv2D
-from tpugan.layers.weights import float32_weight
 
 
-class SelfAttention(tf.keras.layers.Layer):
+class SelfAttention(SameShape):
     """x + gain * W softmax(Q K^T) V over a picture's positions (Zhang et al., 2018, arXiv:1805.08318).
 
     Q, K, V and W are 1x1 convolutions with spectral norm. K and V are max-pooled 2x2, and the gain starts at 0.
@@ -20,9 +20,6 @@ class SelfAttention(tf.keras.layers.Layer):
             SpectralConv2D(max(channels // divisor, 1), 1, use_bias=False) for divisor in (8, 8, 2, 1)
         )
         self.gain = float32_weight(self, "gain", (), "zeros")
-
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        return input_shape
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         height, width = inputs.shape[1:3]

@@ -6,13 +6,13 @@ import tensorflow as tf
 
 from tpugan import replicas, step_context
 from tpugan.errors import UserError
-from tpugan.layers.weights import float32_weight
+from tpugan.layers.base import SameShape, float32_weight
 
 # The fused op raises a smaller epsilon to this.
 _FUSED_EPSILON = 1.001e-5
 
 
-class BatchNorm(tf.keras.layers.Layer):
+class BatchNorm(SameShape):
     """gamma * (x - mean) / sqrt(variance + epsilon) + beta (Ioffe and Szegedy, 2015, arXiv:1502.03167).
 
     The moments are those of each channel over the global batch, and outside training their running averages.
@@ -39,9 +39,6 @@ class BatchNorm(tf.keras.layers.Layer):
             self.beta = vector("beta", "zeros", True)
         self.moving_mean = vector("moving_mean", "zeros", False)
         self.moving_variance = vector("moving_variance", "ones", False)
-
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        return input_shape
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         values = tf.cast(inputs, tf.float32)

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from tpugan import replicas, step_context, tpu_random
 from tpugan.errors import UserError
+from tpugan.layers.base import float32_weight
 from tpugan.layers.noise import RandomLayer
-from tpugan.layers.weights import float32_weight
 
 
 class Codebook(RandomLayer):

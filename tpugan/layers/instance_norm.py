@@ -5,10 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan.errors import UserError
-from tpugan.layers.weights import float32_weight
+from tpugan.layers.base import SameShape, float32_weight
 
 
-class InstanceNorm(tf.keras.layers.Layer):
+class InstanceNorm(SameShape):
     """gamma * (x - mean) / sqrt(variance + epsilon) + beta, with the moments of each channel of each picture.
 
     Ulyanov et al., 2016, arXiv:1607.08022.
@@ -23,9 +23,6 @@ class InstanceNorm(tf.keras.layers.Layer):
     def build(self, input_shape: Any) -> None:
         self.gamma = float32_weight(self, "gamma", (input_shape[-1],), "ones")
         self.beta = float32_weight(self, "beta", (input_shape[-1],), "zeros")
-
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        return input_shape
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         values = tf.cast(inputs, tf.float32)

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import replicas
-from tpugan.layers.containers import Composite
+from tpugan.layers.base import Composite
 from tpugan.layers.stored import Stored
 
 _MOMENTUM = 0.9

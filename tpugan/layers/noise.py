@@ -6,9 +6,10 @@ import tensorflow as tf
 
 from tpugan import tpu_random
 from tpugan.errors import UserError
+from tpugan.layers.base import SameShape
 
 
-class RandomLayer(tf.keras.layers.Layer):
+class RandomLayer(SameShape):
     """The base of layers that draw from `tpu_random` under the name `self.stream`, and keep their input's shape.
 
     tpugan sets `stream` to the layer's path in its network. In a `model_fn` of your own, name each layer.
@@ -17,9 +18,6 @@ class RandomLayer(tf.keras.layers.Layer):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.stream: str = options.get("name") or type(self).__name__
-
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        return input_shape
 
 
 class Dropout(RandomLayer):

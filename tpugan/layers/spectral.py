@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tpugan import step_context
 from tpugan.errors import UserError
-from tpugan.layers.weights import float32_weight
+from tpugan.layers.base import float32_weight
 
 
 class _Spectral(tf.keras.layers.Layer):

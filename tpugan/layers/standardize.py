@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpugan.layers.weights import float32_weight
+from tpugan.layers.base import float32_weight
 
 # A channel that varies less is constant, like an opaque alpha channel, and is not scaled.
 _LEAST_DEVIATION = 1e-6

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import step_context
-from tpugan.layers.weights import float32_weight
+from tpugan.layers.base import float32_weight
 
 
 class Stored(tf.keras.layers.Layer):

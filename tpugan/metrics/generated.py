@@ -34,6 +34,8 @@ _COPY_CHECKS = 2048
 class Scores:
     """The result of `score_generated`. `dataclasses.asdict` of it is plain JSON.
 
+    metrics, per_class: the scores by name, for the whole set and for each class.
+    warnings: reasons to doubt them, such as too few samples.
     record: the extractor, counts and shapes, which must match for two scores to be comparable.
     """
 
@@ -41,6 +43,9 @@ class Scores:
     per_class: dict[str, dict[str, float]]
     warnings: list[str]
     record: dict[str, Any]
+
+
+NO_SCORES = Scores({}, {}, [], {})
 
 
 def score_generated(
@@ -160,10 +165,8 @@ def _feature_scores(
 
 
 def _by_class(images: ImageSet, summary: Summary) -> dict[str, np.ndarray]:
-    labels = summary["labels"]
-    return {
-        images.class_name(label): summary["rows"][labels == label] for label in np.unique(labels[labels >= 0])
-    }
+    rows, labels = summary["rows"], summary["labels"]
+    return {images.class_name(label): rows[labels == label] for label in np.unique(labels[labels >= 0])}
 
 
 def _class_scores(

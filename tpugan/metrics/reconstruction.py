@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 import tensorflow as tf
 
-from tpugan.errors import UserError, unknown_name
+from tpugan.errors import UserError, require_known
 
 PSNR_CAP = 100.0
 _WINDOW = 11
@@ -71,12 +71,9 @@ def reconstruction_scores(
             "Reconstruction scores need two batches of one shape [N, H, W, C], "
             f"not {real.shape} and {reconstructed.shape}."
         )
-    scores = {}
-    for name in names:
-        if name not in _SCORES:
-            raise unknown_name("reconstruction metric", name, _SCORES)
-        scores[name] = _SCORES[name](real, reconstructed)
-    return scores
+    names = list(names)
+    require_known("reconstruction metric", names, _SCORES)
+    return {name: _SCORES[name](real, reconstructed) for name in names}
 
 
 def _similarity_maps(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -58,9 +58,8 @@ class Classifier(Model, kw_only=True):
     def sampled_loss(self, networks: Networks, batch: Batch, objective: str) -> tf.Tensor:
         logits = self.predict(networks, batch)["logits"]
         gumbel = -tf.math.log(-tf.math.log(tpu_random.uniform(logits.shape, "sampled_label")))
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(
-            tf.argmax(logits + gumbel, -1, tf.int32), logits
-        )
+        sampled = tf.argmax(logits + gumbel, -1, tf.int32)
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(sampled, logits)
 
     def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
         predictions = self.predict(networks, batch)

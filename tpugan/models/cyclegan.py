@@ -24,6 +24,7 @@ class CycleGAN(Model, kw_only=True):
     arXiv:1703.10593). No term reads both an image and a target, so which of them share a row changes no gradient.
 
     generator, discriminator: the architectures, each used once for each direction.
+    loss, generator_optimizer, discriminator_optimizer: as in a `GAN`.
     cycle_weight: weighs |F(G(image)) - image| + |G(F(target)) - target|.
     identity_weight: weighs |G(target) - target| + |F(image) - image|.
     """

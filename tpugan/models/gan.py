@@ -29,6 +29,7 @@ class GAN(Model, kw_only=True):
     generator, discriminator: functions from the data's spec to a layer. A subclass may define them as methods.
     latent_size: the length of the normal noise z.
     loss, penalties: from `tpugan.losses` and `tpugan.penalties`.
+    generator_optimizer, discriminator_optimizer: from `tpugan.optimizers`.
     discriminator_steps, generator_steps: the updates in one step. The discriminator's come first.
     joint: as many updates as can be paired share a forward pass.
     ema: keeps an averaged generator, which then makes the samples.

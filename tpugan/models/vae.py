@@ -8,7 +8,7 @@ import tensorflow as tf
 from tpugan import step_context, tpu_random
 from tpugan.config import NonNegative, Positive
 from tpugan.data.spec import DataSpec
-from tpugan.layers.containers import Stack
+from tpugan.layers.base import Stack
 from tpugan.models.autoencoder import Autoencoder, PixelLoss
 from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Objective, Tensors, latent_of, one_prediction

@@ -25,6 +25,7 @@ class VQVAE(Autoencoder, kw_only=True):
     codebook_size, codebook_decay: each entry is a running mean of the vectors that chose it.
     restart_below: an entry is restarted when its use falls below this share of the average.
     adversarial_weight: above 0, adds a patch discriminator (Esser et al., 2021, arXiv:2012.09841).
+    adversarial_loss, discriminator, discriminator_optimizer: as in a `GAN`.
     adversarial_start: the step from which its loss reaches the autoencoder. It learns from step 0 itself.
     """
 

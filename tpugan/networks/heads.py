@@ -8,7 +8,7 @@ import tensorflow as tf
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers import Projection, SpectralDense
-from tpugan.layers.containers import Composite, Stack
+from tpugan.layers.base import Composite, Stack
 from tpugan.layers.paths import Layer
 from tpugan.networks.architecture import Architecture
 

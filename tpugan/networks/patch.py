@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
-from tpugan.layers.containers import Stack
+from tpugan.layers.base import Stack
 from tpugan.layers.picture_conv import FromPicture
 from tpugan.networks.architecture import _MultiScale, channel_widths
 from tpugan.networks.stages import Norm, conv_norm

@@ -1,19 +1,21 @@
 """R3GAN, for pictures of any size."""
 
+import functools
 import itertools
 import math
-from typing import Any
 
 import tensorflow as tf
 
 from tpugan.config import Positive
 from tpugan.data.spec import DataSpec
-from tpugan.layers.containers import Composite, Stack
-from tpugan.layers.weights import float32_weight
+from tpugan.layers.base import Composite, Stack, float32_weight
 from tpugan.networks.architecture import _MultiScale, crop_to, halved
 from tpugan.networks.stages import average_pool, upsample
 
 layers = tf.keras.layers
+
+_normal = functools.partial(tf.keras.initializers.RandomNormal, 0.0)
+_lecun_normal = functools.partial(tf.keras.initializers.VarianceScaling, distribution="untruncated_normal")
 
 _SLOPE = 0.2
 # The side of a TPU's matrix unit. A convolution with fewer channels costs no less.
@@ -128,14 +130,6 @@ class _Resample(Composite):
         if self.up:
             return average_pool(upsample(inputs), stride=1)
         return average_pool(average_pool(inputs, stride=1))
-
-
-def _normal(deviation: float) -> Any:
-    return tf.keras.initializers.RandomNormal(stddev=deviation)
-
-
-def _lecun_normal() -> Any:
-    return tf.keras.initializers.VarianceScaling(distribution="untruncated_normal")
 
 
 def _linear(units: int) -> tf.keras.layers.Layer:

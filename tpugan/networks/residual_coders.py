@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tpugan.config import NonNegative, Positive
 from tpugan.data.spec import DataSpec
-from tpugan.layers.containers import Stack
+from tpugan.layers.base import Stack
 from tpugan.layers.paths import Layer
 from tpugan.layers.picture_conv import ToPicture
 from tpugan.networks.architecture import Architecture, channel_widths, crop_to, halved

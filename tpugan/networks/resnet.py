@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tpugan.errors import UserError
 from tpugan.layers import BatchNorm, ConditionalBatchNorm, SelfAttention, SpectralConv2D, SpectralDense
-from tpugan.layers.containers import Composite, Stack
+from tpugan.layers.base import Composite, Stack
 from tpugan.networks.architecture import crop_to, halved
 from tpugan.networks.stages import average_pool, upsample
 

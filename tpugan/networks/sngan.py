@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
 from tpugan.layers import Dropout, GaussianNoise, MinibatchDeviation, SpectralConv2D, SpectralDense
-from tpugan.layers.containers import Stack
+from tpugan.layers.base import Stack
 from tpugan.networks.architecture import _MultiScale
 from tpugan.networks.dcgan import DCGANDiscriminator
 from tpugan.networks.heads import ConditionalArchitecture

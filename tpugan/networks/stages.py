@@ -5,7 +5,7 @@ from typing import Literal
 import tensorflow as tf
 
 from tpugan.layers import BatchNorm, InstanceNorm
-from tpugan.layers.containers import Stack
+from tpugan.layers.base import Stack
 
 layers = tf.keras.layers
 

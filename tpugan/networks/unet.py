@@ -8,7 +8,7 @@ import tensorflow as tf
 from tpugan.config import Fraction
 from tpugan.data.spec import DataSpec
 from tpugan.layers import Dropout
-from tpugan.layers.containers import Composite, Stack
+from tpugan.layers.base import Composite, Stack
 from tpugan.layers.picture_conv import ToPicture
 from tpugan.networks.architecture import _MultiScale
 from tpugan.networks.stages import Norm, conv_norm

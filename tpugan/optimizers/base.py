@@ -20,6 +20,7 @@ ExtraPass = Callable[[bool], tf.Tensor]
 class Optimizer(Config):
     """The base class: define `update`, and `slot_names` if it keeps state. Gradients are clipped first.
 
+    learning_rate: a number or a `Schedule`.
     clip_norm: the largest norm of an objective's whole gradient.
     clip_value: the largest magnitude of each element. It applies before `clip_norm`.
     """
@@ -64,9 +65,8 @@ class Optimizer(Config):
         return ()
 
     def rate(self) -> tf.Tensor:
-        if isinstance(self.learning_rate, Schedule):
-            return self.learning_rate(step_context.current_step())
-        return tf.constant(self.learning_rate)
+        rate = self.learning_rate
+        return rate(step_context.current_step()) if isinstance(rate, Schedule) else tf.constant(rate)
 
 
 class Updater:

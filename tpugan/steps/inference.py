@@ -26,9 +26,8 @@ def eval_step(state: State, features: Features) -> Tensors:
 
 def predict_step(state: State, features: Features) -> Tensors:
     setup = state.setup
-    return infer(
-        state, setup.generate if setup.generates else setup.model.predict, features, setup.seed, "predict"
-    )
+    method = setup.generate if setup.generates else setup.model.predict
+    return infer(state, method, features, setup.seed, "predict")
 
 
 @tf.autograph.experimental.do_not_convert  # As in training, on either engine.

@@ -19,17 +19,17 @@ from tpugan.steps.logs import SCALAR, as_log
 
 # By objective and variable path.
 _Gradients = dict[tuple[str, str], tf.Tensor]
-# Sets the keys of an updater's statistics apart from those of gradients.
+# Distinguishes the keys of an updater's statistics from those of gradients.
 _STATISTIC = "statistic"
 
 
 def due_at(model: Model, step: int) -> frozenset[int]:
-    """The periods whose work belongs to the step that follows `step` finished ones."""
+    """The periods that are due in the next step, once `step` steps have finished."""
     return frozenset(period for period in _periods(model) if step % period == 0)
 
 
 def due_sets(model: Model) -> list[frozenset[int]]:
-    """Every value that `due_at` can take, the fullest first."""
+    """Every value that `due_at` can take, the largest first."""
     periods = sorted(_periods(model))
     groups = (group for size in range(len(periods) + 1) for group in itertools.combinations(periods, size))
     possible = {due_at(model, math.lcm(*group)) for group in groups}
@@ -54,8 +54,8 @@ def train_step(
         due={period: period in due for period in _periods(model)},
     ):
         for index, objectives in enumerate(model.schedule()):
-            own_parts = parts[index * model.accumulate : (index + 1) * model.accumulate]
-            for name, value in _sub_step(state, objectives, own_parts).items():
+            microbatches = parts[index * model.accumulate : (index + 1) * model.accumulate]
+            for name, value in _sub_step(state, objectives, microbatches).items():
                 if name.startswith(SCALAR):
                     scalars[name].append(value)
                 else:
@@ -75,19 +75,19 @@ def _sub_step(state: State, objectives: Sequence[str], parts: Sequence[Features]
     model, replicas = state.setup.model, step_context.current().replicas
     learning = frozenset(network for name in objectives for network in model.objectives()[name].networks)
     # What this shard adds to each gradient, statistic and logged scalar.
-    shares: dict[Any, tf.Tensor] = {}
+    partial_sums: dict[Any, tf.Tensor] = {}
     fraction = 1 / (replicas.count * len(parts))
     for features in parts:
         # Waiting for the last part's gradients frees its activations first.
-        with tf.control_dependencies(list(shares.values())):
+        with tf.control_dependencies(list(partial_sums.values())):
             features = {name: tf.identity(values) for name, values in features.items()}
-        statistics = _measure(state, objectives, features, fraction)
+        statistics = _statistics(state, objectives, features, fraction)
         with step_context.changed(learning=learning):
-            gradients, logs = _forward_and_back(state, objectives, features, fraction)
+            gradients, logs = _gradients(state, objectives, features, fraction)
         scalars = {name: value for name, value in logs.items() if name.startswith(SCALAR)}
-        for key, share in (*gradients.items(), *statistics.items(), *scalars.items()):
-            shares[key] = shares[key] + share if key in shares else share
-    totals = dict(zip(shares, replicas.sum(list(shares.values())), strict=True))
+        for key, value in (*gradients.items(), *statistics.items(), *scalars.items()):
+            partial_sums[key] = partial_sums[key] + value if key in partial_sums else value
+    totals = dict(zip(partial_sums, replicas.sum(list(partial_sums.values())), strict=True))
     for objective in objectives:
         if measured := {key[2]: totals[key] for key in statistics if key[1] == objective}:
             state.updaters[objective].update_statistics(measured)
@@ -96,10 +96,10 @@ def _sub_step(state: State, objectives: Sequence[str], parts: Sequence[Features]
     return {name: totals.get(name, value) for name, value in logs.items()}
 
 
-def _measure(
-    state: State, objectives: Sequence[str], features: Features, share: float
+def _statistics(
+    state: State, objectives: Sequence[str], features: Features, fraction: float
 ) -> dict[tuple[str, str, Any], tf.Tensor]:
-    """What the updaters want to know beside the gradients, for rows that make up `share` of the batch."""
+    """The updaters' statistics, such as K-FAC's covariances, for rows that make up `fraction` of the batch."""
     model = state.setup.model
 
     def extra_pass(objective: str, sampled: bool) -> tf.Tensor:
@@ -108,19 +108,20 @@ def _measure(
             model_batch(model, features, state.setup.seed, "train") as batch,
         ):
             if not sampled:
-                return _loss(model, model.losses(state.networks, batch, objectives), objective, features)
+                results = model.losses(state.networks, batch, objectives)
+                return _checked_loss(model, results, objective, features)
             losses = model.sampled_loss(state.networks, batch, objective)
         require_per_example("loss", "sampled_loss", losses, row_count(features))
         return losses
 
     return {
-        (_STATISTIC, objective, key): value * share
+        (_STATISTIC, objective, key): value * fraction
         for objective in objectives
         for key, value in state.updaters[objective].measure(functools.partial(extra_pass, objective)).items()
     }
 
 
-def _loss(model: Model, results: Any, objective: str, features: Features) -> tf.Tensor:
+def _checked_loss(model: Model, results: Any, objective: str, features: Features) -> tf.Tensor:
     name = f"{objective}_loss"
     if not isinstance(results, Mapping) or name not in results:
         raise UserError(f"{type(model).__name__}.losses must return a dict that has {name!r}.")
@@ -128,10 +129,10 @@ def _loss(model: Model, results: Any, objective: str, features: Features) -> tf.
     return results[name]
 
 
-def _forward_and_back(
-    state: State, objectives: Sequence[str], features: Features, share: float
+def _gradients(
+    state: State, objectives: Sequence[str], features: Features, fraction: float
 ) -> tuple[_Gradients, dict[str, tf.Tensor]]:
-    """Gradients and logs for rows that make up `share` of the update's batch."""
+    """Gradients and logs for rows that make up `fraction` of the update's batch."""
     model = state.setup.model
     with (
         model_batch(model, features, state.setup.seed, "train") as batch,
@@ -141,8 +142,8 @@ def _forward_and_back(
             tape.watch(list(state.updaters[objective].variables.values()))
         results = model.losses(state.networks, batch, objectives)
         for objective in objectives:
-            _loss(model, results, objective, features)
-        logs = dict(as_log(model, name, value, share) for name, value in results.items())
+            _checked_loss(model, results, objective, features)
+        logs = dict(as_log(model, name, value, fraction) for name, value in results.items())
 
     gradients = {}
     for objective in objectives:

@@ -39,12 +39,11 @@ class Script:
     params: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        for name in _OTHER_MODELS:
-            if self.params.get(name):
-                raise UserError(
-                    f"params[{name!r}] needs an InfoGAN or ACGAN model, which TPUGANEstimator does not build, "
-                    "here or in TF-GAN. Add the term in your loss function."
-                )
+        if name := next(filter(self.params.get, _OTHER_MODELS), None):
+            raise UserError(
+                f"params[{name!r}] needs an InfoGAN or ACGAN model, which TPUGANEstimator does not build, "
+                "here or in TF-GAN. Add the term in your loss function."
+            )
         if (self.params.get("gradient_penalty_weight") or 0) < 0:
             raise UserError("params['gradient_penalty_weight'] must be 0 or more.")
 

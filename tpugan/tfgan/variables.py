@@ -44,7 +44,7 @@ def forward_pass(networks: Networks) -> Iterator[None]:
     """One pass through the user's functions. The first makes the variables, and later ones reuse them."""
     first = not networks.generator.layer.built
     with (
-        _empty_collections(),
+        _emptied(*_PER_PASS_COLLECTIONS),
         v1.variable_scope(
             v1.get_variable_scope(), reuse=v1.AUTO_REUSE, use_resource=True, auxiliary_name_scope=False
         ),
@@ -58,8 +58,8 @@ def forward_pass(networks: Networks) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _empty_collections() -> Iterator[None]:
-    collections = [v1.get_collection_ref(key) for key in _PER_PASS_COLLECTIONS]
+def _emptied(*keys: str) -> Iterator[None]:
+    collections = [v1.get_collection_ref(key) for key in keys]
     before = [list(collection) for collection in collections]
     for collection in collections:
         collection.clear()
@@ -98,15 +98,12 @@ def _reusing_variables() -> Iterator[None]:
             "move to tpugan.GAN, which takes Keras layers."
         )
 
-    listed.clear()
-    try:
-        with (
-            v1.variable_scope(v1.get_variable_scope(), custom_getter=get_as_new, auxiliary_name_scope=False),
-            tf.variable_creator_scope(refuse),
-        ):
-            yield
-    finally:
-        listed[:] = variables
+    with (
+        _emptied(v1.GraphKeys.GLOBAL_VARIABLES),
+        v1.variable_scope(v1.get_variable_scope(), custom_getter=get_as_new, auxiliary_name_scope=False),
+        tf.variable_creator_scope(refuse),
+    ):
+        yield
     for variable, initializer in zip(variables, initializers, strict=True):
         if variable.initializer is not initializer and tf.inside_function():
             raise UserError(

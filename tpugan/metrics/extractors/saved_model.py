@@ -131,5 +131,5 @@ def _model_files(folder: str) -> list[str]:
     """The graph and its variables, or nothing if there is no graph."""
     graphs = [path for name in _GRAPH_FILES if tf.io.gfile.exists(path := os.path.join(folder, name))]
     variables = os.path.join(folder, "variables")
-    names = tf.io.gfile.listdir(variables) if graphs and tf.io.gfile.isdir(variables) else []
-    return graphs + [os.path.join(variables, name) for name in sorted(names) if name.startswith("variables.")]
+    names = files.names_in(variables) if graphs else []
+    return graphs + [os.path.join(variables, name) for name in names if name.startswith("variables.")]
