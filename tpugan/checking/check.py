@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from tpugan import console
 from tpugan.checking.compiler import Compiled, Compiler
-from tpugan.checking.diagnoses import diagnose
+from tpugan.checking.diagnoses import Kind, Problem, describe_xla_error, diagnose
 from tpugan.checking.estimator_graphs import tpu_graph
 from tpugan.checking.largest_batch import largest_that_fits
-from tpugan.checking.problems import Kind, Problem, describe_xla_error, gibibytes
 from tpugan.checking.tpu_types import TpuType
 from tpugan.checking.tracing import MODES, CoreStep, hollow_state
+from tpugan.console import gibibytes
 from tpugan.data import Data, DataSpec, describe
 from tpugan.engines.selection import make_cpu_devices
 from tpugan.errors import UserError
@@ -27,22 +27,24 @@ _DEFAULT_CORES = 8
 
 @dataclasses.dataclass
 class CheckResult:
-    """None stands for what was not asked for, or could not be found out."""
+    """What `check` found. A field is None if it was not asked for, or could not be determined.
+
+    compiles: with the TPU compiler if there is a `tpu_type`, and otherwise with XLA for the CPU.
+    builds_estimator_graphs: whether TPUEstimator builds its TPU graph in all three modes.
+    bytes_per_core, bytes_available: the memory that a step needs, and that a core has.
+    flops_per_step, bytes_moved_per_step: of one train step, over all cores.
+    """
 
     batch_size: int
     cores: int
     image_shape: tuple[int, ...]
     tpu_type: str | None = None
     problems: list[Problem] = dataclasses.field(default_factory=list)
-    # By the TPU compiler with a `tpu_type`, and otherwise by XLA for the CPU.
     compiles: bool = False
-    # Whether TPUEstimator builds its TPU graph in all three modes.
     builds_estimator_graphs: bool | None = None
     fits: bool | None = None
-    # What a step needs, and what a core offers.
     bytes_per_core: int | None = None
     bytes_available: int | None = None
-    # Of one train step, over all cores.
     flops_per_step: int | None = None
     bytes_moved_per_step: int | None = None
     largest_batch_size: int | None = None
@@ -70,10 +72,9 @@ def check(
     if largest_batch and not tpu_type:
         raise UserError("--largest_batch needs a --tpu_type, such as v5e-8.")
     tpu = TpuType.named(tpu_type) if tpu_type else None
-    make_cpu_devices(_DEFAULT_CORES)  # For a later `train` in this process, when it would be too late.
-    changed = load_recipe(experiment).experiment.overridden(
-        data=data, batch_size=batch_size, overrides=overrides
-    )
+    make_cpu_devices(_DEFAULT_CORES)  # A later `train` in this process could no longer make them.
+    loaded = load_recipe(experiment).experiment
+    changed = loaded.overridden(data=data, batch_size=batch_size, overrides=overrides)
     return _Check(changed, tpu).run(largest_batch)
 
 
@@ -96,15 +97,14 @@ class _Check:
         self._tpu = tpu
         # A model with no `predict` still trains.
         self._modes = MODES[:2] if type(experiment.model).predict is Model.predict else MODES
-        # Only accumulation lets training need less memory than evaluation, which takes the batch whole.
+        # Evaluation takes the batch whole, so with accumulation it may need more memory than training.
         self._measured = MODES[:2] if experiment.model.accumulate > 1 else MODES[:1]
         self._compiler = Compiler.find() if tpu else None
         cores = tpu.cores if tpu else _DEFAULT_CORES
         # Every batch size that the cores can share is a multiple of this.
-        self._unit = cores * experiment.model.accumulate
-        self._result = CheckResult(
-            experiment.batch_size, cores, self._spec.image_shape, tpu.name if tpu else None
-        )
+        self._multiple = cores * experiment.model.accumulate
+        name = tpu.name if tpu else None
+        self._result = CheckResult(experiment.batch_size, cores, self._spec.image_shape, name)
 
     def run(self, largest_batch: bool) -> CheckResult:
         result = self._result
@@ -120,26 +120,26 @@ class _Check:
         for name, network in state.networks.items():
             for message in shard_dependent_layers(network.layer, name):
                 self._report("shard_dependent_layer", message)
-        # An uneven batch is rounded up, so that the model's other problems still come to light.
-        size = -(-result.batch_size // self._unit)
+        # An uneven batch is rounded up, so that the model's other problems are still found.
+        size = -(-result.batch_size // self._multiple)
         steps = self._steps(state, self._modes, size)
         self._trace(steps)
         if self._found("uneven_batch", "model_error", "python_op"):
             return result
-        answers = self._compile(steps)
+        compiled = self._compile(steps)
         result.compiles = not self._found("compiler")
-        if answers and result.compiles:
-            self._report_memory(answers)
+        if compiled and result.compiles:
+            self._report_memory(compiled)
             if largest_batch:
-                result.largest_batch_size = self._unit * self._search(state, size, answers)
-        # Last, since Keras 2 cannot go back to eager layers that it made before an Estimator's.
+                result.largest_batch_size = self._multiple * self._search(state, size, compiled)
+        # Last, since building an Estimator graph breaks the eager layers that Keras 2 made earlier.
         if has_estimator():
             self._build_estimator_graphs()
         return result
 
     def _steps(self, state: State, modes: Sequence[str], size: int) -> list[CoreStep]:
         cores, for_tpu = self._result.cores, self._tpu is not None
-        return [CoreStep(state, mode, size * self._unit, cores, for_tpu) for mode in modes]
+        return [CoreStep(state, mode, size * self._multiple, cores, for_tpu) for mode in modes]
 
     def _trace(self, steps: Sequence[CoreStep]) -> None:
         for step in steps:
@@ -161,24 +161,23 @@ class _Check:
                 else:
                     step.compile_for_cpu()
             except ValueError as error:
-                self._report(
-                    "compiler", f"XLA cannot compile the {step.mode} step. {describe_xla_error(error)}"
-                )
+                cause = describe_xla_error(error)
+                self._report("compiler", f"XLA cannot compile the {step.mode} step. {cause}")
                 return {}
         if not (self._compiler and self._tpu):
             return {}
-        answers = self._compiler.compile(self._tpu, {mode: programs[mode] for mode in self._measured})
-        for mode, answer in answers.items():
-            if answer.error:
-                self._report("compiler", f"The TPU compiler refuses the {mode} step: {answer.error}")
-        return answers
+        compiled = self._compiler.compile(self._tpu, {mode: programs[mode] for mode in self._measured})
+        for mode, program in compiled.items():
+            if program.error:
+                self._report("compiler", f"The TPU compiler refuses the {mode} step: {program.error}")
+        return compiled
 
-    def _report_memory(self, answers: dict[str, Compiled]) -> None:
+    def _report_memory(self, compiled: dict[str, Compiled]) -> None:
         result = self._result
-        mode, largest = _largest(answers)
+        mode, largest = _largest(compiled)
         result.fits, result.bytes_per_core = largest.fits, largest.bytes
         result.bytes_available = largest.bytes_available
-        train = answers["train"]
+        train = compiled["train"]
         if train.flops is not None and train.bytes_moved is not None:
             result.flops_per_step = int(train.flops * result.cores)
             result.bytes_moved_per_step = int(train.bytes_moved * result.cores)
@@ -191,32 +190,24 @@ class _Check:
                 f"Lower --batch_size (--largest_batch finds the limit), {accumulate}or choose a larger TPU.",
             )
 
-    def _search(self, state: State, size: int, answers: dict[str, Compiled]) -> int:
+    def _search(self, state: State, size: int, compiled: dict[str, Compiled]) -> int:
         compiler, tpu = self._compiler, self._tpu
         assert compiler and tpu
 
         def compile_at(size: int) -> Compiled:
-            console.say(f"Trying a batch of {size * self._unit:,}")
+            console.say(f"Trying a batch of {size * self._multiple:,}")
             programs = {step.mode: step.hlo() for step in self._steps(state, self._measured, size)}
             return _largest(compiler.compile(tpu, programs))[1]
 
-        return largest_that_fits(compile_at, size, _largest(answers)[1])
+        return largest_that_fits(compile_at, size, _largest(compiled)[1])
 
     def _build_estimator_graphs(self) -> None:
-        for mode in self._modes:
-            try:
-                tpu_graph(
-                    self._experiment,
-                    self._spec,
-                    mode,
-                    self._result.cores,
-                    self._tpu.hosts if self._tpu else 1,
-                )
-            except Exception as error:
-                self._report(
-                    "estimator", f"TPUEstimator cannot build its {mode} graph. {describe_error(error)}"
-                )
-                break
+        hosts = self._tpu.hosts if self._tpu else 1
+        try:
+            for mode in self._modes:
+                tpu_graph(self._experiment, self._spec, mode, self._result.cores, hosts)
+        except Exception as error:
+            self._report("estimator", f"TPUEstimator cannot build its {mode} graph. {describe_error(error)}")
         self._result.builds_estimator_graphs = not self._found("estimator")
 
     def _report(self, kind: Kind, message: str) -> None:
@@ -227,5 +218,5 @@ class _Check:
         return any(problem.kind in kinds for problem in self._result.problems)
 
 
-def _largest(answers: dict[str, Compiled]) -> tuple[str, Compiled]:
-    return max(answers.items(), key=lambda item: (not item[1].fits, item[1].bytes or 0))
+def _largest(compiled: dict[str, Compiled]) -> tuple[str, Compiled]:
+    return max(compiled.items(), key=lambda item: (not item[1].fits, item[1].bytes or 0))

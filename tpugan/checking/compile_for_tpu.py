@@ -2,7 +2,7 @@
 
     python compile_for_tpu.py FOLDER
 
-FOLDER holds request.json and a NAME.hlo for each program. The answers go to reply.json.
+FOLDER holds request.json and a NAME.hlo for each program. The results go to reply.json.
 """
 
 import json
@@ -16,7 +16,7 @@ _USED = re.compile(r"(?:Used |required for [^(\n]*\()([\d.]+)([KMGTP]?)")
 _ONE_ARRAY = re.compile(r"Allocation \(size=(\d+)\) would exceed memory")
 
 
-def answer(request: dict[str, Any], folder: pathlib.Path) -> dict[str, Any]:
+def compile_all(request: dict[str, Any], folder: pathlib.Path) -> dict[str, Any]:
     from jax.experimental import topologies
 
     devices = topologies.get_topology_desc(request["topology"], "tpu", **request["options"]).devices
@@ -63,7 +63,7 @@ def _compile(program: bytes, devices: list[Any]) -> dict[str, Any]:
         return refusal(str(error))
     memory = compiled.get_compiled_memory_stats()
     costs = compiled.cost_analysis()
-    # A variable's new value takes the old one's place.
+    # A variable's output aliases its input.
     arrays = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
     return {
         "fits": True,
@@ -93,10 +93,10 @@ def _prepare(module: Any, cores: int) -> int:
     for op in copies:
         op.result.replace_all_uses_with(op.operands[0])
         op.erase()
-    everyone = ir.DenseIntElementsAttr.get(np.arange(cores, dtype=np.int64)[None])
+    replica_groups = ir.DenseIntElementsAttr.get(np.arange(cores, dtype=np.int64)[None])
     for op in sums:
         with ir.InsertionPoint(op):
-            total = hlo.AllReduceOp([op.result.type], list(op.operands), everyone)
+            total = hlo.AllReduceOp([op.result.type], list(op.operands), replica_groups)
         scalar = ir.RankedTensorType.get([], op.result.type.element_type)
         block = total.regions[0].blocks.append(scalar, scalar)
         with ir.InsertionPoint(block):
@@ -107,6 +107,6 @@ def _prepare(module: Any, cores: int) -> int:
 
 
 if __name__ == "__main__":
-    place = pathlib.Path(sys.argv[1])
-    reply = answer(json.loads((place / "request.json").read_text()), place)
-    (place / "reply.json").write_text(json.dumps(reply))
+    folder = pathlib.Path(sys.argv[1])
+    reply = compile_all(json.loads((folder / "request.json").read_text()), folder)
+    (folder / "reply.json").write_text(json.dumps(reply))

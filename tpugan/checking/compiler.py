@@ -26,7 +26,7 @@ _PYTHON_NAMES = ("python3.11", "python3.12", "python3.13", "python3.14", "python
 
 @dataclasses.dataclass(frozen=True)
 class Compiled:
-    """The compiler's answer for one core: an error, or whether the program fits."""
+    """The compiler's result for one core: an error, or whether the program fits."""
 
     bytes_available: int
     error: str | None = None
@@ -34,13 +34,13 @@ class Compiled:
     bytes: int | None = None
     flops: float | None = None
     bytes_moved: float | None = None
-    # The sums across cores that the program holds.
+    # The number of all-reduces in the program.
     sums: int | None = None
 
 
+@dataclasses.dataclass(frozen=True)
 class Compiler:
-    def __init__(self, python: str) -> None:
-        self.python = python
+    python: str
 
     @classmethod
     def find(cls) -> "Compiler":
@@ -60,17 +60,14 @@ class Compiler:
         options: dict[str, object] = {"chip_config_name": "megacore"} if tpu.is_megacore else {}
         if tpu.chips == 1:
             options["chips_per_host_bounds"] = [1, 1, 1]
-        request = {
-            "topology": f"{tpu.generation}:{tpu.topology}",
-            "options": options,
-            "programs": [*programs],
-        }
+        topology = f"{tpu.generation}:{tpu.topology}"
+        request = {"topology": topology, "options": options, "programs": [*programs]}
         with tempfile.TemporaryDirectory(prefix="tpugan-") as name:
             folder = pathlib.Path(name)
             (folder / "request.json").write_text(json.dumps(request))
             for program, hlo in programs.items():
                 (folder / f"{program}.hlo").write_bytes(hlo)
-            if failure := _failure([self.python, "-I", compile_for_tpu.__file__, name], _isolated()):
+            if failure := _failure([self.python, "-I", compile_for_tpu.__file__, name], _libtpu_env()):
                 raise RunError(
                     f"The TPU compiler in {self.python} stopped: {failure}. It needs jax[tpu]=={JAX_VERSION}, "
                     "which tpugan-check --install_compiler installs, and memory enough for the model."
@@ -143,13 +140,11 @@ def _python_in(folder: str) -> str:
     return f"{folder}/bin/python"
 
 
-def _isolated() -> dict[str, str]:
+def _libtpu_env() -> dict[str, str]:
     """An environment in which libtpu asks no metadata server and leaves a real TPU alone."""
-    kept = {
-        name: x for name, x in os.environ.items() if not name.startswith(("TPU_", "JAX_", "XLA_", "PJRT_"))
-    }
+    prefixes = ("TPU_", "JAX_", "XLA_", "PJRT_")
     return {
-        **kept,
+        **{name: value for name, value in os.environ.items() if not name.startswith(prefixes)},
         "TPU_SKIP_MDS_QUERY": "1",
         "JAX_PLATFORMS": "cpu",
         "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
@@ -167,7 +162,5 @@ def _failure(line: list[str], environment: Mapping[str, str]) -> str | None:
         return str(error)
     if done.returncode < 0:
         return f"signal {-done.returncode} ended it"
-    if done.returncode:
-        last_line = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2]
-        return last_line[:600] or f"exit code {done.returncode}"
-    return None
+    last_line = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2][:600]
+    return (last_line or f"exit code {done.returncode}") if done.returncode else None

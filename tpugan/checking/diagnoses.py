@@ -1,15 +1,28 @@
-"""Ops in a traced step that would fail on a TPU, or silently change the run."""
+"""The problems that a check finds: mainly ops that would fail on a TPU, or silently change the run."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 import tensorflow as tf
 
 from tpugan import tpu_random
-from tpugan.checking.problems import Kind, Problem
 from tpugan.tf_private import graphs_in
 from tpugan.tracebacks import users_line
+
+Kind = Literal[
+    "uneven_batch",
+    "shard_dependent_layer",
+    "model_error",
+    "python_op",
+    "random_op",
+    "dynamic_shape",
+    "compiler",
+    "memory",
+    "estimator",
+]
 
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial|Shuffle|Rng|Stateful(Uniform|Standard)|Sampler")
@@ -25,6 +38,21 @@ _ADVICE: dict[Kind, str] = {
         "Keep the shape and multiply by a mask, or use tf.where(condition, x, y)."
     ),
 }
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """One finding of `check`: its `kind` for scripts, and a `message` with the cause and the fix."""
+
+    kind: Kind
+    message: str
+
+
+def describe_xla_error(error: ValueError) -> str:
+    """TensorFlow's message, without its advice on debugging TensorFlow."""
+    if unsupported := re.search(r"on XLA_CPU_JIT: (\w+) \(No registered.*?node ([^}]+)", str(error)):
+        return f"It has no {unsupported[1]} op for these types (at {unsupported[2]}). Write that part another way."
+    return str(error).removeprefix("Failed getting HLO text: '").partition("\n")[0][:600]
 
 
 def diagnose(graph: tf.Graph, rows: int) -> list[Problem]:
@@ -43,16 +71,16 @@ def _offending_ops(graph: tf.Graph, rows: int) -> Iterator[tuple[Kind, tf.Operat
     for op in graph.get_operations():
         if op.type in PYTHON_OPS:
             yield "python_op", op
-        elif _is_foreign_noise(op, rows):
+        elif _is_unsafe_random(op, rows):
             yield "random_op", op
-        elif _sizes_from_values(op, varying):
+        elif _has_data_dependent_shape(op, varying):
             yield "dynamic_shape", op
         reads_values = op.type not in ("Shape", "ShapeN", "Size", "Rank")
         if op.type == "Placeholder" or (reads_values and any(x.op.name in varying for x in op.inputs)):
             varying.add(op.name)
 
 
-def _is_foreign_noise(op: tf.Operation, rows: int) -> bool:
+def _is_unsafe_random(op: tf.Operation, rows: int) -> bool:
     if not _RANDOM.search(op.type) or op.type.endswith(("GetKeyCounter", "GetAlg", "GetKeyCounterAlg")):
         return False
     paths = [path.replace(os.sep, "/") for path, _ in _frames(op)]
@@ -65,8 +93,8 @@ def _is_foreign_noise(op: tf.Operation, rows: int) -> bool:
     return bool(op.outputs[0].shape.rank) and op.outputs[0].shape[0] == rows
 
 
-def _sizes_from_values(op: tf.Operation, varying: set[str]) -> bool:
-    """Whether shapes stop being known at this op because of the values that it reads."""
+def _has_data_dependent_shape(op: tf.Operation, varying: set[str]) -> bool:
+    """Whether the op's inputs have static shapes, and its output's shape depends on their values."""
     if any(x.dtype in _OPAQUE for x in (*op.inputs, *op.outputs)) or op.type == "Placeholder":
         return False
     # Later outputs may be scratch space of no fixed size, as a fused batch norm's are.

@@ -9,8 +9,8 @@ from tpugan.data.cache import Segment
 from tpugan.engines.engine import training_input
 from tpugan.experiment import Experiment
 
-# Each host adds a copy of the input pipeline, and a fifth shows nothing that four do not.
-_MOST_HOSTS = 4
+# Each host adds a copy of the input pipeline, and more than four reveal no further faults.
+_MAX_HOSTS = 4
 
 
 def tpu_graph(experiment: Experiment, spec: DataSpec, mode: str, cores: int, hosts: int) -> tf.Graph:
@@ -24,5 +24,5 @@ def tpu_graph(experiment: Experiment, spec: DataSpec, mode: str, cores: int, hos
     stream = (
         training_input(data, setup, 0) if mode == "train" else functools.partial(eval_stream, data, "train")
     )
-    tpu = AbsentTPU(cores, min(hosts, _MOST_HOSTS))
+    tpu = AbsentTPU(cores, min(hosts, _MAX_HOSTS))
     return engine_graph(tpu, setup, mode, stream, experiment.batch_size, experiment.metric_fn)

@@ -28,11 +28,10 @@ class TpuType:
         generation, _, size = name.strip().lower().replace("v5litepod", "v5e").partition("-")
         if generation not in _GENERATIONS:
             raise unknown_name("TPU type", name, [f"{generation}-8" for generation in _GENERATIONS])
-        slices = [cls(generation, topology) for topology in _GENERATIONS[generation][1]]
-        for tpu in slices:
-            if tpu.name == f"{generation}-{size}":
-                return tpu
-        raise UserError(f"There is no TPU type {name!r}. Choose from: {', '.join(t.name for t in slices)}.")
+        slices = {tpu.name: tpu for tpu in (cls(generation, x) for x in _GENERATIONS[generation][1])}
+        if tpu := slices.get(f"{generation}-{size}"):
+            return tpu
+        raise UserError(f"There is no TPU type {name!r}. Choose from: {', '.join(slices)}.")
 
     @property
     def name(self) -> str:

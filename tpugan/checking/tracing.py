@@ -13,7 +13,7 @@ from tpugan.step_context import Replicas
 
 MODES = ("train", "eval", "predict")
 _HOST = "/device:CPU:0"
-# A float32 array of this size or more comes straight from the system, as pages of zeros.
+# The system maps a float32 array of this size or more lazily, as pages of zeros.
 _LARGE = 2**23
 
 
@@ -48,7 +48,7 @@ class CoreStep:
         self._specs[POSITION] = tf.TensorSpec([rows], tf.int64)
         if mode == "eval":
             self._specs[MASK] = tf.TensorSpec([rows], tf.float32)
-        replicas = Replicas(cores, _marked_as_sums if for_tpu and cores > 1 else list)
+        replicas = Replicas(cores, _placeholder_all_reduce if for_tpu and cores > 1 else list)
         # Kept even when tracing fails, since what it holds so far may show why.
         self.graph = tf.Graph()
 
@@ -65,12 +65,11 @@ class CoreStep:
         outputs = self._function.get_concrete_function(*self._specs.values()).structured_outputs
         if self.mode == "eval":  # Metrics run on the host, where any op will do.
             on_host = tf.function(lambda tensors: steps.metric_sums(tensors, metric_fn), autograph=False)
-            on_host.get_concrete_function(
-                {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
-            )
+            specs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in outputs.items()}
+            on_host.get_concrete_function(specs)
 
     def hlo(self) -> bytes:
-        """The step in XLA's own terms, before any device's compiler has seen it."""
+        """The step as unoptimised HLO."""
         return self._stage("hlo_serialized")
 
     def compile_for_cpu(self) -> None:
@@ -80,6 +79,6 @@ class CoreStep:
         return self._function.experimental_get_compiler_ir(*self._specs.values())(stage, _HOST)
 
 
-def _marked_as_sums(values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-    """TensorFlow for a CPU cannot lower a TPU's sum, so a custom call holds its place until the compiler."""
+def _placeholder_all_reduce(values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """A CPU build of TensorFlow cannot lower an all-reduce, so `compile_for_tpu` replaces this custom call."""
     return [tf_private.xla_custom_call([x], SUM_ACROSS_CORES, "", x.dtype, x.shape) for x in values]

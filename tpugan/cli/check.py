@@ -1,13 +1,10 @@
 """tpugan-check"""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from absl import flags
+from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome
-from tpugan.console import counted
+from tpugan.console import counted, gibibytes
 
 if TYPE_CHECKING:
     from tpugan.checking.check import CheckResult
@@ -28,25 +25,23 @@ command.flag("largest_batch", bool, False, "Also find the largest batch size tha
 command.flag("install_compiler", bool, False, "Install the TPU compiler (1.3 GB) under TPUGAN_HOME.")
 
 
-def _check(values: flags.FlagValues) -> Outcome:
-    if not values.install_compiler:
+@command.main
+def main(experiment: str, install_compiler: bool, **options: Any) -> Outcome:
+    if not install_compiler:
         command.require("experiment")
     command.import_tensorflow()
+    from tpugan.checking import compiler
     from tpugan.checking.check import check
-    from tpugan.checking.compiler import install_compiler
 
-    if values.install_compiler:
-        python = install_compiler()
-        if not values.experiment:
+    if install_compiler:
+        python = compiler.install_compiler()
+        if not experiment:
             return Outcome({"compiler_python": python}, f"The TPU compiler is ready: {python}")
-    names = ("tpu_type", "largest_batch", "data", "batch_size")
-    result = check(values.experiment, overrides=values.set, **command.values(*names))
+    result = check(experiment, overrides=options.pop("set"), **options)
     return Outcome(dataclasses.asdict(result), _summary(result), 0 if result.passed else 1)
 
 
 def _summary(result: "CheckResult") -> str:
-    from tpugan.checking.problems import gibibytes
-
     cores = counted(result.cores, "core")
     shape = "x".join(map(str, result.image_shape))
     compiler = "the TPU compiler" if result.tpu_type else "XLA for the CPU; --tpu_type uses the TPU compiler"
@@ -58,8 +53,8 @@ def _summary(result: "CheckResult") -> str:
         rows.append(("Estimator", "builds its TPU graphs for training, evaluation and prediction"))
     if result.bytes_available:
         needed = gibibytes(result.bytes_per_core) if result.bytes_per_core else "more than all"
-        verdict = "yes" if result.fits else "no"
-        rows.append(("Fits", f"{verdict}: {needed} of a core's {gibibytes(result.bytes_available)}"))
+        fits = "yes" if result.fits else "no"
+        rows.append(("Fits", f"{fits}: {needed} of a core's {gibibytes(result.bytes_available)}"))
     if result.flops_per_step is not None:
         rows.append(("Work", f"{result.flops_per_step / 1e9:,.1f} GFLOP a step, over all cores"))
     if result.largest_batch_size is not None:
@@ -67,7 +62,3 @@ def _summary(result: "CheckResult") -> str:
         rows.append(("Largest", f"--batch_size={size}" if size else "no batch fits"))
     rows += [("Problem", problem.message) for problem in result.problems] or [("Problems", "none found")]
     return "\n".join(f"{label:<11}{text}" for label, text in rows)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return command.run(_check, argv)

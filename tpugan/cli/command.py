@@ -4,7 +4,6 @@ import contextlib
 import gc
 import json
 import logging
-import math
 import os
 import re
 import sys
@@ -53,8 +52,7 @@ class Command:
 
     def placement_flags(self) -> None:
         """The flags that say where a job runs."""
-        engines = "estimator or distribute. Default: estimator wherever it can run."
-        self.flag("engine", str, None, engines)
+        self.flag("engine", str, None, "estimator or distribute. Default: estimator wherever it can run.")
         self.flag("replicas", int, None, "GPUs to use, or else logical CPU devices.")
         self.flag("tpu", str, None, "A TPU's name or address, or `local`. Default: $TPU_NAME.")
         self.flag("tpu_zone", str, None, "The TPU's zone.")
@@ -72,24 +70,19 @@ class Command:
     def trust_flag(self) -> None:
         self.flag("trust_code", bool, False, "Run the code in someone else's model directory.")
 
-    def values(self, *names: str) -> dict[str, Any]:
-        return {name: self.flags[name].value for name in names}
-
-    def placement(self) -> dict[str, Any]:
-        return self.values(
-            "engine", "replicas", "tpu", "tpu_zone", "gcp_project", "iterations_per_loop", "xla"
-        )
-
     def require(self, *names: str) -> None:
-        for name in names:
-            if not self.flags[name].value:
-                raise UserError(f"--{name} is required. See {self.name} --help.")
+        if missing := [name for name in names if not self.flags[name].value]:
+            raise UserError(f"--{missing[0]} is required. See {self.name} --help.")
 
-    def run(self, action: Callable[[flags.FlagValues], Outcome], argv: Sequence[str] | None = None) -> int:
-        if "json" not in self.flags:
-            self.flag("json", bool, False, "Print the result as one JSON object.")
-            self.flag("verbose", bool, False, "Show TensorFlow's own messages, and tracebacks.")
-            self.flag("version", bool, False, "Print tpugan's version, and stop.")
+    def main(self, action: Callable[..., Outcome]) -> Callable[..., int]:
+        """Makes `main(argv)` from a function that takes the flags defined so far as keywords."""
+        names = list(self.flags)
+        self.flag("json", bool, False, "Print the result as one JSON object.")
+        self.flag("verbose", bool, False, "Show TensorFlow's own messages, and tracebacks.")
+        self.flag("version", bool, False, "Print tpugan's version, and stop.")
+        return lambda argv=None: self._run(lambda: action(**{x: self.flags[x].value for x in names}), argv)
+
+    def _run(self, action: Callable[[], Outcome], argv: Sequence[str] | None) -> int:
         arguments = list(sys.argv[1:] if argv is None else argv)
         if {"--help", "-h", "--helpfull"} & set(arguments):
             print(self._help())
@@ -98,19 +91,21 @@ class Command:
             self._parse(arguments)
             # Whatever a user's code prints must not end up inside the JSON.
             with contextlib.redirect_stdout(sys.stderr):
-                outcome = _VERSION if self.flags.version else action(self.flags)
+                outcome = _VERSION if self.flags.version else action()
         except Exception as error:
-            is_sentence = isinstance(error, UserError | RunError)
-            if not is_sentence and not own_line(error):
+            is_expected = isinstance(error, UserError | RunError)
+            if not is_expected and not own_line(error):
                 raise
             if self.flags["verbose"].value:
                 logging.exception("The traceback:")
-            print(f"{self.name}: {error if is_sentence else describe_error(error)}", file=sys.stderr)
+            print(f"{self.name}: {error if is_expected else describe_error(error)}", file=sys.stderr)
             return 1 if isinstance(error, RunError) else 2
         except KeyboardInterrupt:
             print(f"{self.name}: interrupted.", file=sys.stderr)
             return 130
-        print(json.dumps(_strict_json(outcome.json)) if self.flags.json else outcome.text)
+        # JSON has no NaN or infinity, so they become null.
+        strict = json.loads(json.dumps(outcome.json), parse_constant=lambda _: None)
+        print(json.dumps(strict) if self.flags.json else outcome.text)
         return outcome.exit_code
 
     def import_tensorflow(self) -> None:
@@ -123,7 +118,7 @@ class Command:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         warnings.filterwarnings("ignore", module=r"(tensorflow|keras|tf_keras|google|pkg_resources)")
-        with _native_messages_held_back(), _exempt_from_collection():
+        with _native_stderr_captured(), _frozen_for_gc():
             import tensorflow as tf
         for logger in (tf.get_logger(), logging.getLogger("absl")):
             logger.setLevel(logging.CRITICAL)
@@ -162,8 +157,8 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
 
 
 @contextlib.contextmanager
-def _native_messages_held_back() -> Iterator[None]:
-    """Holds back what C++ writes to standard error, which no log level governs, unless the block fails."""
+def _native_stderr_captured() -> Iterator[None]:
+    """Captures what C++ writes to standard error, which no log level controls. Prints it only on failure."""
     sys.stderr.flush()
     with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as original:
         os.dup2(held.fileno(), 2)
@@ -179,8 +174,8 @@ def _native_messages_held_back() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _exempt_from_collection() -> Iterator[None]:
-    """TensorFlow's modules are never garbage, and each full collection spends a fifth of a second on them."""
+def _frozen_for_gc() -> Iterator[None]:
+    """Keeps the garbage collector from scanning TensorFlow's modules, which takes 0.2 s a full collection."""
     if "tensorflow" in sys.modules or not gc.isenabled():
         yield
         return
@@ -190,12 +185,3 @@ def _exempt_from_collection() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _strict_json(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, dict):
-        return {key: _strict_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

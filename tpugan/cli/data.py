@@ -1,9 +1,6 @@
 """tpugan-data."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from absl import flags
+from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome, parse_size
 from tpugan.console import say
@@ -40,16 +37,15 @@ command.flag("dump", str, None, "Write each prepared picture as DIR/<its path>.p
 command.flag("out", str, None, "Copy the cache to this folder or bucket, to use as --data.")
 
 
-def _run(options: flags.FlagValues) -> Outcome:
+@command.main
+def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options: Any) -> Outcome:
     command.require("data")
-    size = parse_size(options.size)
+    shape = parse_size(size)
     command.import_tensorflow()
     from tpugan.data import Data
     from tpugan.data.inspection import prepare_data
 
-    names = ("channels", "resize", "label", "image", "validation", "strict")
-    data = Data(options.data, size, **{name: getattr(options, name) for name in names})
-    prepared = prepare_data(data, out=options.out, dump=options.dump, sheet=options.sheet)
+    prepared = prepare_data(Data(data, shape, **options), out=out, dump=dump, sheet=sheet)
     report = {
         "examples": sum(prepared.counts.values()),
         "splits": prepared.counts,
@@ -60,10 +56,10 @@ def _run(options: flags.FlagValues) -> Outcome:
         "fingerprint": prepared.fingerprint,
         "path": prepared.path,
     }
-    if options.json:
+    if command.flags.json:
         for note in prepared.notes:
             say(note)
-    written = [f"{name.title():12}{options[name].value}" for name in ("sheet", "dump") if options[name].value]
+    written = [f"{title:12}{path}" for title, path in (("Sheet", sheet), ("Dump", dump)) if path]
     return Outcome(report, "\n".join([*_summary(prepared), *written, *prepared.notes]))
 
 
@@ -82,7 +78,3 @@ def _summary(prepared: "Prepared") -> list[str]:
         "Cache": prepared.path,
     }
     return [f"{title:12}{line}" for title, line in lines.items()]
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return command.run(_run, argv)

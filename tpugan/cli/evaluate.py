@@ -1,16 +1,14 @@
 """tpugan-eval"""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
-
-from absl import flags
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from tpugan import console
 from tpugan.cli.command import Command, Outcome, parse_size
 
 if TYPE_CHECKING:
-    from tpugan.evaluation.result import Evaluation
+    from tpugan.evaluation.evaluate import Evaluation
 
 command = Command(
     "tpugan-eval",
@@ -47,20 +45,16 @@ command.flag("size", str, None, "With no model: HEIGHTxWIDTH. Default: that of -
 command.placement_flags()
 command.trust_flag()
 
-_OPTIONS = (
-    *("checkpoint", "watch", "split", "data", "metrics", "features", "count", "best_by", "rescore"),
-    *("batch_size", "real", "generated", "training", "trust_code"),
-)
 
-
-def _evaluate(values: flags.FlagValues) -> Outcome:
-    size = parse_size(values.size)
-    if not (values.real or values.generated):
+@command.main
+def main(**options: Any) -> Outcome:
+    options["size"] = parse_size(options["size"])
+    if not (options["real"] or options["generated"]):
         command.require("model_dir")
     command.import_tensorflow()
     from tpugan.evaluation.evaluate import evaluate
 
-    result = evaluate(values.model_dir, size=size, **command.values(*_OPTIONS), **command.placement())
+    result = evaluate(**options)
     for warning in result.warnings:
         console.warn(warning)
     return Outcome(dataclasses.asdict(result), "\n".join(_lines(result)))
@@ -97,7 +91,3 @@ def _table(heading: str, rows: Mapping[str, Mapping[str, float]]) -> Iterator[st
     yield ""
     for line in cells:
         yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return command.run(_evaluate, argv)

@@ -1,10 +1,7 @@
 """tpugan-export"""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
-
-from absl import flags
 
 from tpugan.cli.command import Command, Outcome
 
@@ -25,28 +22,20 @@ command.flag("checkpoint", str, "latest", "latest, best or a step.")
 command.trust_flag()
 
 
-def _export(values: flags.FlagValues) -> Outcome:
+@command.main
+def main(**options: Any) -> Outcome:
     command.require("model_dir", "out")
     command.import_tensorflow()
     from tpugan.serving.export import export
 
-    result = export(
-        values.model_dir, values.out, **command.values("format", "signature", "checkpoint", "trust_code")
-    )
-    lines = [
-        f"  {name}({_listed(ends['inputs'])}) -> {_listed(ends['outputs'])}"
-        for name, ends in result.signatures.items()
-    ]
-    return Outcome(
-        dataclasses.asdict(result), "\n".join([f"Exported step {result.step} to {result.out}", *lines])
-    )
+    result = export(**options)
+    lines = [f"Exported step {result.step} to {result.out}"]
+    for name, tensors in result.signatures.items():
+        lines.append(f"  {name}({_listed(tensors['inputs'])}) -> {_listed(tensors['outputs'])}")
+    return Outcome(dataclasses.asdict(result), "\n".join(lines))
 
 
 def _listed(tensors: dict[str, Any]) -> str:
     return ", ".join(
         f"{name}: {x['dtype']}{x['shape']}".replace("[None", "[N") for name, x in tensors.items()
     )
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return command.run(_export, argv)

@@ -1,7 +1,7 @@
 """tpugan-sample"""
 
 import dataclasses
-from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
@@ -38,20 +38,16 @@ flags.DEFINE_enum("engine", None, ["estimator", "distribute"], _NO_EFFECT, comma
 command.flag("batch_size", int, None, _NO_EFFECT)
 
 
-def _sample(values: flags.FlagValues) -> Outcome:
+@command.main
+def main(engine: str | None, batch_size: int | None, **options: Any) -> Outcome:
     command.require("model_dir", "out")
     command.import_tensorflow()
     from tpugan.sampling.sample import sample
 
-    what = command.values("count", "seed", "label", "truncation", "data", "checkpoint", "trust_code")
-    how = command.values("grid", "per_class", "interpolate", "frames", "encode", "prediction")
-    result = sample(values.model_dir, values.out, **what, **how)
+    result = sample(**options)
     where = result.files[0] if len(result.files) == 1 else result.out
-    text = f"Wrote {counted(result.count, 'code' if values.encode else 'sample')} of step {result.step} to {where}"
+    noun = "code" if options["encode"] else "sample"
+    text = f"Wrote {counted(result.count, noun)} of step {result.step} to {where}"
     if result.replaced:
         text += f", in place of {counted(result.replaced, 'earlier file')}"
     return Outcome(dataclasses.asdict(result), text)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return command.run(_sample, argv)

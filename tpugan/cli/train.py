@@ -2,9 +2,7 @@
 
 import dataclasses
 import signal
-from collections.abc import Sequence
-
-from absl import flags
+from typing import Any
 
 from tpugan.cli.command import Command, Outcome
 from tpugan.experiments import list_experiments
@@ -30,26 +28,20 @@ command.placement_flags()
 command.trust_flag()
 
 
-def _train(values: flags.FlagValues) -> Outcome:
-    if values.list:
+@command.main
+def main(**options: Any) -> Outcome:
+    if options.pop("list"):
         described = list_experiments()
         width = max(map(len, described)) + 2
-        return Outcome(
-            {"experiments": described}, "\n".join(f"{k:<{width}}{v}" for k, v in described.items())
-        )
+        lines = [f"{name:<{width}}{description}" for name, description in described.items()]
+        return Outcome({"experiments": described}, "\n".join(lines))
     command.import_tensorflow()
     from tpugan.training.train import train
 
-    names = ("model_dir", "data", "steps", "epochs", "minutes", "batch_size", "seed", "warm_start")
-    options = {**command.values(*names, "trust_code"), **command.placement()}
-    result = train(values.experiment, overrides=values.set, **options)
+    result = train(overrides=options.pop("set"), **options)
     text = f"Saved step {result.step} in {result.model_dir}"
     if result.stopped_by != "steps":
         text += "\nIt stopped early. Run the same command to carry on."
-    # As a shell would report it, so that a script or a scheduler sees that the run is unfinished.
+    # A shell's exit code for a signal, so that a script or a scheduler sees that the run is unfinished.
     exit_code = 128 + signal.Signals[result.stopped_by] if result.stopped_by.startswith("SIG") else 0
     return Outcome(dataclasses.asdict(result), text, exit_code)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return command.run(_train, argv)
