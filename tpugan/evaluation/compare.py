@@ -14,9 +14,8 @@ from tpugan.data import Data, Prepared, decoding, prepare, sources, trees
 from tpugan.data.cache import is_cache
 from tpugan.errors import UserError
 from tpugan.evaluation.image_sets import EVERY_SPLIT, as_one_split, stored_images
-from tpugan.evaluation.result import Evaluation
 from tpugan.metrics.extractors import Extractor
-from tpugan.metrics.generated import score_generated
+from tpugan.metrics.generated import Scores, score_generated
 from tpugan.metrics.image_set import ImageSet
 from tpugan.metrics.names import choose_metrics
 from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
@@ -31,13 +30,12 @@ def compare(
     real: Source,
     generated: Source,
     training: Source | None,
-    *,
     split: str,
     size: tuple[int, int] | None,
     count: int | None,
     metrics: Sequence[str] | None,
     extractor: Extractor,
-) -> Evaluation:
+) -> Scores:
     if refused := [name for name in metrics or () if name in RECONSTRUCTION_METRICS]:
         raise UserError(
             f"The metric {refused[0]!r} needs a model's reconstructions. Give --model_dir, or leave it out."
@@ -47,24 +45,16 @@ def compare(
     samples = _prepare(generated, size or _usual_size(generated.source))
     size = size or (samples.spec.image_shape[0], samples.spec.image_shape[1])
     reference = _prepare(real, size)
-    real_set = _images(reference, list(reference.counts) if split == EVERY_SPLIT else [split])
-    known = None
+    real_set = _images(reference, None if split == EVERY_SPLIT else [split])
+    training_set = None
     if "copies" in names and training is not None:
-        trained_on = _prepare(training, size)
-        known = _images(trained_on, list(trained_on.counts))
+        training_set = _images(_prepare(training, size))
     elif "copies" in names:
-        # A source with no splits of its own has a few images set aside for validation all the same.
-        known = _images(
-            reference, [x for x in reference.counts if x != "test"] if split == EVERY_SPLIT else ["train"]
-        )
-    scores = score_generated(
-        dataclasses.replace(real_set, split=split),
-        _images(samples, list(samples.counts), count),
-        extractor,
-        metrics,
-        training=known,
-    )
-    return Evaluation(None, real_set.count, scores.metrics, scores.per_class, scores.warnings, scores.record)
+        # A source with no splits of its own still has a few images held out for validation.
+        splits = [name for name in reference.counts if name != "test"] if split == EVERY_SPLIT else ["train"]
+        training_set = _images(reference, splits)
+    real_set, generated_set = dataclasses.replace(real_set, split=split), _images(samples, count=count)
+    return score_generated(real_set, generated_set, extractor, metrics, training=training_set)
 
 
 def _prepare(source: Source, size: tuple[int, int] | None) -> Prepared:
@@ -81,8 +71,8 @@ def _prepare(source: Source, size: tuple[int, int] | None) -> Prepared:
     return prepared
 
 
-def _images(prepared: Prepared, splits: Sequence[str], count: int | None = None) -> ImageSet:
-    joined = as_one_split(prepared, splits)
+def _images(prepared: Prepared, splits: Sequence[str] | None = None, count: int | None = None) -> ImageSet:
+    joined = as_one_split(prepared, prepared.counts if splits is None else splits)
     total = joined.counts["train"]
     if count and count > total:
         raise UserError(f"--count is {count:,}, and there are only {total:,} generated images. Lower it.")
@@ -90,7 +80,7 @@ def _images(prepared: Prepared, splits: Sequence[str], count: int | None = None)
 
 
 def _usual_size(source: str) -> tuple[int, int] | None:
-    """That of most of a folder's first pictures. Left alone, a folder would be prepared at 64x64."""
+    """The commonest size among a folder's first pictures. The default for a folder would be 64x64."""
     if sources.is_named(source):
         return None
     sizes = collections.Counter(itertools.islice(_picture_sizes(files.absolute(source)), _SIZES_READ))

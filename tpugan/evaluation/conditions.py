@@ -1,4 +1,4 @@
-"""All that decides a score, beside the checkpoint: the key under which it is kept."""
+"""A stored score's cache key: all that decides it, apart from the checkpoint."""
 
 import contextlib
 import functools
@@ -54,7 +54,7 @@ def model_hash(folder: str, record: Record, experiment: Experiment) -> str:
     if any(map(needs_file, code_names([model, metric_fn]))):
         paths.add(os.path.join(folder, CODE_FILE))
     sources = sorted({hashlib.sha256(files.read_bytes(x)).hexdigest() for x in paths if files.is_file(x)})
-    # A script names its classes afresh each time that it runs.
+    # Drop the random token in the names of a script's classes, which changes on each run.
     settings = re.sub(r"(memory:[^:]+):[0-9a-f]{32}", r"\1", json.dumps(model, sort_keys=True))
     return digest(settings, metric_fn, experiment.seed, experiment.precision, sources)
 
@@ -65,7 +65,7 @@ def _source_files(experiment: Experiment) -> set[str]:
     for _, part in walk([experiment.model, experiment.metric_fn]):
         code = part.func if isinstance(part, functools.partial) else part
         code = code if inspect.isfunction(code) or inspect.isclass(code) else type(code)
-        # An experiment file counts through its copy in the run.
+        # An experiment file is hashed through its copy in the run.
         if not f"{code.__module__}.".startswith(("tpugan.", "_experiment_", "builtins.")):
             with contextlib.suppress(TypeError, OSError):
                 paths.add(inspect.getfile(code))

@@ -10,22 +10,45 @@ from tpugan import console, files
 from tpugan.engines.engine import Cluster
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
-from tpugan.errors import RunError, UserError, require_known, unknown_name
+from tpugan.errors import RunError, UserError, require_known
 from tpugan.evaluation.compare import Source, compare
 from tpugan.evaluation.features import open_features
 from tpugan.evaluation.image_sets import EVERY_SPLIT
-from tpugan.evaluation.result import Evaluation
 from tpugan.evaluation.scorer import Request, Scorer
 from tpugan.evaluation.watch import new_checkpoints
 from tpugan.report import Report
 from tpugan.run.checkpoints import UnreadableCheckpointError
 from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
 from tpugan.run.record import Record
-from tpugan.run.scores import Result, ScoreBook
+from tpugan.run.scores import Best, Result, ScoreBook
 from tpugan.run.trained import TrainedRun
 from tpugan.state import STEP, Weights
 
 SPLITS = ("validation", "test", "train", EVERY_SPLIT)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """The scores of one checkpoint. `dataclasses.asdict` of it is what `tpugan-eval --json` prints.
+
+    step: None when two sources were compared.
+    examples: the number of real examples.
+    per_class: a conditional model's scores, by class name.
+    record: the split, and for scores of samples the extractor, resize method and both counts.
+    stored: whether the scores were found in the run, and not computed.
+    best: the run's best checkpoint, if one is marked.
+    checkpoints: for `all` and `watch`, every evaluation in turn. The fields above are the last one's.
+    """
+
+    step: int | None
+    examples: int
+    metrics: dict[str, float]
+    per_class: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    record: dict[str, Any] = dataclasses.field(default_factory=dict)
+    stored: bool = dataclasses.field(default=False, compare=False)
+    best: Best | None = dataclasses.field(default=None, compare=False)
+    checkpoints: list["Evaluation"] = dataclasses.field(default_factory=list)
 
 
 def evaluate(
@@ -58,8 +81,8 @@ def evaluate(
     real, generated, training, size: with no `model_dir`, the sources to compare, and the size to do it at.
     placement: as for `train`.
     """
-    if split not in (None, *SPLITS):
-        raise unknown_name("split", str(split), SPLITS)
+    if split is not None:
+        require_known("split", [str(split)], SPLITS)
     for name, value in (("batch_size", batch_size), ("count", count)):
         if value is not None and value < 1:
             raise UserError(f"--{name} must be above 0, not {value}.")
@@ -69,8 +92,8 @@ def evaluate(
             raise UserError("Give --model_dir, or both --real and --generated.")
         _refuse("--model_dir", checkpoint=checkpoint != "latest", watch=watch, data=data, best_by=best_by)
         extractor = open_features(features, trust_code)
-        options: dict[str, Any] = {"size": size, "count": count, "metrics": names, "extractor": extractor}
-        return compare(real, generated, training, split=split or EVERY_SPLIT, **options)
+        scores = compare(real, generated, training, split or EVERY_SPLIT, size, count, names, extractor)
+        return Evaluation(None, scores.record["real_count"], **vars(scores))
 
     _refuse("a comparison with no --model_dir", real=real, generated=generated, training=training, size=size)
     if watch and checkpoint not in ("latest", "all"):
@@ -83,31 +106,23 @@ def evaluate(
     request = Request(split or "validation", data, names, chosen, count, batch_size)
     evaluator = _RunEvaluator(files.absolute(model_dir), trust_code, cluster, request, criterion, rescore)
     with contextlib.closing(evaluator):
-        return (
-            evaluator.score_several(watch)
-            if watch or checkpoint == "all"
-            else evaluator.score_one(checkpoint)
-        )
+        if watch or checkpoint == "all":
+            return evaluator.score_several(watch)
+        return evaluator.score_one(checkpoint)
 
 
+@dataclasses.dataclass
 class _RunEvaluator:
-    def __init__(
-        self,
-        folder: str,
-        trust_code: bool,
-        cluster: Cluster,
-        request: Request,
-        criterion: Criterion | None,
-        rescore: bool,
-    ) -> None:
-        self._folder = folder
-        self._trust_code = trust_code
-        self._cluster = cluster
-        self._request = request
-        self._criterion = criterion
-        self._rescore = rescore
-        self._book = ScoreBook(folder)
-        self._report = Report(folder, self._book)
+    _folder: str
+    _trust_code: bool
+    _cluster: Cluster
+    _request: Request
+    _criterion: Criterion | None
+    _rescore: bool
+
+    def __post_init__(self) -> None:
+        self._book = ScoreBook(self._folder)
+        self._report = Report(self._folder, self._book)
         self._scorer: Scorer | None = None
         self._has_ranked = self._is_read_only = False
 
@@ -116,8 +131,7 @@ class _RunEvaluator:
         weights = run.weights(checkpoint)
         self._scorer = Scorer(run, self._cluster, self._request)
         # Scoring one checkpoint does not replace a ranking of several.
-        evaluation = self._score(self._scorer, weights, may_rank=self._book.best() is None)
-        evaluation = self._finish(evaluation)
+        evaluation = self._finish(self._score(self._scorer, weights, may_rank=self._book.best() is None))
         best, kept = evaluation.best, len(run.checkpoints.steps())
         if self._criterion and best and best.metric == self._criterion.metric and best.among < kept:
             console.warn(
@@ -134,16 +148,16 @@ class _RunEvaluator:
             try:
                 weights = scorer.run.checkpoints.read(step)
             except UnreadableCheckpointError as error:
-                is_there = step in scorer.run.checkpoints.steps()
+                exists = step in scorer.run.checkpoints.steps()
                 console.warn(
-                    f"{error} Skipping it." if is_there else f"Checkpoint {step} was deleted unscored."
+                    f"{error} Skipping it." if exists else f"Checkpoint {step} was deleted unscored."
                 )
                 continue
             evaluations[step] = evaluation = self._score(scorer, weights, may_rank=True)
-            values = ", ".join(f"{name} {value:.4g}" for name, value in evaluation.metrics.items())
+            values = console.metrics_text(evaluation.metrics)
             console.say(f"Step {step}{' (scored before)' if evaluation.stored else ''}: {values}")
             if not self._is_read_only:
-                self._report.refresh(has_news=True)
+                self._report.refresh(has_new_scores=True)
         if not evaluations:
             raise UserError(
                 f"{self._folder} has no checkpoint that can be read. Train it, with tpugan-train."
@@ -165,13 +179,13 @@ class _RunEvaluator:
 
     def _score(self, scorer: Scorer, weights: Weights, may_rank: bool) -> Evaluation:
         step = int(weights[STEP])
-        content = self._book.checkpoint_hash(step)
-        stored = None if self._rescore else self._book.find(step, content, scorer.conditions)
-        result = stored or scorer(weights, content)
+        checkpoint = self._book.checkpoint_hash(step)
+        stored = None if self._rescore else self._book.find(step, checkpoint, scorer.conditions)
+        result = stored or scorer(weights, checkpoint)
         if not stored:
             with self._tolerating_read_only():
                 self._book.add(result)
-        if not self._has_ranked and (self._criterion or (may_rank and scorer.is_for_choosing)):
+        if not self._has_ranked and (self._criterion or (may_rank and scorer.ranks_by_default)):
             self._rank(scorer, result)
         examples = result.conditions["examples"]
         return Evaluation(

@@ -15,48 +15,48 @@ from tpugan.run.scores import ScoreBook, digest
 from tpugan.run.trained import TrainedRun
 from tpugan.serving.loading import TrainedModel
 
-_NO_FOLDER = re.compile(r"(random_conv|inception|dinov2|https?)(:.*)?", re.IGNORECASE)
+_NOT_A_RUN = re.compile(r"(random_conv|inception|dinov2|https?)(:.*)?", re.IGNORECASE)
 _MAX_FEATURES = 2048
 
 
 def open_features(name: str | os.PathLike[str] | None, trust_code: bool) -> Extractor:
     name = None if name is None else os.fspath(name)
-    if name and not _NO_FOLDER.fullmatch(name) and files.is_file(f"{files.absolute(name)}/{RECORD_FILE}"):
+    if name and not _NOT_A_RUN.fullmatch(name) and files.is_file(f"{files.absolute(name)}/{RECORD_FILE}"):
         return _run_extractor(TrainedRun(name, trust_code))
     return open_extractor(name)
 
 
 def _run_extractor(run: TrainedRun) -> Extractor:
-    shape, can = run.setup.data.image_shape, run.setup.capabilities
+    shape, capabilities = run.setup.data.image_shape, run.setup.capabilities
     which = f"The {type(run.setup.model).__name__} in {run.folder}"
     fix = "For --features, name the run of a classifier or an autoencoder."
-    if can.inputs != ("image",) or not is_picture_shape(shape):
+    if capabilities.inputs != ("image",) or not is_picture_shape(shape):
         raise UserError(f"{which} does not take pictures alone, so it cannot describe them. {fix}")
     model = TrainedModel(run)
     # This also traces the networks, which must be done before an Estimator builds a graph.
-    known = model.predict(image=np.zeros((1, *shape), np.uint8))
+    probe = model.predict(image=np.zeros((1, *shape), np.uint8))
     output = model.capabilities.features
     if output is None:
         raise UserError(
-            f"{which} predicts {', '.join(known)}, and its capabilities name no `features`. {fix}"
+            f"{which} predicts {', '.join(probe)}, and its capabilities name no `features`. {fix}"
         )
 
     def describe(images: np.ndarray) -> dict[str, np.ndarray]:
-        fitted = resized(with_channels(images, shape[2]), shape[0], shape[1]).numpy()
-        predicted = model.predict(image=np.clip(fitted / 255, 0, 1))
-        return {**predicted, "features": _bounded(predicted[output])}
+        inputs = resized(with_channels(images, shape[2]), shape[0], shape[1]).numpy()
+        predicted = model.predict(image=np.clip(inputs / 255, 0, 1))
+        return {**predicted, "features": _pooled_if_large(predicted[output])}
 
     return Extractor(
         f"run:{run.record.name}",
         digest(ScoreBook(run.folder).checkpoint_hash(model.step), run.record.experiment["model"]),
         f"antialiased bilinear to {shape[0]}x{shape[1]}",
         describe,
-        has_logits="logits" in known,
+        has_logits="logits" in probe,
         batch_size=256,
     )
 
 
-def _bounded(features: np.ndarray) -> np.ndarray:
+def _pooled_if_large(features: np.ndarray) -> np.ndarray:
     """A large map is averaged over its positions: the covariance of all its values would not fit in memory."""
     if features.ndim > 2 and features[0].size > _MAX_FEATURES:
         return features.mean(axis=tuple(range(1, features.ndim - 1)))

@@ -65,22 +65,21 @@ def sample_stream(setup: Setup, prepared: Prepared, split: str, examples: int, c
     def relabelled(batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         return {**batch, "label": tf.gather(labels, batch[POSITION] % examples)}
 
-    return lambda **share: noise(**share).map(relabelled)
+    return lambda **sharding: noise(**sharding).map(relabelled)
 
 
 def generated_images(
     setup: Setup, predictions: Callable[[], Iterable[inference.Arrays]], count: int
 ) -> ImageSet:
     """The first `count` samples among the predictions, rounded to 8 bits as a saved picture would be."""
-    can = setup.capabilities
-    name = can.sample or can.translation
+    name = setup.capabilities.sample or setup.capabilities.translation
     assert name
 
     def read() -> Iterator[inference.Arrays]:
         left = count
         for batch in predictions():
             images = inference.to_pixels(setup.model, batch[name][:left])
-            labels = {"label": batch["label"][:left]} if can.is_conditional else {}
+            labels = {"label": batch["label"][:left]} if setup.capabilities.is_conditional else {}
             left -= len(images)
             yield {"image": images, **labels}
 

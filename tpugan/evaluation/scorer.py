@@ -1,6 +1,7 @@
 """Scoring the checkpoints of one run in one way."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 from tpugan.data import Prepared
@@ -10,7 +11,7 @@ from tpugan.errors import UserError, unknown_name
 from tpugan.evaluation import image_sets
 from tpugan.evaluation.conditions import model_hash, scoring_conditions
 from tpugan.metrics.extractors import Extractor, open_extractor
-from tpugan.metrics.generated import Scores, score_generated
+from tpugan.metrics.generated import NO_SCORES, Scores, score_generated
 from tpugan.metrics.names import GENERATED_METRICS, choose_metrics
 from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
 from tpugan.models import Capabilities
@@ -18,14 +19,14 @@ from tpugan.run.scores import Result
 from tpugan.run.trained import TrainedRun
 from tpugan.state import STEP, Setup, Weights
 
-# Rounding varies with the batch size, and can tip a pixel to the next level. So samples get a size of their own.
+# Samples use a fixed batch size, since rounding varies with it and can change an 8-bit pixel.
 _SAMPLE_BATCH = 64
 _VECTOR_METRICS = ("mse", "mae")
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """What was asked for. None is the default."""
+    """The options of `evaluate` that decide a score. None means the default."""
 
     split: str
     data: str | None
@@ -36,7 +37,7 @@ class Request:
 
 
 class Scorer:
-    """Checks a request against the run as it is made. The engine starts only when a score is needed."""
+    """Its constructor checks the request against the run. The engine starts only when a score is needed."""
 
     def __init__(self, run: TrainedRun, cluster: Cluster, request: Request) -> None:
         self.run = run
@@ -46,13 +47,14 @@ class Scorer:
         self._has_checked_names = False
         self._notes: list[str] = []
 
-        self._whole = run.data(request.data)
-        _require_same_examples(run, self._whole, request.data)
-        self._prepared, self._split = _chosen_split(self._whole, request.split)
+        self._all_splits = run.data(request.data)
+        _require_same_examples(run, self._all_splits, request.data)
+        self._prepared, self._split = _chosen_split(self._all_splits, request.split)
         self._examples = self._prepared.counts[self._split]
         self._count = request.count or self._examples
         # Only scores of the split that training validates on mark the best checkpoint, unless --best_by is given.
-        self.is_for_choosing = request.data is None and request.split == inference.held_out_split(self._whole)
+        held_out = inference.held_out_split(self._all_splits)
+        self.ranks_by_default = request.data is None and request.split == held_out
 
         self._sampler, asked = image_sets.sampling_setup(run.setup), request.metrics
         self._mean_names = asked and [x for x in asked if not (self._sampler and x in GENERATED_METRICS)]
@@ -74,16 +76,9 @@ class Scorer:
 
     def __call__(self, weights: Weights, checkpoint: str | None) -> Result:
         means, scores = self._means(weights), self._sample_scores(weights)
-        return Result(
-            int(weights[STEP]),
-            checkpoint,
-            self.conditions,
-            {**means, **scores.metrics},
-            list(scores.metrics),
-            scores.per_class,
-            [*self._notes, *scores.warnings],
-            {**scores.record, "split": self._request.split},
-        )
+        warnings, record = [*self._notes, *scores.warnings], {**scores.record, "split": self._request.split}
+        scores = dataclasses.replace(scores, warnings=warnings, record=record)
+        return Result.of(int(weights[STEP]), checkpoint, self.conditions, means, scores)
 
     def close(self) -> None:
         for engine in self._engines.values():
@@ -124,7 +119,7 @@ class Scorer:
 
     def _training_data(self) -> Prepared | None:
         try:
-            return self._whole if self._request.data is None else self.run.data()
+            return self._all_splits if self._request.data is None else self.run.data()
         except UserError as error:
             self._notes.append(f"The samples were not checked for copies of the training images. {error}")
             return None
@@ -144,7 +139,7 @@ class Scorer:
                 raise self._unknown(missing[0], list(found))
             return found
 
-        # Only running the model shows its metrics' names. One batch finds a wrong one before the long work.
+        # The metrics' names are known only once the model runs, so check them on one batch first.
         if names and not self._has_checked_names and self._examples > 10 * batch_size:
             means(batch_size)
         self._has_checked_names = True
@@ -153,20 +148,18 @@ class Scorer:
 
     def _sample_scores(self, weights: Weights) -> Scores:
         if self._extractor is None or self._sampler is None:
-            return Scores({}, {}, [], {})
+            return NO_SCORES
         setup, count, training = self._sampler, self._count, self._training
         runner = self._runner(setup, weights, min(_SAMPLE_BATCH, self.run.experiment.batch_size))
         stream = image_sets.sample_stream(setup, self._prepared, self._split, self._examples, count)
-        known = (
-            image_sets.stored_images(training, "train", training.counts["train"], setup) if training else None
-        )
+        images = functools.partial(image_sets.stored_images, setup=setup)
         return score_generated(
-            image_sets.stored_images(self._prepared, self._split, self._examples, setup),
+            images(self._prepared, self._split, self._examples),
             image_sets.generated_images(setup, lambda: runner.predictions(stream, count), count),
             self._extractor,
-            # Named scores are refused where they cannot be had, and default ones are left out.
+            # A score that cannot be computed is an error if it was named, and is otherwise left out.
             self._request.metrics and self._sample_names,
-            training=known,
+            training=images(training, "train", training.counts["train"]) if training else None,
         )
 
     def _unknown(self, name: str, found: Sequence[str]) -> UserError:
@@ -192,11 +185,12 @@ def _chosen_split(prepared: Prepared, split: str) -> tuple[Prepared, str]:
         return image_sets.as_one_split(prepared, prepared.counts), "train"
     if split not in prepared.counts:
         other = inference.held_out_split(prepared)
+        count = prepared.counts[other]
         kind = (
-            "examples that it has, all for training" if other == "train" else f"{other} examples that it has"
+            f"{other} examples that it has" if other != "train" else "examples that it has, all for training"
         )
         raise UserError(
-            f"The data has no {split} examples. Pass --split={other} to score the {prepared.counts[other]:,} {kind}."
+            f"The data has no {split} examples. Pass --split={other} to score the {count:,} {kind}."
         )
     return prepared, split
 
@@ -204,8 +198,7 @@ def _chosen_split(prepared: Prepared, split: str) -> tuple[Prepared, str]:
 def _require_same_examples(run: TrainedRun, prepared: Prepared, source: str | None) -> None:
     wanted, found = run.setup.data, prepared.spec
     for field in wanted.fields:
-        if field.name != "label" and found.field(field.name) != field:
-            other = found.field(field.name)
+        if field.name != "label" and (other := found.field(field.name)) != field:
             raise UserError(
                 f"The run's {field.name} is {field.dtype} of shape {field.shape}, and that of {source} is "
                 f"{other.dtype} of shape {other.shape}. Give --data like the training data."

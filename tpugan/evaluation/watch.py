@@ -11,25 +11,25 @@ from tpugan.run.lock import is_training
 from tpugan.run.record import Record
 
 POLL_SECONDS = 1.0
-# How long an unfinished run may go without a trainer, which may have been started at the same moment.
+# How long to wait for a trainer that was started at the same moment.
 START_SECONDS = 20.0
 
 
 def new_checkpoints(folder: str) -> Iterator[int]:
     """Each checkpoint's step, the oldest first, as that is the next to be pruned. It ends when training does.
 
-    A step comes again if its files change, so one that was caught half copied gets another chance.
+    A step is yielded again if its files change, since it may have been only half copied.
     """
     checkpoints, start = Checkpoints(folder), time.monotonic()
-    given: dict[int, str] = {}
+    yielded: dict[int, str] = {}
     seen_trainer = is_waiting = False
     while True:
         # In this order, a checkpoint that is written just before the trainer leaves is not missed.
         training = is_training(folder)
         seen_trainer |= training
-        present = {step: _signature(checkpoints, step) for step in checkpoints.steps()}
-        if fresh := [step for step in present if present[step] != given.get(step)]:
-            given[fresh[0]] = present[fresh[0]]
+        present = {step: signature(checkpoints.paths(step)) for step in checkpoints.steps()}
+        if fresh := [step for step in present if present[step] != yielded.get(step)]:
+            yielded[fresh[0]] = present[fresh[0]]
             yield fresh[0]
             continue
         if not training and (seen_trainer or not _may_start(folder, max(present, default=0), start)):
@@ -38,10 +38,6 @@ def new_checkpoints(folder: str) -> Iterator[int]:
             console.say(f"Waiting for {'checkpoints' if training else 'a trainer'} in {folder}.")
             is_waiting = True
         time.sleep(POLL_SECONDS)
-
-
-def _signature(checkpoints: Checkpoints, step: int) -> str:
-    return signature(checkpoints.prefix(step) + suffix for suffix in (".index", ".data-00000-of-00001"))
 
 
 def _may_start(folder: str, step: int, start: float) -> bool:

@@ -26,17 +26,17 @@ class Report:
         self._sheets = Sheets(folder)
         self._written_at = -float("inf")
         self._seconds = 0.0
-        self._has_news = self._has_warned = False
+        self._has_new_scores = self._has_warned = False
 
-    def refresh(self, has_news: bool = False) -> None:
+    def refresh(self, has_new_scores: bool = False) -> None:
         """Writes the page if it is due: soon after a new score, and now and then for the losses."""
-        self._has_news |= has_news
-        pause = max(_PAUSE * self._seconds, 0 if self._has_news else _QUIET_SECONDS)
+        self._has_new_scores |= has_new_scores
+        pause = max(_PAUSE * self._seconds, 0 if self._has_new_scores else _QUIET_SECONDS)
         if time.monotonic() - self._written_at >= pause:
             self.write()
 
     def write(self) -> None:
-        """A page that cannot be written stops nothing."""
+        """If the page cannot be written, it warns once and carries on."""
         start = time.monotonic()
         try:
             best = self._book.best()
@@ -49,5 +49,5 @@ class Report:
             if not self._has_warned:
                 console.warn(f"{REPORT_FILE} is out of date. {error}")
             self._has_warned = True
-        self._written_at, self._has_news = time.monotonic(), False
+        self._written_at, self._has_new_scores = time.monotonic(), False
         self._seconds = self._written_at - start

@@ -29,10 +29,13 @@ class Checkpoints:
     def prefix(self, step: int) -> str:
         return os.path.join(self.folder, f"model.ckpt-{step}")
 
+    def paths(self, step: int) -> list[str]:
+        """A checkpoint's files in the order to remove them: the index first."""
+        return [self.prefix(step) + suffix for suffix in reversed(_SUFFIXES)]
+
     def steps(self) -> list[int]:
         """The steps that have a checkpoint, oldest first."""
-        names = tf.io.gfile.listdir(self.folder) if tf.io.gfile.isdir(self.folder) else []
-        return sorted(int(match[1]) for name in names if (match := _INDEX.fullmatch(name)))
+        return sorted(int(match[1]) for x in files.names_in(self.folder) if (match := _INDEX.fullmatch(x)))
 
     def read(self, step: int) -> Weights:
         """Every variable. TensorFlow checks each one's checksum."""
@@ -52,7 +55,7 @@ class Checkpoints:
         return weights
 
     def read_latest(self) -> Weights | None:
-        """The newest checkpoint that can be read, after naming any newer one. None if there are none."""
+        """The newest checkpoint that can be read, with a warning for each newer one. None if there are none."""
         steps = self.steps()
         for step in reversed(steps):
             try:
@@ -71,7 +74,7 @@ class Checkpoints:
         with files.reporting_write_failure(prefix):
             try:
                 with tf.device("/device:CPU:0"):
-                    # One by one into TensorFlow's own pool, which has room to spare between steps.
+                    # Copy each into TensorFlow's allocator, which has free memory between steps.
                     tensors = [tf.raw_ops.DeepCopy(x=weights[name]) for name in names]
                     tf.raw_ops.SaveV2(
                         prefix=partial,
@@ -95,17 +98,15 @@ class Checkpoints:
         if surplus:
             self._write_state([step for step in steps if step not in surplus])
         for step in surplus:
-            for suffix in reversed(_SUFFIXES):
-                files.remove(self.prefix(step) + suffix)
+            for path in self.paths(step):
+                files.remove(path)
 
-    def tidy(self, step: int) -> None:
+    def clean_up(self, step: int) -> None:
         """Before training on from `step`: drops half-written files, and sets damaged checkpoints aside."""
         self._remove_files(files.PARTIAL_PREFIX)
         for damaged in (newer for newer in self.steps() if newer > step):
-            for suffix in reversed(_SUFFIXES):
-                path = self.prefix(damaged) + suffix
-                if tf.io.gfile.exists(path):
-                    tf.io.gfile.rename(path, f"{path}.damaged", overwrite=True)
+            for path in filter(tf.io.gfile.exists, self.paths(damaged)):
+                tf.io.gfile.rename(path, f"{path}.damaged", overwrite=True)
         if self.steps():
             self._write_state(self.steps())
 
@@ -117,11 +118,9 @@ class Checkpoints:
     def _write_state(self, steps: list[int]) -> None:
         """The file that `tf.train.latest_checkpoint` reads. Its paths are relative, so the folder can move."""
         names = [os.path.basename(self.prefix(step)) for step in steps]
-        lines = [
-            f'model_checkpoint_path: "{names[-1]}"',
-            *(f'all_model_checkpoint_paths: "{n}"' for n in names),
-        ]
-        files.write_bytes(os.path.join(self.folder, "checkpoint"), "\n".join([*lines, ""]).encode())
+        state = f'model_checkpoint_path: "{names[-1]}"\n'
+        state += "".join(f'all_model_checkpoint_paths: "{name}"\n' for name in names)
+        files.write_bytes(os.path.join(self.folder, "checkpoint"), state.encode())
 
 
 @contextlib.contextmanager

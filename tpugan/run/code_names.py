@@ -38,8 +38,7 @@ def name_code(code: Any, file: ExperimentFile | None) -> str:
             return f"setting:{path}" if value is code else f"class:{path}:{name}"
     if is_attribute and module != "__main__":
         return f"import:{module}:{name}"
-    known = [key for key, value in _in_memory.items() if value is code]
-    key = known[0] if known else f"memory:{name}:{uuid.uuid4().hex}"
+    key = next((k for k, value in _in_memory.items() if value is code), f"memory:{name}:{uuid.uuid4().hex}")
     _in_memory[key] = code
     return key
 
@@ -84,7 +83,7 @@ def remember_trust(code: bytes, names: Iterable[str]) -> None:
 
 
 def is_trusted(code: bytes, names: Iterable[str]) -> bool:
-    """Whether this user has trained with exactly this code. The note of it lives outside the run."""
+    """Whether this user has trained with exactly this code. The record of that is kept outside the run."""
     return tf.io.gfile.exists(_trust_path(code, names))
 
 

@@ -22,7 +22,7 @@ def training_lock(folder: str) -> Iterator[None]:
     with files.reporting_write_failure(folder):
         tf.io.gfile.makedirs(folder)
     path = os.path.join(folder, _NAME)
-    with (_system_lock if files.is_local(folder) else _lease)(path) as acquired:
+    with (_file_lock if files.is_local(folder) else _lease)(path) as acquired:
         if not acquired:
             raise UserError(f"Another trainer is using {folder}. Stop it, or choose another --model_dir.")
         yield
@@ -32,19 +32,19 @@ def is_training(folder: str) -> bool:
     """Whether a live trainer holds the folder. In a bucket, finding out takes a few heartbeats."""
     path = os.path.join(folder, _NAME)
     if not files.is_local(folder):
-        return _is_beating(path)
+        return _has_heartbeat(path)
     if not os.path.exists(path) or not os.access(path, os.W_OK):
         return False
-    with _system_lock(path, patience=0) as acquired:
+    with _file_lock(path, timeout=0) as acquired:
         return not acquired
 
 
 @contextlib.contextmanager
-def _system_lock(path: str, patience: float = 0.5) -> Iterator[bool]:
-    """The kernel releases it when its process dies. The patience outlasts a passing `is_training`."""
+def _file_lock(path: str, timeout: float = 0.5) -> Iterator[bool]:
+    """The kernel releases it when its process dies. The timeout is longer than `is_training` holds it."""
     lock = filelock.FileLock(path)
     with files.reporting_write_failure(path), contextlib.suppress(filelock.Timeout):
-        lock.acquire(timeout=patience)
+        lock.acquire(timeout=timeout)
     try:
         yield lock.is_locked
     finally:
@@ -54,7 +54,7 @@ def _system_lock(path: str, patience: float = 0.5) -> Iterator[bool]:
 @contextlib.contextmanager
 def _lease(path: str) -> Iterator[bool]:
     """A bucket has no locks, so the holder keeps rewriting a file, and others watch whether it changes."""
-    if _is_beating(path):
+    if _has_heartbeat(path):
         yield False
         return
     finished = threading.Event()
@@ -65,17 +65,17 @@ def _lease(path: str) -> Iterator[bool]:
                 files.write_bytes(path, uuid.uuid4().bytes)
 
     files.write_bytes(path, uuid.uuid4().bytes)
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
     try:
         yield True
     finally:
         finished.set()
-        heart.join()
+        thread.join()
         files.remove(path)
 
 
-def _is_beating(path: str) -> bool:
+def _has_heartbeat(path: str) -> bool:
     try:
         first = files.read_bytes(path)
         for _ in range(15):

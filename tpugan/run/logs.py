@@ -1,5 +1,6 @@
 """`metrics.jsonl`, TensorBoard's `train` and `validation` runs, and the sample sheets."""
 
+import contextlib
 import json
 import math
 import os
@@ -19,28 +20,30 @@ _SPLITS = ("train", "validation")
 
 
 def read_metrics(folder: str) -> list[dict[str, Any]]:
-    """The lines of `metrics.jsonl`, without one that a kill cut short."""
+    """The lines of `metrics.jsonl`, skipping any that was cut short."""
     path = os.path.join(folder, METRICS_FILE)
     lines = files.read_bytes(path).splitlines() if tf.io.gfile.exists(path) else []
     records = []
     for line in lines:
-        try:
+        with contextlib.suppress(ValueError):
             records.append(json.loads(line))
-        except ValueError:
-            continue
     return [record for record in records if isinstance(record, dict) and "step" in record]
+
+
+def finite_or_none(metrics: Mapping[str, float]) -> dict[str, float | None]:
+    """JSON has no NaN or infinity."""
+    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}
 
 
 def sheet_paths(folder: str) -> dict[int, str]:
     """Each sample sheet by its step, oldest first."""
     samples = os.path.join(folder, SAMPLES_FOLDER)
-    names = tf.io.gfile.listdir(samples) if tf.io.gfile.isdir(samples) else []
-    steps = {name: name.removeprefix("step-").removesuffix(".png") for name in sorted(names)}
+    steps = {name: name.removeprefix("step-").removesuffix(".png") for name in files.names_in(samples)}
     return {int(step): os.path.join(samples, name) for name, step in steps.items() if step.isdigit()}
 
 
 class RunLogs:
-    """Writes on from `step`. What an interrupted run logged past its last checkpoint is dropped."""
+    """Appends from `step` on. What an interrupted run logged past its last checkpoint is dropped."""
 
     def __init__(self, folder: str, step: int) -> None:
         self._folder = folder
@@ -62,10 +65,10 @@ class RunLogs:
     def write(self, split: str, step: int, logs: Mapping[str, Any]) -> None:
         """`logs` are named as the train step names them."""
         scalars = {name.removeprefix(SCALAR): float(x) for name, x in logs.items() if name.startswith(SCALAR)}
-        finite = {name: value if math.isfinite(value) else None for name, value in scalars.items()}
+        line = json.dumps({**finite_or_none(scalars), "step": step, "split": split}, sort_keys=True)
         with files.reporting_write_failure(self._path):
             with tf.io.gfile.GFile(self._path, "a") as file:
-                file.write(json.dumps({**finite, "step": step, "split": split}, sort_keys=True) + "\n")
+                file.write(line + "\n")
             with self._writers[split].as_default():
                 write_summaries(logs, step)
             self._writers[split].flush()

@@ -7,8 +7,8 @@ from tpugan.errors import UserError
 from tpugan.experiment import Experiment
 from tpugan.metrics.names import HIGHER_IS_BETTER, LOWER_IS_BETTER
 
-# Noise does well on these, so they rank only when asked to.
-_CHECKS = ("copies", "density", "diversity")
+# Pure noise scores well on these, so they rank checkpoints only if `best_by` names one.
+_NOT_FOR_RANKING = ("copies", "density", "diversity")
 
 
 class Criterion(NamedTuple):
@@ -17,7 +17,7 @@ class Criterion(NamedTuple):
 
 
 def higher_is_better(metric: str) -> bool | None:
-    """None for a metric that says neither."""
+    """None if the direction is unknown."""
     if metric in HIGHER_IS_BETTER or metric.endswith("accuracy"):
         return True
     return False if metric in LOWER_IS_BETTER or metric.endswith("_loss") else None
@@ -40,9 +40,9 @@ def run_criterion(experiment: Experiment, names: Collection[str]) -> Criterion |
     if experiment.best_by and (criterion := parse_criterion(experiment.best_by)).metric in names:
         return criterion
     objectives = experiment.model.objectives()
-    # Losses that compete say nothing of quality, so a loss counts only when it is the model's only one.
+    # Adversarial losses say nothing of quality, so a loss counts only when it is the model's only one.
     own_loss = [f"{name}_loss" for name in objectives] if len(objectives) == 1 else []
-    others = [name for name in names if not name.endswith("_loss") and name not in _CHECKS]
+    others = [name for name in names if not name.endswith("_loss") and name not in _NOT_FOR_RANKING]
     for name in ("fid", "frechet_distance", "accuracy", *own_loss, "mse", *others):
         if name in names and (higher := higher_is_better(name)) is not None:
             return Criterion(name, higher)

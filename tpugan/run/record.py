@@ -25,10 +25,10 @@ _OPTIONAL = {"revision", "calls", "sheet", "versions"}
 
 
 def require_usable(folder: str) -> None:
-    """Whether or not the model directory exists yet."""
+    """Refuses a model directory that is a file or cannot be reached. It need not exist yet."""
     try:
         is_file = files.is_file(folder)
-    except tf.errors.OpError as error:  # Such as a bucket that refuses us, or a scheme that is unknown.
+    except tf.errors.OpError as error:  # Such as a bucket without permission, or an unknown scheme.
         raise UserError(f"The model directory {folder} cannot be reached: {error.message}") from error
     if is_file:
         raise UserError(f"--model_dir must be a folder, and {folder} is a file.")

@@ -10,7 +10,7 @@ from tpugan.models import Model
 from tpugan.optimizers import Optimizer
 from tpugan.run.code_names import plain_name
 from tpugan.run.record import Record
-from tpugan.state import Weights
+from tpugan.state import OPTIMIZERS, Weights
 
 _FIX = "Put it back, give --model_dir alone to go on as before, or train in another --model_dir."
 _ABSENT = "(absent)"
@@ -41,9 +41,7 @@ def check_resumable(stored: Record, given: Record, model: Model, folder: str) ->
 
 def check_same_variables(stored: Weights, wanted: Weights, folder: str) -> None:
     """Catches an architecture that changed in a user's code, where no setting shows it."""
-    for name in sorted(
-        stored.keys() | wanted.keys(), key=lambda name: (name.startswith("optimizers/"), name)
-    ):
+    for name in sorted({*stored, *wanted}, key=lambda name: (name.startswith(f"{OPTIMIZERS}/"), name)):
         shapes = [list(weights[name].shape) if name in weights else _ABSENT for weights in (stored, wanted)]
         if shapes[0] != shapes[1]:
             change = _Change(f"the shape of {name}", *shapes)
@@ -73,7 +71,7 @@ def _changes(stored: Any, given: Any, path: str) -> Iterator[_Change]:
 
 
 def _summary(value: Any) -> Any:
-    """A value without the settings of any part inside it. Code is judged by the variables that it makes."""
+    """A value without the settings of any part inside it. Code is compared only by its variables."""
     if isinstance(value, list):
         return [_summary(item) for item in value]
     if isinstance(value, dict):

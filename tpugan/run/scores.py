@@ -17,7 +17,9 @@ from typing import Any, Literal, TypeVar
 import tensorflow as tf
 
 from tpugan import files
+from tpugan.metrics.generated import Scores
 from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.logs import finite_or_none
 from tpugan.run.ranking import Criterion
 
 FORMAT = 1
@@ -48,6 +50,13 @@ class Result:
     per_class: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)
     warnings: list[str] = dataclasses.field(default_factory=list)
     record: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, step: int, checkpoint: str | None, conditions: dict, means: dict[str, float], scores: Scores
+    ) -> "Result":
+        metrics, details = {**means, **scores.metrics}, (scores.per_class, scores.warnings, scores.record)
+        return cls(step, checkpoint, conditions, metrics, list(scores.metrics), *details)
 
     def basis(self, metric: str) -> str:
         """Two values of a metric can be compared only if their bases are equal."""
@@ -92,12 +101,12 @@ class ScoreBook:
     def __init__(self, folder: str) -> None:
         self._folder = os.path.join(folder, SCORES_FOLDER)
         self._checkpoints = Checkpoints(folder)
-        # By file name. They spare a long run from rereading, and hold what a read-only folder refused.
+        # By file name. A cache, which also holds what could not be written to a read-only folder.
         self._results: dict[str, Result] = {}
         self._rankings: dict[str, _Ranking] = {}
 
     def checkpoint_hash(self, step: int) -> str | None:
-        """The index holds a checksum of every variable, so it stands for the whole checkpoint."""
+        """The index holds a checksum of every variable, so its hash identifies the checkpoint."""
         try:
             return hashlib.sha256(files.read_bytes(f"{self._checkpoints.prefix(step)}.index")).hexdigest()
         except tf.errors.OpError:
@@ -109,8 +118,7 @@ class ScoreBook:
     def add(self, result: Result) -> None:
         name = _result_name(result.step, result.checkpoint, result.conditions)
         self._results[name] = result
-        content = dataclasses.asdict(result)
-        content["metrics"] = {key: x if math.isfinite(x) else None for key, x in result.metrics.items()}
+        content = {**dataclasses.asdict(result), "metrics": finite_or_none(result.metrics)}
         files.write_json(os.path.join(self._folder, name), {"format": FORMAT, **content})
 
     def results(self, steps: Collection[int] | None = None) -> list[Result]:
@@ -140,7 +148,7 @@ class ScoreBook:
 
         That is the ranking that has seen the latest checkpoint; on a tie, the last that an evaluator asked for.
         """
-        for name in filter(_RANKING.fullmatch, self._names()):
+        for name in filter(_RANKING.fullmatch, files.names_in(self._folder)):
             if ranking := self._read(name, _Ranking):
                 self._rankings[name] = ranking
         steps = self._checkpoints.steps() if self._rankings else []
@@ -149,22 +157,19 @@ class ScoreBook:
         winners = []
         for ranking in self._rankings.values():
             metric = ranking.metric
-            alike = {x.step: x for x in current if metric in x.metrics and x.basis(metric) == ranking.basis}
-            if finite := [x for x in alike.values() if math.isfinite(x.metrics[metric])]:
+            scored = {x.step: x for x in current if metric in x.metrics and x.basis(metric) == ranking.basis}
+            if finite := [x for x in scored.values() if math.isfinite(x.metrics[metric])]:
                 # The later checkpoint wins a tie.
                 top = (max if ranking.higher else min)(reversed(finite), key=lambda x: x.metrics[metric])
-                best = Best(top.step, metric, top.metrics[metric], top.describe(metric), len(alike))
-                winners.append(((max(alike), ranking.origin == "eval", ranking.time), best))
+                best = Best(top.step, metric, top.metrics[metric], top.describe(metric), len(scored))
+                winners.append(((max(scored), ranking.origin == "eval", ranking.time), best))
         return [best for _, best in sorted(winners, key=lambda pair: pair[0], reverse=True)]
 
     def best(self) -> Best | None:
         return next(iter(self.winners()), None)
 
-    def _names(self) -> list[str]:
-        return tf.io.gfile.listdir(self._folder) if tf.io.gfile.isdir(self._folder) else []
-
     def _result_files(self) -> dict[str, int]:
-        return {name: int(match[1]) for name in self._names() if (match := _RESULT.fullmatch(name))}
+        return {x: int(match[1]) for x in files.names_in(self._folder) if (match := _RESULT.fullmatch(x))}
 
     def _read(self, name: str, kind: type[Stored]) -> Stored | None:
         """None for a file that is missing, damaged or of another format: that score is computed again."""

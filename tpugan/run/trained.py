@@ -46,7 +46,7 @@ class TrainedRun:
     def data(self, source: str | None = None) -> Prepared:
         """The data that the run was trained on, or `source` prepared in the same way."""
         if source is not None:
-            return self._prepared_alike(source)
+            return self._prepare_like_training(source)
         if files.is_file(os.path.join(self.record.prepared_path, MANIFEST)):
             cached = prepare(Data(self.record.prepared_path))
             if cached.fingerprint == self.record.data_fingerprint:
@@ -59,11 +59,10 @@ class TrainedRun:
             )
         return prepared
 
-    def _prepared_alike(self, source: str) -> Prepared:
+    def _prepare_like_training(self, source: str) -> Prepared:
         settings, trained = self.experiment.data, self.setup.data.field("image")
-        settings = settings.replace(
-            source=source, label=settings.label if self.setup.capabilities.takes_labels else None
-        )
+        label = settings.label if self.setup.capabilities.takes_labels else None
+        settings = settings.replace(source=source, label=label)
         if trained.is_picture:
             settings = settings.replace(size=trained.shape[:2], channels=trained.shape[2])
         prepared = prepare(settings)

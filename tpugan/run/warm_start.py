@@ -21,13 +21,17 @@ Layers = dict[str, dict[str, tuple[int, ...]]]
 
 @dataclasses.dataclass(frozen=True)
 class WarmStart:
+    """What a run took from the checkpoint of `source` at `step`.
+
+    copied: the source's name for each variable that was copied.
+    skipped: why each of the others was not.
+    unused: the source's variables that matched none.
+    """
+
     source: str
     step: int
-    # The source's name for each variable that was copied.
     copied: dict[str, str]
-    # Why each of the others was not.
     skipped: dict[str, str]
-    # The source's variables that found no place.
     unused: list[str]
 
     def write(self, folder: str) -> None:
@@ -50,16 +54,12 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
         pairings = [{layer: layer for layer in layers if layer in other}, _paired_by_shape(layers, other)]
         options = [_fitting(pairs, layers, other) for pairs in pairings]
         copied.update(max(options, key=lambda option: sum(initial[name].size for name in option)))
-    wanted, offered = _variables(ours), _variables(theirs)
-    # An output's bias fits between almost any two models, so a match takes a whole layer.
-    whole = (
-        all(f"{layer}/{leaf}" in copied for leaf in leaves)
-        for n in ours.values()
-        for layer, leaves in n.items()
-    )
-    if not any(whole):
+    # An output's bias fits almost any model, so at least one whole layer must match.
+    our_layers = [layer for layers in ours.values() for layer in layers.items()]
+    if not any(all(f"{path}/{leaf}" in copied for leaf in leaves) for path, leaves in our_layers):
+        found, wanted = (" and ".join(networks) or "no networks" for networks in (theirs, ours))
         raise UserError(
-            f"No layer of {source} fits this model. It has {_summary(theirs)}, and this has {_summary(ours)}. "
+            f"No layer of {source} fits this model. It has {found}, and this has {wanted}. "
             "Use the same networks and widths, or leave out --warm_start."
         )
 
@@ -68,11 +68,9 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
             return f"its shape is {list(initial[name].shape)}, and was {list(stored[name].shape)}"
         return "the other run has nothing in its place"
 
-    skipped = {name: reason(name) for name in wanted if name not in copied}
-    used = set(copied.values())
-    report = WarmStart(
-        source, int(stored[STEP]), copied, skipped, [name for name in offered if name not in used]
-    )
+    skipped = {name: reason(name) for name in _variables(ours) if name not in copied}
+    unused = [name for name in _variables(theirs) if name not in copied.values()]
+    report = WarmStart(source, int(stored[STEP]), copied, skipped, unused)
     return {**initial, **{name: stored[origin] for name, origin in copied.items()}}, report
 
 
@@ -105,14 +103,9 @@ def _variables(networks: dict[str, Layers]) -> list[str]:
 
 
 def _paired_by_shape(ours: Layers, theirs: Layers) -> dict[str, str]:
-    """Pairs runs of like layers wherever they stand, since a larger picture adds layers and renumbers the rest."""
-
-    def likeness(layers: Layers) -> list[tuple[object, ...]]:
-        return [tuple(leaves.items()) for leaves in layers.values()]
-
-    runs = difflib.SequenceMatcher(
-        None, likeness(ours), likeness(theirs), autojunk=False
-    ).get_matching_blocks()
+    """Pairs sequences of same-shaped layers at any index: a larger picture adds layers and renumbers the rest."""
+    our_shapes, their_shapes = ([tuple(x.items()) for x in layers.values()] for layers in (ours, theirs))
+    runs = difflib.SequenceMatcher(None, our_shapes, their_shapes, autojunk=False).get_matching_blocks()
     our_paths, their_paths = list(ours), list(theirs)
     return {our_paths[run.a + i]: their_paths[run.b + i] for run in runs for i in range(run.size)}
 
@@ -124,7 +117,3 @@ def _fitting(pairs: dict[str, str], ours: Layers, theirs: Layers) -> dict[str, s
         for leaf, shape in ours[layer].items()
         if theirs[origin].get(leaf) == shape
     }
-
-
-def _summary(networks: dict[str, Layers]) -> str:
-    return " and ".join(networks) or "no networks"

@@ -9,31 +9,23 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import console
-from tpugan.data import Prepared
-from tpugan.engines.engine import Cluster, Engine, Logs, training_input
+from tpugan.engines.engine import Engine, training_input
 from tpugan.engines.inference import Inference
 from tpugan.errors import RunError
-from tpugan.experiment import Experiment
 from tpugan.report import Report
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import RunLogs
 from tpugan.run.scores import ScoreBook
 from tpugan.steps.logs import SCALAR
+from tpugan.training.job import Job
 from tpugan.training.progress import Progress
 from tpugan.training.stopping import StopRequests
 from tpugan.training.validation import Validator
 
 
 class TrainingLoop:
-    def __init__(
-        self,
-        experiment: Experiment,
-        prepared: Prepared,
-        cluster: Cluster,
-        engine: Engine,
-        folder: str,
-        step: int,
-    ) -> None:
+    def __init__(self, job: Job, engine: Engine, step: int) -> None:
+        experiment, prepared, cluster, folder = job
         self.step = self._saved_step = step
         self.stopped_by = "steps"
         self.metrics: dict[str, float] = {}
@@ -42,7 +34,7 @@ class TrainingLoop:
         self._engine = engine
         self._checkpoints = Checkpoints(folder)
         self._saved_at = time.monotonic()
-        self._total = experiment.total_steps(prepared.counts["train"])
+        self._total = job.total_steps
         setup = experiment.setup(prepared.spec)
         self._stream_from = functools.partial(training_input, prepared, setup)
         examples_per_step = experiment.batch_size * len(experiment.model.schedule())
@@ -53,7 +45,7 @@ class TrainingLoop:
             self._book = ScoreBook(folder)
             self._book.forget_after(step)
             self._report = Report(folder, self._book)
-            self._validator = Validator(experiment, prepared, runner, folder, self._logs, self._book)
+            self._validator = Validator(job, runner, self._logs, self._book)
 
     def run(self, requests: StopRequests) -> None:
         try:
@@ -66,9 +58,8 @@ class TrainingLoop:
         except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
             raise self._failure("a worker or device was lost", error) from error
         except tf.errors.ResourceExhaustedError as error:
-            raise self._failure(
-                "memory ran out; lower --batch_size or raise model.accumulate", error
-            ) from error
+            cause = "memory ran out; lower --batch_size or raise model.accumulate"
+            raise self._failure(cause, error) from error
         except tf.errors.OpError as error:  # Such as a cache that was deleted, or a model's own assertion.
             raise self._failure("an op failed", error) from error
         finally:
@@ -87,15 +78,16 @@ class TrainingLoop:
         seconds = time.monotonic() - start
         for logs in steps:
             self.step += 1
-            self._require_finite_losses(logs)
+            for loss in (f"{objective}_loss" for objective in experiment.model.objectives()):
+                if not np.isfinite(logs.get(SCALAR + loss, 0.0)):
+                    raise self._diverged(loss)
         self.progress.add(steps, seconds, requests.seconds_left())
 
     def _agree_on_stopping(self, requests: StopRequests) -> None:
         """Workers must all stop at one step, whichever of them was asked."""
         signalled, out_of_time = requests.signal, requests.seconds_left() == 0
-        workers_signalled, workers_out_of_time = divmod(
-            self._cluster.total((bool(signalled) << 32) + out_of_time), 2**32
-        )
+        total = self._cluster.total((bool(signalled) << 32) + out_of_time)  # Two counts in one all-reduce.
+        workers_signalled, workers_out_of_time = divmod(total, 2**32)
         if workers_signalled:
             self.stopped_by = signalled.name if signalled else "SIGTERM"
         elif workers_out_of_time and self.step < self._total:
@@ -118,15 +110,14 @@ class TrainingLoop:
         if validates:
             self.metrics = self._validator(self.step)
             if self.metrics:
-                values = ", ".join(f"{name} {value:.4g}" for name, value in self.metrics.items())
-                console.say(f"Validation at step {self.step}: {values}")
+                console.say(f"Validation at step {self.step}: {console.metrics_text(self.metrics)}")
         # Pruning comes last, when it is known which checkpoint is the best.
         if self._saved_step == self.step:
             self._checkpoints.prune(experiment.keep_checkpoints, [best.step for best in self._book.winners()])
         if not is_last and (validates or is_due(experiment.log_every)):
-            self._report.refresh(has_news=validates)
+            self._report.refresh(has_new_scores=validates)
         if validates and not is_last:
-            gc.collect()  # A validation's graphs hold cycles, and would pile up.
+            gc.collect()  # A validation's graphs have reference cycles, and would accumulate.
 
     def _save(self) -> None:
         weights = self._engine.weights()
@@ -136,28 +127,20 @@ class TrainingLoop:
         self._checkpoints.write(weights)
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
-    def _require_finite_losses(self, logs: Logs) -> None:
-        for objective in self._experiment.model.objectives():
-            if not np.isfinite(logs.get(f"{SCALAR}{objective}_loss", 0.0)):
-                raise self._diverged(f"{objective}_loss")
-
     def _diverged(self, what: str) -> RunError:
         return RunError(
-            f"At step {self.step}, {what} is not finite. {self._what_is_saved()} "
+            f"At step {self.step}, {what} is not finite. {self._describe_saved()} "
             "Try a lower learning rate, or an optimizer's clip_norm."
         )
 
     def _failure(self, cause: str, error: tf.errors.OpError) -> RunError:
-        # The cause stands between a traceback and the list of nodes.
+        # In TensorFlow's message, the cause is the last line before the list of nodes.
         lines = re.split(r"\n\s*\[\[", error.message)[0].strip().splitlines()
         detail = lines[-1].strip()[:300] if lines else type(error).__name__
         return RunError(
-            f"Training stopped after step {self.step}: {cause} ({detail}). {self._what_is_saved()}"
+            f"Training stopped after step {self.step}: {cause} ({detail}). {self._describe_saved()}"
         )
 
-    def _what_is_saved(self) -> str:
-        return (
-            f"The checkpoint of step {self._saved_step} is intact."
-            if self._saved_step
-            else "Nothing was saved."
-        )
+    def _describe_saved(self) -> str:
+        step = self._saved_step
+        return f"The checkpoint of step {step} is intact." if step else "Nothing was saved."

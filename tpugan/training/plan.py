@@ -2,60 +2,47 @@
 
 from collections.abc import Sequence
 
-from tpugan.data import Prepared
 from tpugan.data.sources.base import some_of
-from tpugan.engines.engine import Cluster
-from tpugan.experiment import Recipe
 from tpugan.layers.hazards import shard_dependent_layers
 from tpugan.layers.paths import layers_by_path
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart
 from tpugan.state import State
+from tpugan.training.job import Job
 
 _LISTED = 12
 
 
-def describe_plan(
-    recipe: Recipe,
-    state: State,
-    prepared: Prepared,
-    cluster: Cluster,
-    folder: str,
-    step: int,
-    changes: Sequence[str],
-    warm_start: WarmStart | None = None,
-) -> str:
-    experiment, counts = recipe.experiment, state.parameter_counts()
+def describe_plan(job: Job, state: State, step: int, changes: Sequence[str], warm: WarmStart | None) -> str:
+    experiment, prepared, cluster, folder = job
+    counts = state.parameter_counts()
     networks = ", ".join(f"{name} {count:,}" for name, count in counts.items())
     splits = ", ".join(f"{count:,} {split}" for split, count in prepared.counts.items() if count)
     shape = "x".join(map(str, prepared.spec.image_shape))
-    total = experiment.total_steps(prepared.counts["train"])
     resuming = f"resuming at {step:,}, " if step else ""
     rows = [
         ("Model", f"{type(experiment.model).__name__}, {sum(counts.values()):,} parameters ({networks})"),
         ("Data", f"{experiment.data.source}, {shape}: {splits}"),
         ("Devices", f"{cluster.description}, {cluster.engine_name} engine, {experiment.precision}"),
-        ("Steps", f"{resuming}up to {total:,} at batch {experiment.batch_size}"),
+        ("Steps", f"{resuming}up to {job.total_steps:,} at batch {experiment.batch_size}"),
         ("Output", folder),
-        *(_warm_start_rows(warm_start) if warm_start else ()),
+        *(_warm_start_rows(warm) if warm else ()),
         *(("Changed", change) for change in changes),
         *(("Note", note) for note in prepared.notes),
     ]
-    if prepared.spec.class_count and not state.capabilities.takes_labels:
-        rows.append(
-            ("Note", f"The data has {prepared.spec.class_count} classes, and this model ignores labels.")
-        )
+    if (classes := prepared.spec.class_count) and not state.capabilities.takes_labels:
+        rows.append(("Note", f"The data has {classes} classes, and this model ignores labels."))
     for name, network in state.networks.items():
         rows += [("Warning", problem) for problem in shard_dependent_layers(network.layer, name)]
     if ignored := _ignored_keras_options(state):
-        advice = (
+        fix = (
             "Write a loss or regularizer into the model's `losses`, and a constraint into its `after_update`."
         )
-        rows.append(("Warning", f"These Keras options have no effect: {some_of(ignored)}. {advice}"))
+        rows.append(("Warning", f"These Keras options have no effect: {some_of(ignored)}. {fix}"))
     return "\n".join(f"{label:<9}{text}" for label, text in rows)
 
 
 def _ignored_keras_options(state: State) -> list[str]:
-    """Only Keras's own `fit` and optimizers act on them."""
+    """The regularizers, constraints and added losses, which only Keras's `fit` and optimizers apply."""
     ignored = []
     for name, network in state.networks.items():
         options = [

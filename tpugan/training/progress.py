@@ -1,6 +1,7 @@
 """The progress bar, and the means of the losses between two log lines."""
 
 import collections
+import itertools
 import statistics
 from typing import Any
 
@@ -29,11 +30,11 @@ class Progress:
 
     @property
     def seconds_per_step(self) -> float | None:
-        """The median of the latest calls. The first few, which trace and compile, count only when alone."""
+        """The median of the latest calls. The first few, which compile, count only if there are no others."""
         times = self._seconds or self._warm_up[-1:]
         return statistics.median(times) if times else None
 
-    def add(self, steps: list[Logs], seconds: float, seconds_left: float | None) -> None:
+    def add(self, steps: list[Logs], seconds: float, seconds_left: float) -> None:
         (self._warm_up if len(self._warm_up) < _WARM_UP_CALLS else self._seconds).append(seconds / len(steps))
         for logs in steps:
             for name, value in logs.items():
@@ -56,17 +57,13 @@ class Progress:
     def close(self) -> None:
         self._bar.close()
 
-    def _describe(self, new_steps: int, seconds_left: float | None) -> None:
-        recent = [self._seconds[-back] for back in range(1, min(len(self._seconds), 20) + 1)]
-        pace = statistics.fmean(recent or self._warm_up[-1:])
-        left = pace * (self._total - self._bar.n - new_steps)
+    def _describe(self, new_steps: int, seconds_left: float) -> None:
+        pace = statistics.fmean([*itertools.islice(reversed(self._seconds), 20)] or self._warm_up[-1:])
+        left = min(pace * (self._total - self._bar.n - new_steps), seconds_left)
         parts = [
             f"{name.removeprefix(SCALAR).removesuffix('_loss')} {statistics.fmean(values[-20:]):.3g}"
             for name, values in sorted(self._scalars.items())
             if name.endswith("_loss")
         ]
-        parts.append(f"{self._examples_per_step / pace:,.0f} images/s")
-        parts.append(
-            f"{tqdm.format_interval(left if seconds_left is None else min(left, seconds_left))} left"
-        )
+        parts += [f"{self._examples_per_step / pace:,.0f} images/s", f"{tqdm.format_interval(left)} left"]
         self._bar.set_description_str(", ".join(parts), refresh=False)

@@ -1,5 +1,6 @@
 """Reasons to stop before the last step: a signal, or the time limit."""
 
+import math
 import signal
 import threading
 import time
@@ -15,8 +16,7 @@ class StopRequests:
 
     def __init__(self, minutes: float | None) -> None:
         self.signal: signal.Signals | None = None
-        self._seconds = None if minutes is None else 60 * minutes
-        self._start = time.monotonic()
+        self._deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
         self._handlers: dict[signal.Signals, Any] = {}
 
     def __enter__(self) -> "StopRequests":
@@ -32,8 +32,8 @@ class StopRequests:
         for number, handler in self._handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-    def seconds_left(self) -> float | None:
-        return None if self._seconds is None else max(0.0, self._seconds - (time.monotonic() - self._start))
+    def seconds_left(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self.signal is not None and number == signal.SIGINT:

@@ -9,8 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import console, files
-from tpugan.data import Data, Prepared, prepare
-from tpugan.engines.engine import Cluster
+from tpugan.data import Data, prepare
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import UserError
@@ -22,6 +21,7 @@ from tpugan.run.resuming import check_resumable, check_same_variables
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart, warm_started
 from tpugan.state import STEP, State, Weights, with_data_weights
 from tpugan.tracebacks import describe_error
+from tpugan.training.job import Job
 from tpugan.training.loop import TrainingLoop
 from tpugan.training.plan import describe_plan
 from tpugan.training.stopping import StopRequests
@@ -29,15 +29,19 @@ from tpugan.training.stopping import StopRequests
 
 @dataclasses.dataclass(frozen=True)
 class TrainResult:
+    """What `train` returns.
+
+    seconds_per_step: the median after warm-up. None if there was nothing left to train.
+    stopped_by: "steps", "minutes", "SIGINT", "SIGTERM" or "SIGHUP".
+    metrics: those of the last validation.
+    warm_start: what was copied and skipped, if this call began from another run's weights.
+    """
+
     step: int
-    # The median after warm-up. None if there was nothing left to train.
     seconds_per_step: float | None
     model_dir: str
-    # "steps", "minutes", "SIGINT", "SIGTERM" or "SIGHUP".
     stopped_by: str = "steps"
-    # Those of the last validation.
     metrics: dict[str, float] = dataclasses.field(default_factory=dict)
-    # What was copied and skipped, if this call began from another run's weights.
     warm_start: WarmStart | None = None
 
 
@@ -84,7 +88,7 @@ def train(
     prepared = prepare(changed.data)
     with training_lock(folder) if cluster.is_chief else contextlib.nullcontext():
         recipe = dataclasses.replace(recipe, experiment=changed)
-        return _train(recipe, prepared, cluster, folder, minutes, warm_start)
+        return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start)
 
 
 def _find_recipe(experiment: Any, model_dir: str | os.PathLike[str] | None, trust_code: bool) -> Recipe:
@@ -115,33 +119,27 @@ def _at_stored_revision(recipe: Recipe, folder: str, trust_code: bool, is_chief:
 
 
 def _train(
-    recipe: Recipe,
-    prepared: Prepared,
-    cluster: Cluster,
-    folder: str,
-    minutes: float | None,
-    warm_start: str | os.PathLike[str] | None,
+    job: Job, recipe: Recipe, minutes: float | None, warm_start: str | os.PathLike[str] | None
 ) -> TrainResult:
-    experiment, record = recipe.experiment, Record.of(recipe, prepared)
-    # A warm start that was never trained on may be made again, with a smaller batch for instance.
-    restarts = (
-        warm_start and Checkpoints(folder).steps() == [0] and files.is_file(f"{folder}/{WARM_START_FILE}")
-    )
+    experiment, prepared, cluster, folder = job
+    record, checkpoints = Record.of(recipe, prepared), Checkpoints(folder)
+    # A warm start that is still at step 0 may be repeated, with a smaller batch for instance.
+    restarts = warm_start and checkpoints.steps() == [0] and files.is_file(f"{folder}/{WARM_START_FILE}")
     stored, changes = (None, []) if restarts else _stored_weights(record, experiment, folder)
     try:
         state = State.initial(experiment.setup(prepared.spec))
     except UserError:
         raise
-    except Exception as error:  # Layers that do not fit together fail inside Keras, at no line of the user's.
+    except Exception as error:  # Mismatched layers fail inside Keras, outside the user's code.
         raise UserError(f"The networks cannot be built. {describe_error(error)}") from error
-    weights, warmed = state.read(), None
+    weights, warm = state.read(), None
     if stored is not None:
         check_same_variables(stored, weights, folder)
         weights = stored
-        if warm_start and cluster.is_chief:
-            console.say(f"{folder} has a checkpoint of its own, so --warm_start is not used.")
+        if warm_start:
+            job.say(f"{folder} has a checkpoint of its own, so --warm_start is not used.")
     elif warm_start:
-        weights, warmed = warm_started(weights, warm_start)
+        weights, warm = warm_started(weights, warm_start)
     if stored is None:
         weights = with_data_weights(weights, experiment.model, prepared)
     step = int(weights[STEP])
@@ -149,20 +147,18 @@ def _train(
         raise UserError(
             f"The workers found different checkpoints in {folder}. It must be a folder that all share."
         )
-    if step >= record.total_steps and cluster.is_chief:
-        console.say(f"{folder} is already at step {step}. Raise --steps to train on.")
     if cluster.is_chief:
-        Checkpoints(folder).tidy(step)
+        checkpoints.clean_up(step)
         earlier = None if stored is None else Record.read(folder)
         record.starting_at(step, earlier, state.capabilities).write(folder, recipe.file)
-        if warmed:
-            warmed.write(folder)
+        if warm:
+            warm.write(folder)
             # From here on the run can resume without the other, and without the flag.
-            Checkpoints(folder).write(weights)
+            checkpoints.write(weights)
     if step >= record.total_steps:
+        job.say(f"{folder} is already at step {step}. Raise --steps to train on.")
         return TrainResult(step, None, folder)
-    if cluster.is_chief:
-        console.say(describe_plan(recipe, state, prepared, cluster, folder, step, changes, warmed))
+    job.say(describe_plan(job, state, step, changes, warm))
     setup = state.setup
     del state, stored  # A large model is then held once, by the engine.
 
@@ -172,19 +168,16 @@ def _train(
     ):
         engine.load(weights)
         del weights
-        loop = TrainingLoop(experiment, prepared, cluster, engine, folder, step)
+        loop = TrainingLoop(job, engine, step)
         loop.run(requests)
         cluster.total(0)  # No worker leaves while the chief still saves.
-    return TrainResult(
-        loop.step, loop.progress.seconds_per_step, folder, loop.stopped_by, loop.metrics, warmed
-    )
+    return TrainResult(loop.step, loop.progress.seconds_per_step, folder, loop.stopped_by, loop.metrics, warm)
 
 
 def _stored_weights(record: Record, experiment: Experiment, folder: str) -> tuple[Weights | None, list[str]]:
     """The checkpoint to resume from, if any, and the permitted changes to the experiment."""
     checkpoints = Checkpoints(folder)
-    has_checkpoints = checkpoints.steps() or tf.io.gfile.exists(os.path.join(folder, "checkpoint"))
-    if not has_checkpoints:
+    if not (checkpoints.steps() or tf.io.gfile.exists(os.path.join(folder, "checkpoint"))):
         return None, []
     if not tf.io.gfile.exists(os.path.join(folder, RECORD_FILE)):
         raise UserError(

@@ -8,38 +8,30 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from tpugan import console
-from tpugan.data import Prepared, eval_stream
+from tpugan.data import eval_stream
 from tpugan.data.spec import is_picture_shape
 from tpugan.engines import inference
 from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
 from tpugan.evaluation import image_sets
 from tpugan.evaluation.conditions import model_hash, scoring_conditions
-from tpugan.experiment import Experiment
 from tpugan.metrics.extractors import open_extractor
-from tpugan.metrics.generated import Scores, score_generated
+from tpugan.metrics.generated import NO_SCORES, Scores, score_generated
 from tpugan.run.logs import RunLogs
 from tpugan.run.ranking import parse_criterion, run_criterion
 from tpugan.run.record import Record
 from tpugan.run.scores import Result, ScoreBook
 from tpugan.steps.logs import SCALAR
+from tpugan.training.job import Job
 
 _SHEET_CELLS = 64
 _SPLIT = "validation"
 _SAMPLE_METRICS = ("frechet_distance", "diversity")
-_NO_SCORES = Scores({}, {}, [], {})
 
 
 class Validator:
-    def __init__(
-        self,
-        experiment: Experiment,
-        prepared: Prepared,
-        runner: inference.Inference,
-        folder: str,
-        logs: RunLogs,
-        book: ScoreBook,
-    ) -> None:
+    def __init__(self, job: Job, runner: inference.Inference, logs: RunLogs, book: ScoreBook) -> None:
+        experiment, prepared, _, folder = job
         self._experiment = experiment
         self._prepared = prepared
         self._runner = runner
@@ -57,42 +49,41 @@ class Validator:
         """Validates the engine's current weights, logs the result and returns the metrics."""
         setup = self._runner.setup
         has_sheet = setup.capabilities.shown and is_picture_shape(setup.data.image_shape)
-        scores = self._sample(step) if has_sheet else _NO_SCORES
+        scores = self._sample(step) if has_sheet else NO_SCORES
         if not self._examples:
             return {}
-        metrics, _ = self._runner.means(
-            self._prepared, _SPLIT, self._experiment.metric_fn, limit=self._examples
-        )
+        metric_fn = self._experiment.metric_fn
+        metrics, _ = self._runner.means(self._prepared, _SPLIT, metric_fn, limit=self._examples)
         metrics.update(scores.metrics)
         self._logs.write(_SPLIT, step, {SCALAR + name: value for name, value in metrics.items()})
-        self._keep(step, metrics, scores)
+        self._store(step, metrics, scores)
         return metrics
 
     def _sample(self, step: int) -> Scores:
         """Writes the sheet and scores the samples, in one pass if it can, as Estimator builds a graph for each."""
         setup, scored = self._runner.setup, self._examples if self._scores_samples else 0
-        can, split = setup.capabilities, inference.held_out_split(self._prepared)
-        # A sheet takes the classes in turn, and a score mixes them as the data does.
-        is_shared = not can.is_conditional
-        cells = _SHEET_CELLS // len(can.shown)
-        cells = cells if can.sample else min(cells, self._prepared.counts[split])
-        count = max(cells, scored) if is_shared else cells
-        if can.sample:
+        capabilities, split = setup.capabilities, inference.held_out_split(self._prepared)
+        # A sheet cycles through the classes, while a score needs the data's own mix of them.
+        one_pass = not capabilities.is_conditional
+        cells = _SHEET_CELLS // len(capabilities.shown)
+        cells = cells if capabilities.sample else min(cells, self._prepared.counts[split])
+        count = max(cells, scored) if one_pass else cells
+        if capabilities.sample:
             stream = inference.noise_stream(setup, count)
         else:
             stream = functools.partial(eval_stream, self._prepared, split, limit=count)
         with contextlib.closing(self._runner.predictions(stream, count)) as batches:
             first = self._write_sheet(step, batches, cells)
-            if scored and is_shared:
+            if scored and one_pass:
                 return self._score(lambda: itertools.chain(first, batches))
             next(batches, None)  # A TPU's session ends cleanly only once its input is exhausted.
         if not scored:
-            return _NO_SCORES
+            return NO_SCORES
         labelled = image_sets.sample_stream(setup, self._prepared, _SPLIT, scored, scored)
         return self._score(lambda: self._runner.predictions(labelled, scored))
 
     def _write_sheet(self, step: int, batches: Iterator[Arrays], cells: int) -> list[Arrays]:
-        """Returns the batches that it took."""
+        """Returns the batches that it consumed."""
         setup, taken = self._runner.setup, [next(batches)]
         shown = setup.capabilities.shown
         while sum(len(batch[shown[0]]) for batch in taken) < cells:
@@ -110,22 +101,14 @@ class Validator:
         except UserError as error:  # A score that fails must not stop the run.
             console.warn(f"Training goes on without scoring its samples. {error}")
             self._scores_samples = False
-            return _NO_SCORES
+            return NO_SCORES
 
-    def _keep(self, step: int, metrics: dict[str, float], scores: Scores) -> None:
+    def _store(self, step: int, metrics: dict[str, float], scores: Scores) -> None:
         extractor = open_extractor() if scores.metrics else None
         conditions = scoring_conditions(
             self._model, self._prepared, _SPLIT, self._examples, list(metrics), extractor, self._examples
         )
-        result = Result(
-            step,
-            self._book.checkpoint_hash(step),
-            conditions,
-            metrics,
-            list(scores.metrics),
-            warnings=scores.warnings,
-            record=scores.record,
-        )
+        result = Result.of(step, self._book.checkpoint_hash(step), conditions, metrics, scores)
         self._book.add(result)
         if not self._has_ranked:
             self._has_ranked = True
