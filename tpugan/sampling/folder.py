@@ -6,67 +6,44 @@ Each file carries a mark with its kind and its name, so one that the user has re
 import io
 import os
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
 
 from tpugan import files
 from tpugan.data import pictures
-from tpugan.data.decoding import conform
 from tpugan.errors import UserError
+from tpugan.sampling.views import rgb_image
 
-_FRAME_MILLISECONDS = 50
+_FRAME_MS = 50
 # A picture's mark lies within this many bytes of its start, and an array's of its end.
 _MARK_REACH = 8192
 
 
 class SampleFolder:
-    """Takes the files `names`, of one `kind` and one ending. Nothing changes until the first is written."""
+    """Takes the files `names`, of one `kind` and one suffix. Nothing changes until the first is written."""
 
     def __init__(self, path: str, kind: str, names: Sequence[str]) -> None:
         if files.is_file(path):
             raise UserError(f"--out must be a folder, and {path} is a file.")
         self.paths = [os.path.join(path, name) for name in names]
         self._path, self._kind = path, kind
-        ending = os.path.splitext(names[0])[1]
-        present = {name for name in _files_under(path) if name.endswith(ending)}
+        suffix = os.path.splitext(names[0])[1]
+        present = {name for name in _files_under(path) if name.endswith(suffix)}
         self._earlier = set(filter(self._is_ours, present))
         self.replaced = len(self._earlier)
-        for name in names:
-            if name not in self._earlier and tf.io.gfile.exists(os.path.join(path, name)):
-                raise UserError(
-                    f"{os.path.join(path, name)} is in the way, and tpugan-sample did not write it. "
-                    "Move it, or choose another --out."
-                )
+        new_paths = (os.path.join(path, name) for name in names if name not in self._earlier)
+        if taken := next(filter(tf.io.gfile.exists, new_paths), None):
+            raise UserError(
+                f"{taken} is in the way, and tpugan-sample did not write it. Move it, or choose another --out."
+            )
 
-    def write_picture(self, name: str, picture: np.ndarray) -> None:
-        self._write(name, pictures.encode_png(picture, comment=self._mark(name).decode()))
-
-    def write_animation(self, name: str, frames: Iterable[np.ndarray]) -> None:
-        first, *rest = (
-            Image.fromarray(conform(frame, (len(frame), frame.shape[1]), 3, "crop")) for frame in frames
-        )
-        buffer, options = io.BytesIO(), {"duration": _FRAME_MILLISECONDS, "loop": 0}
-        first.save(buffer, "GIF", save_all=True, append_images=rest, comment=self._mark(name), **options)
-        self._write(name, buffer.getvalue())
-
-    def write_array(self, name: str, array: np.ndarray) -> None:
-        buffer = io.BytesIO()
-        np.save(buffer, array)
-        self._write(name, buffer.getvalue() + self._mark(name))  # The header says where the array ends.
-
-    def write_arrays(self, name: str, code: np.ndarray, names: np.ndarray) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, code=code, name=names)
-        with zipfile.ZipFile(buffer, "a") as archive:
-            archive.comment = self._mark(name)
-        self._write(name, buffer.getvalue())
-
-    def _write(self, name: str, content: bytes) -> None:
-        files.write_bytes(os.path.join(self._path, name), content)
-        # All at once, so that an interrupted run leaves no mixture either.
+    def write(self, name: str, content: Any) -> None:
+        """`content` is a picture, frames, an array or a dict of arrays, as the name's suffix says."""
+        files.write_bytes(os.path.join(self._path, name), _encode(name, content, self._mark(name)))
+        # Remove all the earlier files now, so that an interrupted call leaves no mix of old and new.
         with files.reporting_write_failure(self._path):
             while self._earlier:
                 if (earlier := self._earlier.pop()) != name:
@@ -83,6 +60,23 @@ class SampleFolder:
                 return self._mark(name) in file.read(_MARK_REACH)
         except (tf.errors.OpError, TypeError, UnicodeError):  # Unreadable, or with a name that is not text.
             return False
+
+
+def _encode(name: str, content: Any, mark: bytes) -> bytes:
+    if name.endswith(".png"):
+        return pictures.encode_png(content, comment=mark.decode())
+    buffer = io.BytesIO()
+    if name.endswith(".gif"):
+        first, *rest = map(rgb_image, content)
+        first.save(buffer, "GIF", save_all=True, append_images=rest, comment=mark, duration=_FRAME_MS, loop=0)
+    elif name.endswith(".npy"):
+        np.save(buffer, content)
+        buffer.write(mark)  # NumPy ignores what follows the array.
+    else:
+        np.savez(buffer, **content)
+        with zipfile.ZipFile(buffer, "a") as archive:
+            archive.comment = mark
+    return buffer.getvalue()
 
 
 def _files_under(path: str) -> Iterator[str]:

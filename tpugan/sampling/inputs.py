@@ -12,7 +12,7 @@ from tpugan.run.trained import TrainedRun
 
 
 class Examples:
-    """`names` are what the results are called. The user's own examples are in the order of their names."""
+    """The examples and their `names`. The user's own are sorted by name."""
 
     def __init__(self, run: TrainedRun, source: str | None, count: int | None) -> None:
         self._prepared = run.data(source)
@@ -41,7 +41,7 @@ class Examples:
         return [f"{path}.png" for path in paths]
 
     def batches(self, size: int) -> Iterator[tuple[np.ndarray, Arrays]]:
-        """The examples' places among `names`, and their fields, in the order they are stored."""
+        """The examples' indices into `names`, and their fields, in the order they are stored."""
         examples = (
             (numbers[row], example)
             for split, numbers in self._numbers.items()
@@ -49,7 +49,5 @@ class Examples:
             if row in numbers
         )
         while batch := list(itertools.islice(examples, size)):
-            fields = {
-                name: np.concatenate([example[name] for _, example in batch]) for name in self.spec.names
-            }
-            yield np.array([number for number, _ in batch]), fields
+            index, rows = zip(*batch, strict=True)
+            yield np.array(index), {x: np.concatenate([row[x] for row in rows]) for x in self.spec.names}

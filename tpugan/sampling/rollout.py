@@ -9,19 +9,19 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tpugan.data import pictures
-from tpugan.data.decoding import conform
 from tpugan.engines.inference import Arrays, to_pixels
+from tpugan.sampling.views import rgb_image
 from tpugan.serving.runner import Runner
 
 _HELD_FRAMES = 4
-_LEAST_WIDTH = 256
+_MIN_WIDTH = 256
 _CAPTION_HEIGHT = 14
 
 
 def random_actions(count: int, choices: int, seed: int) -> list[int]:
     """Each is held for a few frames, so that its effect shows."""
-    chance = random.Random(seed)
-    held = ([int(chance.random() * choices)] * _HELD_FRAMES for _ in itertools.count())
+    generator = random.Random(seed)
+    held = ([int(generator.random() * choices)] * _HELD_FRAMES for _ in itertools.count())
     return list(itertools.islice(itertools.chain.from_iterable(held), count))
 
 
@@ -45,8 +45,8 @@ def animation(runner: Runner, start: Arrays, actions: Sequence[int]) -> Iterator
 
 def _captioned(frames: np.ndarray, caption: str) -> np.ndarray:
     sheet = pictures.sheet(frames)
-    zoom = math.ceil(_LEAST_WIDTH / sheet.shape[1])
-    sheet = conform(sheet, (sheet.shape[0], sheet.shape[1]), 3, "crop").repeat(zoom, 0).repeat(zoom, 1)
+    zoom = math.ceil(_MIN_WIDTH / sheet.shape[1])
+    sheet = np.asarray(rgb_image(sheet)).repeat(zoom, 0).repeat(zoom, 1)
     canvas = Image.fromarray(np.pad(sheet, [(0, _CAPTION_HEIGHT), (0, 0), (0, 0)], constant_values=255))
     ImageDraw.Draw(canvas).text((2, len(sheet) + 1), caption.encode("ascii", "replace").decode(), "black")
     return np.asarray(canvas)

@@ -11,9 +11,8 @@ import numpy as np
 from tpugan import console, files
 from tpugan.data import pictures
 from tpugan.data.spec import is_picture_shape
-from tpugan.engines import inference
-from tpugan.engines.inference import Arrays, to_levels
-from tpugan.errors import UserError, unknown_name
+from tpugan.engines.inference import Arrays, sample_sheet, to_levels, to_pixels
+from tpugan.errors import UserError, require_known
 from tpugan.run.trained import TrainedRun
 from tpugan.sampling import rollout
 from tpugan.sampling.folder import SampleFolder
@@ -27,16 +26,17 @@ MAX_COUNT = 1_000_000
 MAX_VIEW_PIXELS = 2**27
 _DEFAULT_COUNTS = {"each": 64, "grid": 64, "per_class": 8, "interpolate": 16, "encode": 64, "rollout": 16}
 _CLASSES_PER_SHEET = 40
-_STOPS = 4
+_KEYFRAMES = 4
 
 
 @dataclasses.dataclass(frozen=True)
 class Samples:
+    """What `sample` wrote. `replaced` is the number of an earlier call's files that it removed."""
+
     step: int
     count: int
     out: str
     files: list[str]
-    # How many files of an earlier call these took the place of.
     replaced: int
 
 
@@ -82,23 +82,22 @@ def sample(
         view = "rollout"
     if count is None and (not data or view not in ("each", "encode")):
         count = _DEFAULT_COUNTS[view]
-    request = _Request(
-        Runner(run, checkpoint), files.absolute(out), view, seed, label, whole_number("--frames", frames, 2)
-    )
+    runner = Runner(run, checkpoint)
+    request = (runner, files.absolute(out), view, seed, label, whole_number("--frames", frames, 2))
     if count and run.setup.capabilities.makes_samples and not (data or encode or prediction):
-        return _NewSamples(request, count, truncation).write()
+        return _FromNoise(*request, np.arange(count), truncation).write()
     if run.setup.capabilities.sample:
         raise UserError(
-            f"This {request.runner.model_name} draws from noise and takes no pictures. "
+            f"This {runner.model_name} draws from noise and takes no pictures. "
             "Leave out --data, --encode and --prediction."
         )
     if per_class or truncation != 1:
         raise UserError("--per_class and --truncation are for new samples, not for those made from pictures.")
-    return _FromExamples(request, run, os.fspath(data) if data else None, count, prediction).write()
+    return _FromExamples(*request, run, os.fspath(data) if data else None, count, prediction).write()
 
 
-@dataclasses.dataclass(frozen=True)
-class _Request:
+@dataclasses.dataclass
+class _Writer:
     runner: Runner
     out: str
     view: str
@@ -107,7 +106,7 @@ class _Request:
     frames: int
 
     def are_pictures(self, shape: Sequence[int], cells: int) -> bool:
-        """Whether results of this shape can be drawn. Refuses a view of `cells` of them that cannot be."""
+        """Whether results of this shape can be drawn. Refuses a sheet of `cells` that is impossible or too large."""
         drawable = is_picture_shape(shape)
         if self.view == "each":
             return drawable
@@ -130,161 +129,141 @@ class _Request:
         with console.progress_bar("Sampling", len(names), " pictures", delay=1) as bar:
             for numbers, batch in batches:
                 for number, picture in zip(numbers, batch, strict=True):
-                    folder.write_picture(names[number], picture)
+                    folder.write(names[number], picture)
                 bar.update(len(batch))
         return self.result(len(names), folder)
 
     def write_one(self, name: str, count: int, content: Any) -> Samples:
         folder = SampleFolder(self.out, self.view, [name])
-        writers = {".png": folder.write_picture, ".gif": folder.write_animation, ".npy": folder.write_array}
-        writers[name[-4:]](name, content)
+        folder.write(name, content)
         return self.result(count, folder)
 
     def result(self, count: int, folder: SampleFolder) -> Samples:
         return Samples(self.runner.step, count, self.out, folder.paths, folder.replaced)
 
 
-class _NewSamples:
-    def __init__(self, request: _Request, count: int, truncation: float) -> None:
-        self._request, self._index, self._truncation = request, np.arange(count), truncation
+@dataclasses.dataclass
+class _FromNoise(_Writer):
+    index: np.ndarray
+    truncation: float
 
     def write(self) -> Samples:
-        request, index, count = self._request, self._index, len(self._index)
-        shape = request.runner.signatures["sample"].outputs["output"].shape[1:]
-        if request.view == "per_class":
+        index, count, batch_size = self.index, len(self.index), self.runner.batch_size
+        shape = self.runner.signatures["sample"].outputs["output"].shape[1:]
+        if self.view == "per_class":
             return self._write_classes(shape)
-        if not request.are_pictures(shape, count):
-            return request.write_one("samples.npy", count, self._values(index, request.label))
-        if request.view == "grid":
-            return request.write_one(
-                "grid.png", count, pictures.sheet(to_levels(self._values(index, request.label)))
-            )
-        if request.view == "interpolate":
-            return request.write_one("interpolation.gif", count, self._frames())
-        parts = np.split(index, range(request.runner.batch_size, count, request.runner.batch_size))
-        batches = ((part, to_levels(self._values(part, request.label))) for part in parts)
-        return request.write_each([f"{number:06d}.png" for number in index], batches)
+        if not self.are_pictures(shape, count):
+            samples = self.runner.generate(index, self.seed, self.label, self.truncation)
+            return self.write_one("samples.npy", count, samples)
+        if self.view == "grid":
+            return self.write_one("grid.png", count, pictures.sheet(self._pictures(index, self.label)))
+        if self.view == "interpolate":
+            return self.write_one("interpolation.gif", count, self._interpolation())
+        parts = np.split(index, range(batch_size, count, batch_size))
+        batches = ((part, self._pictures(part, self.label)) for part in parts)
+        return self.write_each([f"{number:06d}.png" for number in index], batches)
 
-    def _values(self, index: np.ndarray, label: Any, latent: np.ndarray | None = None) -> np.ndarray:
-        return self._request.runner.generate(index, self._request.seed, label, self._truncation, latent)
+    def _pictures(self, index: np.ndarray, label: Any, latent: np.ndarray | None = None) -> np.ndarray:
+        return to_levels(self.runner.generate(index, self.seed, label, self.truncation, latent))
 
-    def _frames(self) -> Iterator[np.ndarray]:
+    def _interpolation(self) -> Iterator[np.ndarray]:
         """Cell i starts as sample i, and keeps that sample's class and any noise inside the network."""
-        request, count = self._request, len(self._index)
-        stops = request.runner.latents(np.arange(_STOPS * count), request.seed).reshape(_STOPS, count, -1)
-        for latent in round_trip(stops, request.frames, spherical=True):
-            yield pictures.sheet(to_levels(self._values(self._index, request.label, latent)))
+        latents = self.runner.latents(np.arange(_KEYFRAMES * len(self.index)), self.seed)
+        keyframes = latents.reshape(_KEYFRAMES, len(self.index), -1)
+        for latent in round_trip(keyframes, self.frames, spherical=True):
+            yield pictures.sheet(self._pictures(self.index, self.label, latent))
 
     def _write_classes(self, shape: Sequence[int]) -> Samples:
         """Each column has one latent, so it shows what the class alone changes."""
-        request, data = self._request, self._request.runner.setup.data
-        if "label" not in request.runner.signatures["sample"].inputs:
+        data = self.runner.setup.data
+        if "label" not in self.runner.signatures["sample"].inputs:
             raise UserError(
-                f"This {request.runner.model_name} is not conditional, so it has no classes to show."
+                f"This {self.runner.model_name} is not conditional, so it has no classes to show."
             )
-        classes = (
-            range(data.class_count) if request.label is None else [int(class_numbers(request.label, data))]
-        )
+        classes = range(data.class_count) if self.label is None else [int(class_numbers(self.label, data))]
         sheets = [classes[i : i + _CLASSES_PER_SHEET] for i in range(0, len(classes), _CLASSES_PER_SHEET)]
-        request.are_pictures(shape, len(sheets[0]) * len(self._index))
+        self.are_pictures(shape, len(sheets[0]) * len(self.index))
         names = ["classes.png", *(f"classes-{number}.png" for number in range(2, len(sheets) + 1))]
-        folder = SampleFolder(request.out, request.view, names)
-        for name, members in zip(names, sheets, strict=True):
-            rows = [to_levels(self._values(self._index, member)) for member in members]
-            captions = [
-                " ".join(dict.fromkeys((str(member), data.class_names[member]))) for member in members
-            ]
-            folder.write_picture(name, captioned_rows(rows, captions))
-        return request.result(len(classes) * len(self._index), folder)
+        folder = SampleFolder(self.out, self.view, names)
+        for name, labels in zip(names, sheets, strict=True):
+            rows = [self._pictures(self.index, label) for label in labels]
+            captions = [" ".join(dict.fromkeys((str(label), data.class_names[label]))) for label in labels]
+            folder.write(name, captioned_rows(rows, captions))
+        return self.result(len(classes) * len(self.index), folder)
 
 
-class _FromExamples:
-    def __init__(
-        self,
-        request: _Request,
-        run: TrainedRun,
-        source: str | None,
-        count: int | None,
-        prediction: str | None,
-    ) -> None:
-        self._request, self._model = request, run.setup.model
-        self._name = (
-            "encode" if request.view in ("encode", "interpolate") else "predict" if source else "shown"
-        )
-        self._signature = request.runner.signatures[self._name]
-        can, outputs = request.runner.state.capabilities, self._signature.outputs
-        if prediction is not None and prediction not in outputs:
-            raise unknown_name("prediction", prediction, outputs)
-        if self._name != "encode" and not (prediction or (can.shown and can.main_prediction)):
+@dataclasses.dataclass
+class _FromExamples(_Writer):
+    run: TrainedRun
+    source: str | None
+    count: int | None
+    prediction: str | None
+
+    def __post_init__(self) -> None:
+        source, prediction, capabilities = self.source, self.prediction, self.runner.state.capabilities
+        self._call = "encode" if self.view in ("encode", "interpolate") else "predict" if source else "shown"
+        self._signature = self.runner.signatures[self._call]
+        if prediction is not None:
+            require_known("prediction", [prediction], self._signature.outputs)
+        makes_pictures = capabilities.shown and capabilities.main_prediction
+        if self._call != "encode" and not (prediction or makes_pictures):
             raise UserError(
-                f"This {request.runner.model_name} makes no pictures. To get one of its predictions in samples.npy, "
-                f"give --prediction: {' or '.join(outputs)}."
+                f"This {self.runner.model_name} makes no pictures. To get one of its predictions in samples.npy, "
+                f"give --prediction: {' or '.join(self._signature.outputs)}."
             )
-        if request.label is not None and "label" not in self._signature.inputs:
-            raise UserError(f"This {request.runner.model_name} is not conditional, so it takes no label.")
-        self._examples = Examples(run, source, count)
-        self._written, self._shown = str(can.main_prediction), can.shown
+        self.runner.check_label(self._call, self.label)
+        self._examples = Examples(self.run, source, self.count)
+        self._output, self._shown = str(capabilities.main_prediction), capabilities.shown
         if source or prediction:
-            # A denoiser shows a noisy copy and its repair, but the user's pictures bring their own noise.
-            self._written = prediction or can.reconstruction or self._written
-            given = [name for name in can.shown if name in self._examples.spec.names]
-            self._shown = (*sorted(given, key=lambda name: name != "image"), self._written)
+            # A denoiser's sheet adds noise first, but the user's pictures are already noisy.
+            self._output = prediction or capabilities.reconstruction or self._output
+            fields = [name for name in capabilities.shown if name in self._examples.spec.names]
+            self._shown = (*sorted(fields, key=lambda name: name != "image"), self._output)
 
     def write(self) -> Samples:
-        request, names, count = self._request, self._examples.names, len(self._examples.names)
-        if request.view == "encode":
-            folder = SampleFolder(request.out, request.view, ["codes.npz"])
-            folder.write_arrays("codes.npz", self._gathered(["code"])["code"], np.array(names))
-            return request.result(count, folder)
-        if request.view == "interpolate":
-            request.are_pictures(request.runner.signatures["decode"].outputs["output"].shape[1:], count)
-            return request.write_one("interpolation.gif", count, self._frames())
-        if request.view == "rollout":
-            return self._write_rollout()
-        name = self._written
-        if not request.are_pictures(self._signature.outputs[name].shape[1:], count * len(self._shown)):
-            return request.write_one("samples.npy", count, self._gathered([name])[name])
-        if request.view == "grid":
-            arrays = self._gathered(self._shown)
-            sheet = inference.sample_sheet(self._model, [arrays[key] for key in self._shown])
-            return request.write_one("grid.png", count, sheet)
-        batches = (
-            (numbers, inference.to_pixels(self._model, batch[name])) for numbers, batch in self._results()
-        )
-        return request.write_each(self._examples.file_names(), batches)
+        model, output, count = self.runner.setup.model, self._output, len(self._examples.names)
+        if self.view == "encode":
+            codes = {**self._concatenated(["code"]), "name": np.array(self._examples.names)}
+            return self.write_one("codes.npz", count, codes)
+        if self.view == "interpolate":
+            self.are_pictures(self.runner.signatures["decode"].outputs["output"].shape[1:], count)
+            return self.write_one("interpolation.gif", count, self._interpolation())
+        if self.view == "rollout":
+            self.are_pictures(self.runner.setup.data.image_shape, count)
+            return self.write_one("rollout.gif", count, self._rollout(count))
+        if not self.are_pictures(self._signature.outputs[output].shape[1:], count * len(self._shown)):
+            return self.write_one("samples.npy", count, self._concatenated([output])[output])
+        if self.view == "grid":
+            arrays = self._concatenated(self._shown)
+            return self.write_one("grid.png", count, sample_sheet(model, [arrays[x] for x in self._shown]))
+        batches = ((numbers, to_pixels(model, batch[output])) for numbers, batch in self._results())
+        return self.write_each(self._examples.file_names(), batches)
 
-    def _frames(self) -> Iterator[np.ndarray]:
+    def _interpolation(self) -> Iterator[np.ndarray]:
         """Each picture turns into the next, and back."""
-        code = self._gathered(["code"])["code"]
-        for between in round_trip(
-            np.stack([code, np.roll(code, -1, 0)]), self._request.frames, spherical=False
-        ):
-            yield pictures.sheet(to_levels(self._request.runner.call("decode", {"code": between})["output"]))
+        codes = self._concatenated(["code"])["code"]
+        for code in round_trip(np.stack([codes, np.roll(codes, -1, 0)]), self.frames, spherical=False):
+            yield pictures.sheet(to_levels(self.runner.call("decode", {"code": code})["output"]))
 
-    def _write_rollout(self) -> Samples:
-        request, setup, count = self._request, self._request.runner.setup, len(self._examples.names)
-        request.are_pictures(setup.data.image_shape, count)
-        seed = setup.seed if request.seed is None else request.seed
-        actions = rollout.random_actions(request.frames, setup.data.class_count, seed)
-        if request.label is not None:
-            actions = [int(class_numbers(request.label, setup.data))] * request.frames
+    def _rollout(self, count: int) -> Iterator[np.ndarray]:
+        data, seed = self.runner.setup.data, self.runner.setup.seed if self.seed is None else self.seed
+        actions = rollout.random_actions(self.frames, data.class_count, seed)
+        if self.label is not None:
+            actions = [int(class_numbers(self.label, data))] * self.frames
         _, start = next(self._examples.batches(count))
-        return request.write_one("rollout.gif", count, rollout.animation(request.runner, start, actions))
+        return rollout.animation(self.runner, start, actions)
 
     def _results(self) -> Iterator[tuple[np.ndarray, Arrays]]:
-        request, spec = self._request, self._examples.spec
-        wanted = self._signature.inputs
-        for numbers, fields in self._examples.batches(8 * request.runner.batch_size):
-            given: dict[str, Any] = {
-                name: fields[spec.field(name).name] for name in wanted if name != "label"
-            }
-            if "label" in wanted and request.label is not None:
-                given["label"] = request.label
+        spec, wanted = self._examples.spec, self._signature.inputs
+        for numbers, fields in self._examples.batches(8 * self.runner.batch_size):
+            inputs: dict[str, Any] = {x: fields[spec.field(x).name] for x in wanted if x != "label"}
+            if self.label is not None:
+                inputs["label"] = self.label
             elif "label" in wanted:  # By name, since another source may number its classes differently.
-                given["label"] = np.array(spec.class_names)[fields[spec.field("label").name]]
-            yield numbers, {**fields, **request.runner.call(self._name, given, numbers, request.seed)}
+                inputs["label"] = np.array(spec.class_names)[fields[spec.field("label").name]]
+            yield numbers, {**fields, **self.runner.call(self._call, inputs, numbers, self.seed)}
 
-    def _gathered(self, names: Sequence[str]) -> Arrays:
+    def _concatenated(self, names: Sequence[str]) -> Arrays:
         parts = [(numbers, {name: batch[name] for name in names}) for numbers, batch in self._results()]
         order = np.argsort(np.concatenate([numbers for numbers, _ in parts]))
         return {name: np.concatenate([batch[name] for _, batch in parts])[order] for name in names}

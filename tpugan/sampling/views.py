@@ -13,16 +13,16 @@ _CAPTION_HEIGHT = 12
 _MARGIN = 4
 
 
-def round_trip(stops: np.ndarray, frames: int, spherical: bool) -> Iterator[np.ndarray]:
-    """For each frame, the points [N, ...] on the way through `stops` [S, N, ...] and back to the first."""
+def round_trip(keyframes: np.ndarray, frames: int, spherical: bool) -> Iterator[np.ndarray]:
+    """For each frame, the points [N, ...] on the way through `keyframes` [S, N, ...] and back to the first."""
     for frame in range(frames):
-        leg, along = divmod(frame * len(stops), frames)
-        start, end, share = stops[leg], stops[(leg + 1) % len(stops)], along / frames
-        yield _along_arc(start, end, share) if spherical else (1 - share) * start + share * end
+        segment, offset = divmod(frame * len(keyframes), frames)
+        start, end, t = keyframes[segment], keyframes[(segment + 1) % len(keyframes)], offset / frames
+        yield _slerp(start, end, t) if spherical else (1 - t) * start + t * end
 
 
-def _along_arc(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
-    """Normal latents lie near a sphere. A straight line cuts inside it, where the generator has never been."""
+def _slerp(start: np.ndarray, end: np.ndarray, t: float) -> np.ndarray:
+    """Spherical interpolation (White, 2016, arXiv:1609.04468), which stays near the sphere of normal latents."""
     lengths = np.linalg.norm(start, axis=-1, keepdims=True) * np.linalg.norm(end, axis=-1, keepdims=True)
     angle = np.arccos(np.clip(np.sum(start * end, -1, keepdims=True) / np.maximum(lengths, 1e-12), -1, 1))
     is_arc = np.sin(angle) > 1e-2
@@ -30,14 +30,18 @@ def _along_arc(start: np.ndarray, end: np.ndarray, share: float) -> np.ndarray:
     def weight(part: float) -> np.ndarray:
         return np.where(is_arc, np.sin(part * angle) / np.where(is_arc, np.sin(angle), 1), part)
 
-    return weight(1 - share) * start + weight(share) * end
+    return weight(1 - t) * start + weight(t) * end
+
+
+def rgb_image(picture: np.ndarray) -> Image.Image:
+    return Image.fromarray(conform(picture, (len(picture), picture.shape[1]), 3, "crop"))
 
 
 def captioned_rows(rows: Sequence[np.ndarray], captions: Sequence[str]) -> np.ndarray:
     """A sheet with one row for each array of pictures, and its caption to the left."""
     strips = [pictures.sheet(row, len(row)) for row in rows]
     height, width = strips[0].shape[:2]
-    # Pillow's own font has few other letters.
+    # Pillow's default font has little beyond ASCII.
     captions = [text[:_CAPTION_CHARACTERS].encode("ascii", "replace").decode() for text in captions]
     captions = [" ".join(text.split()) for text in captions]
     measure = ImageDraw.Draw(Image.new("RGB", (1, 1)))
@@ -45,8 +49,7 @@ def captioned_rows(rows: Sequence[np.ndarray], captions: Sequence[str]) -> np.nd
     pitch = max(height, _CAPTION_HEIGHT) + 1
     canvas = Image.new("RGB", (left + width, pitch * len(rows) - 1), "white")
     for index, (strip, caption) in enumerate(zip(strips, captions, strict=True)):
-        canvas.paste(Image.fromarray(conform(strip, (height, width), 3, "crop")), (left, index * pitch))
-        ImageDraw.Draw(canvas).text(
-            (_MARGIN, index * pitch + (pitch - _CAPTION_HEIGHT) // 2), caption, "black"
-        )
+        canvas.paste(rgb_image(strip), (left, index * pitch))
+        top = index * pitch + (pitch - _CAPTION_HEIGHT) // 2
+        ImageDraw.Draw(canvas).text((_MARGIN, top), caption, "black")
     return np.asarray(canvas)

@@ -1,4 +1,4 @@
-"""Checks what a user hands to a loaded model, and brings it to the types that its functions take."""
+"""Checks what a user passes to a loaded model, and converts it to the signatures' types."""
 
 import numbers
 from typing import Any

@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import files, tf_private
-from tpugan.errors import UserError, unknown_name
+from tpugan.errors import UserError, require_known
 from tpugan.models.model import Tensors
 from tpugan.run.trained import TrainedRun
 from tpugan.serving import onnx_export
@@ -26,10 +26,11 @@ _SAVED_MODEL_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets
 
 @dataclasses.dataclass(frozen=True)
 class Export:
+    """What `export` wrote. `signatures` has the dtype and shape of each one's `inputs` and `outputs`."""
+
     step: int
     out: str
     format: str
-    # The dtype and shape of each signature's `inputs` and `outputs`. The batch size is None.
     signatures: dict[str, dict[str, Any]]
 
 
@@ -49,21 +50,15 @@ def export(
     """
     out = files.absolute(out)
     format = format or ("onnx" if out.lower().endswith(".onnx") else "saved_model")
-    if format not in FORMATS:
-        raise unknown_name("format", format, FORMATS)
-    (onnx_export.check_ready if format == "onnx" else _check_folder_is_free)(out)
+    require_known("format", [format], FORMATS)
+    (onnx_export.check_ready if format == "onnx" else _check_out_folder)(out)
     runner = Runner(TrainedRun(model_dir, trust_code), checkpoint)
-    names = [name for name in _SIGNATURES if _is_useful(runner, name)]
-    if signature is not None and signature not in (*names, "predict"):
-        raise unknown_name("signature", signature, (*names, "predict"))
+    names = [name for name in _SIGNATURES if name in runner.signatures]
+    names = [name for name in names if name != "generate" or runner.signatures[name].reads("latent")]
+    if signature is not None:
+        require_known("signature", [signature], (*names, "predict"))
     names = [signature] if signature else (names[:1] if format == "onnx" else names) or ["predict"]
-    described = {
-        name: {
-            "inputs": _described(_inputs(runner, name)),
-            "outputs": _described(runner.signatures[name].outputs),
-        }
-        for name in names
-    }
+    described = {name: _describe(runner, name) for name in names}
     description = {
         "format": FORMAT,
         "model": runner.model_name,
@@ -78,17 +73,17 @@ def export(
     return Export(runner.step, out, format, described)
 
 
-def _is_useful(runner: Runner, name: str) -> bool:
-    return name in runner.signatures and (name != "generate" or runner.signatures[name].reads("latent"))
-
-
 def _inputs(runner: Runner, name: str) -> Specs:
     inputs = runner.signatures[name].inputs
     return {"index": INDEX, "seed": SEED, **inputs} if name == "sample" or not inputs else inputs
 
 
-def _described(specs: Specs) -> dict[str, Any]:
-    return {name: {"dtype": spec.dtype.name, "shape": spec.shape.as_list()} for name, spec in specs.items()}
+def _describe(runner: Runner, name: str) -> dict[str, Any]:
+    specs = {"inputs": _inputs(runner, name), "outputs": runner.signatures[name].outputs}
+    return {
+        side: {key: {"dtype": x.dtype.name, "shape": x.shape.as_list()} for key, x in tensors.items()}
+        for side, tensors in specs.items()
+    }
 
 
 def _with_named_inputs(runner: Runner, name: str) -> Callable[..., Tensors]:
@@ -110,10 +105,8 @@ def _with_named_inputs(runner: Runner, name: str) -> Callable[..., Tensors]:
 def _write_saved_model(out: str, runner: Runner, names: list[str], description: dict[str, Any]) -> None:
     signatures = {name: trace(_with_named_inputs(runner, name), **_inputs(runner, name)) for name in names}
     paths = {id(variable): path for path, variable in runner.state.variables.items()}
-    used = {
-        id(variable): variable for name in names for variable in runner.signatures[name].function.variables
-    }
-    # No layer is attached, so a discriminator, or raw weights beside averaged ones, stay behind.
+    used = {id(x): x for name in names for x in runner.signatures[name].function.variables}
+    # Attach only the variables in use, which leaves out a discriminator and unaveraged weights.
     root = tf.Module()
     root.weights = {paths.get(key, f"other/{i}"): variable for i, (key, variable) in enumerate(used.items())}
     for index, variable in enumerate(used.values()):
@@ -141,11 +134,9 @@ def _write_saved_model(out: str, runner: Runner, names: list[str], description: 
                     tf.io.gfile.rmtree(folder)
 
 
-def _check_folder_is_free(out: str) -> None:
+def _check_out_folder(out: str) -> None:
     if files.is_file(out):
         raise UserError(f"A SavedModel is a folder, and {out} is a file. Choose another --out.")
-    entries = {name.rstrip("/") for name in tf.io.gfile.listdir(out)} if tf.io.gfile.isdir(out) else set()
-    if entries and not (
-        entries <= _SAVED_MODEL_ENTRIES and files.is_file(os.path.join(out, DESCRIPTION_FILE))
-    ):
+    entries = set(files.names_in(out))
+    if entries and not (entries <= _SAVED_MODEL_ENTRIES and files.is_file(f"{out}/{DESCRIPTION_FILE}")):
         raise UserError(f"{out} holds files that tpugan-export did not write. Choose a new or empty folder.")

@@ -16,7 +16,7 @@ from tpugan.serving.runner import Runner
 
 OPSET = 17
 _TOLERANCE = 1e-4
-_MAX_BYTES = 2**31 - 2**20  # That of one protocol buffer.
+_MAX_BYTES = 2**31 - 2**20  # A protocol buffer's limit.
 _INSTEAD = "Use --format=saved_model."
 
 
@@ -87,7 +87,7 @@ def _run(content: bytes, inputs: Arrays) -> Arrays:
 
 
 def _probe(runner: Runner, name: str) -> tuple[Arrays, Arrays]:
-    """Made-up inputs, and what TensorFlow makes of them."""
+    """Random inputs, and TensorFlow's outputs for them."""
     random = np.random.default_rng(0)
     inputs = {
         key: random.random((2, *spec.shape[1:])).astype(spec.dtype.as_numpy_dtype)

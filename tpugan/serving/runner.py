@@ -12,7 +12,7 @@ from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
 from tpugan.run.resuming import check_same_variables
 from tpugan.run.trained import TrainedRun
-from tpugan.serving import arguments
+from tpugan.serving.arguments import checked, whole_number
 from tpugan.serving.signatures import Signatures
 from tpugan.state import OPTIMIZERS, STEP, State
 
@@ -21,7 +21,7 @@ _BATCH_ROWS = 32
 
 
 class Runner:
-    """An `index` gives each row the number that, with the seed, decides its noise."""
+    """A checkpoint in float32. Each row's noise depends only on its `index` and the seed."""
 
     def __init__(self, run: TrainedRun, checkpoint: str | int) -> None:
         weights = {k: v for k, v in run.weights(checkpoint).items() if not k.startswith(f"{OPTIMIZERS}/")}
@@ -33,9 +33,8 @@ class Runner:
         check_same_variables(weights, self.state.variables, run.folder)
         self.state.assign(weights)
         self.signatures = Signatures(self.state)
-        self.batch_size = min(
-            max(_BATCH_PIXELS // math.prod(self.setup.data.image_shape[:2]), 1), _BATCH_ROWS
-        )
+        pixels = math.prod(self.setup.data.image_shape[:2])
+        self.batch_size = min(max(_BATCH_PIXELS // pixels, 1), _BATCH_ROWS)
 
     def generate(
         self, index: np.ndarray, seed: int | None, label: Any, truncation: float = 1.0, latent: Any = None
@@ -51,9 +50,8 @@ class Runner:
                 "latent of yours, it must use batch['latent'] when that is there."
             )
         latent = self.latents(index, seed, label) if latent is None else latent
-        latent = arguments.checked(latent, signature.inputs["latent"], self.setup.data) * np.float32(
-            truncation
-        )
+        latent = checked(latent, signature.inputs["latent"], self.setup.data)
+        latent = latent * np.float32(truncation)
         return self._draw("generate", {"latent": latent}, index, seed, label)["output"]
 
     def latents(self, index: np.ndarray, seed: int | None, label: Any = None) -> np.ndarray:
@@ -69,9 +67,7 @@ class Runner:
                 f"This model's {name} takes {' and '.join(signature.inputs) or 'no arrays'}, "
                 f"but was given {' and '.join(given) or 'none'}."
             )
-        arrays = {
-            k: arguments.checked(given[k], spec, self.setup.data) for k, spec in signature.inputs.items()
-        }
+        arrays = {k: checked(given[k], spec, self.setup.data) for k, spec in signature.inputs.items()}
         lengths = {key: len(array) for key, array in arrays.items() if array.ndim}
         if index is None:
             index = np.arange(next(iter(lengths.values()), 1))
@@ -79,7 +75,7 @@ class Runner:
             if length != len(index):
                 raise UserError(f"{key} has {length} rows, for {len(index)} examples. Give one for each.")
         arrays = {key: array if array.ndim else np.full(len(index), array) for key, array in arrays.items()}
-        seed = self.setup.seed if seed is None else arguments.whole_number("seed", seed, 0)
+        seed = self.setup.seed if seed is None else whole_number("seed", seed, 0)
         if not len(index):
             return {
                 key: np.empty([size or 0 for size in spec.shape], spec.dtype.as_numpy_dtype)
@@ -87,17 +83,18 @@ class Runner:
             }
         return self._in_batches(signature.function, arrays, index, tf.constant(seed, tf.int64))
 
+    def check_label(self, name: str, label: Any) -> None:
+        if label is not None and "label" not in self.signatures[name].inputs:
+            raise UserError(f"This {self.model_name} is not conditional, so it takes no label.")
+
     def _draw(self, name: str, given: Arrays, index: np.ndarray, seed: int | None, label: Any) -> Arrays:
+        self.check_label(name, label)
         if "label" in self.signatures[name].inputs:
             given = {**given, "label": index % self.setup.data.class_count if label is None else label}
-        elif label is not None:
-            raise UserError(f"This {self.model_name} is not conditional, so it takes no label.")
         return self.call(name, given, index, seed)
 
     def _in_batches(self, function: Any, arrays: Arrays, index: np.ndarray, seed: tf.Tensor) -> Arrays:
-        """Kernels round differently at other batch sizes and in other rows. So every batch is full, and
-        sample i always sits in the same row, which makes it the same to the bit.
-        """
+        """Pads every batch and keeps sample i in one row, since a kernel's rounding depends on both."""
         results: Arrays = {}
         for first in range(-int(index[0] % self.batch_size), len(index), self.batch_size):
             wanted = np.arange(first, first + self.batch_size)

@@ -17,6 +17,8 @@ Specs = dict[str, tf.TensorSpec]
 
 INDEX = tf.TensorSpec([None], tf.int64, "index")
 SEED = tf.TensorSpec([], tf.int64, "seed")
+# For messages. The signatures `sample` and `generate` are one method in Python.
+_VERBS = {"sample": "generate", "generate": "take a latent", "latents": "take a latent"}
 
 
 class Signature:
@@ -57,7 +59,7 @@ class Signature:
 
 
 class Signatures:
-    """The functions that a model's capabilities call for, by name, each traced when first asked for."""
+    """The functions for a model's capabilities, by name, each traced when first asked for."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -80,38 +82,22 @@ class Signatures:
                 self._methods["latents"] = self._draw_latents, labels
         if encode := can.encode:
             image = self._specs(["image"])
-            self._methods["encode"] = (
-                lambda networks, batch: {"code": encode(networks, batch["image"])},
-                image,
-            )
+            self._methods["encode"] = lambda nets, batch: {"code": encode(nets, batch["image"])}, image
         if decode := can.decode:
-            self._methods["decode"] = (
-                self._output(lambda networks, batch: decode(networks, batch["code"])),
-                {},
-            )
-        if can.reconstruction:
-            self._methods["reconstruct"] = (
-                self._output(one_prediction(model.predict, can.reconstruction)),
-                fields,
-            )
-        if can.translation:
-            like = "target" if "target" in state.setup.data.names else "image"
-            self._methods["translate"] = (
-                self._output(one_prediction(model.predict, can.translation), like),
-                fields,
-            )
+            self._methods["decode"] = self._output(lambda nets, batch: decode(nets, batch["code"])), {}
+        target = "target" if "target" in state.setup.data.names else "image"
+        calls = {"reconstruct": (can.reconstruction, "image"), "translate": (can.translation, target)}
+        for name, (prediction, like) in calls.items():
+            if prediction:
+                self._methods[name] = self._output(one_prediction(model.predict, prediction), like), fields
 
     def __contains__(self, name: str) -> bool:
         return name in self._methods
 
     def __getitem__(self, name: str) -> Signature:
         if name not in self._methods:
-            # The signatures `sample` and `generate` are one call in Python.
-            wanted = {"sample": "generate", "generate": "take a latent", "latents": "take a latent"}.get(
-                name, name
-            )
             model, calls = type(self._state.setup.model).__name__, ", ".join(self._state.capabilities.calls)
-            raise UserError(f"This {model} cannot {wanted}. It can: {calls}.")
+            raise UserError(f"This {model} cannot {_VERBS.get(name, name)}. It can: {calls}.")
         if name not in self._traced:
             method, inputs = self._methods[name]
             inputs = self["encode"].outputs if name == "decode" else inputs
@@ -123,7 +109,7 @@ class Signatures:
         return self._traced[name]
 
     def _leave_graph_mode(self) -> None:
-        """An Estimator leaves Keras 2's classes on their graph-mode bases, and a new instance moves them back."""
+        """Keras 2 swaps a layer's base class for Estimator's graph mode. Calling `__new__` swaps it back."""
         for name, network in self._state.networks.items() if tf_private.IS_2_15 else ():
             for layer in layers_by_path(network.layer, name).values():
                 layer.__new__(type(layer))
