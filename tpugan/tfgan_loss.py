@@ -21,8 +21,8 @@ _INSTEAD = {
     "acgan_generator_loss": "Use tpugan.ConditionalGAN with its auxiliary classifier",
     "acgan_discriminator_loss": "Use tpugan.ConditionalGAN with its auxiliary classifier",
     "cycle_consistency_loss": "Use tpugan.CycleGAN",
-    "combine_adversarial_loss": "Use tpugan.Pix2Pix, or add your term in an override of GAN.losses",
-    "mutual_information_penalty": "tpugan has no InfoGAN: add the term in an override of GAN.losses",
+    "combine_adversarial_loss": "Use tpugan.Pix2Pix, or add your term in an override of tpugan.GAN.losses",
+    "mutual_information_penalty": "Add the term in an override of tpugan.GAN.losses",
 }
 
 

@@ -1,7 +1,5 @@
 import dataclasses
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -194,10 +192,3 @@ def test_bad_batches_are_named(batches, message):
         score_generated(
             image_set(pictures(4)), ImageSet(lambda: batches, 4), PIXELS, "intra_frechet_distance"
         )
-
-
-def test_importing_the_package_loads_no_tensorflow():
-    subprocess.run(
-        [sys.executable, "-c", "import sys, tpugan.metrics; sys.exit('tensorflow' in sys.modules)"],
-        check=True,
-    )

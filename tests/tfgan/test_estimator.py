@@ -34,7 +34,7 @@ PLAIN = {"generator_fn": plain_generator, "discriminator_fn": plain_discriminato
 @pytest.mark.both_versions
 def test_without_the_old_stack_importing_the_bridge_says_what_it_needs(monkeypatch):
     if HAS_ESTIMATOR:
-        monkeypatch.setattr(tf, "__version__", "2.22.0")
+        monkeypatch.setattr("tpugan.tf_private.IS_2_15", False)
         monkeypatch.delitem(sys.modules, "tpugan.tfgan", raising=False)
     with pytest.raises(UserError, match=r"only with TensorFlow 2\.15 on Python 3\.10 or 3\.11") as caught:
         importlib.import_module("tpugan.tfgan")
