@@ -10,7 +10,7 @@ from tpugan.data import MASK, POSITION
 from tpugan.engines.lowering import HOST, ShardStep
 from tpugan.state import MetricFn, Setup, State
 
-# A float32 array of this size or more comes straight from the system, as pages of zeros.
+# The system maps a float32 array of this size or more lazily, as pages of zeros.
 _LARGE = 2**23
 
 

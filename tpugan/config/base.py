@@ -1,6 +1,5 @@
 """`Config`: a frozen dataclass whose annotations are checked in the constructor."""
 
-import collections.abc
 import dataclasses
 import functools
 import inspect
@@ -8,13 +7,27 @@ import numbers
 import os
 import types
 import typing
-from typing import Any, ClassVar, Literal, TypeVar
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from typing_extensions import dataclass_transform
 
 from tpugan.errors import UserError, require_known, unknown_name
 
 ConfigT = TypeVar("ConfigT", bound="Config")
+T = TypeVar("T")
+_MISMATCH = object()
+
+
+class _Range(NamedTuple):
+    holds: Callable[[Any], bool]
+    rule: str
+
+
+# Annotations that limit a setting whenever it is a number. A subclass inherits the limit.
+Positive = Annotated[T, _Range(lambda x: x > 0, "above 0")]
+NonNegative = Annotated[T, _Range(lambda x: x >= 0, "0 or more")]
+Fraction = Annotated[float, _Range(lambda x: 0 <= x < 1, "at least 0 and below 1")]
 
 
 @dataclass_transform(frozen_default=True)
@@ -22,12 +35,12 @@ ConfigT = TypeVar("ConfigT", bound="Config")
 class Config:
     """Settings as annotated class attributes. Each is a constructor argument and a `--set` key.
 
-    Subclasses put range checks in `validate`. They hold no variables: whatever has state is made from them.
+    A config holds no variables: whatever has state is made from it.
     """
 
     built_in: ClassVar[dict[str, type["Config"]]] = {}
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
         if "__init__" in vars(cls):
             raise UserError(
                 f"{cls.__name__} defines __init__, so its settings could not be saved. "
@@ -39,7 +52,7 @@ class Config:
             if name in vars(cls):
                 annotations.setdefault(name, ClassVar if inspect.isfunction(vars(cls)[name]) else expected)
         cls.__annotations__ = annotations
-        dataclasses.dataclass(frozen=True)(cls)
+        dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
         if cls.__module__.startswith("tpugan.") and not cls.__name__.startswith("_"):
             Config.built_in[cls.__name__] = cls
 
@@ -54,7 +67,12 @@ class Config:
         self.validate()
 
     def validate(self) -> None:
-        """Raises `UserError` for settings of the right type that still make no sense."""
+        """Raises `UserError` for a setting outside its range. An override calls this, and adds its own checks."""
+        for base in reversed(type(self).__mro__):
+            for name, annotation in inspect.get_annotations(base).items():
+                for limit in getattr(annotation, "__metadata__", ()):
+                    if isinstance(limit, _Range) and isinstance(value := getattr(self, name), numbers.Real):
+                        self.require(name, limit.holds(value), limit.rule)
 
     def require(self, name: str, holds: bool, rule: str) -> None:
         if not holds:
@@ -64,15 +82,6 @@ class Config:
         for name in names:
             value = getattr(self, name)
             self.require(name, not isinstance(value, numbers.Real) or float(value) > 0, "above 0")
-
-    def require_non_negative(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            self.require(name, not isinstance(value, numbers.Real) or float(value) >= 0, "0 or more")
-
-    def require_fraction(self, *names: str) -> None:
-        for name in names:
-            self.require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in setting_types(type(self))}
@@ -99,13 +108,8 @@ def built_in_part(name: str, kind: type[Config] = Config) -> type[Config]:
     raise unknown_name("part" if kind is Config else kind.__name__.lower(), name, parts)
 
 
-def setting_types(cls: type) -> dict[str, Any]:
-    """Each setting's annotation. The cached function is apart because mypy takes no class for hashable."""
-    return _setting_types(cls)
-
-
-@functools.cache
 def _setting_types(cls: type) -> dict[str, Any]:
+    """Each setting's annotation, without its range."""
     names = [field.name for field in dataclasses.fields(cls)]
     hints: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
@@ -119,6 +123,9 @@ def _setting_types(cls: type) -> dict[str, Any]:
     return {name: hints[name] for name in names}
 
 
+setting_types: Callable[[type], dict[str, Any]] = functools.cache(_setting_types)
+
+
 def _inherited_types(cls: type[Config]) -> dict[str, Any]:
     bases = [base for base in reversed(cls.__bases__) if issubclass(base, Config)]
     return {name: expected for base in bases for name, expected in setting_types(base).items()}
@@ -130,18 +137,12 @@ def alternatives(expected: Any) -> tuple[Any, ...]:
     return typing.get_args(expected) if is_union else (expected,)
 
 
-class _MismatchError(Exception):
-    pass
-
-
 def _conform(value: Any, expected: Any, name: str) -> Any:
     if value is None and type(None) in alternatives(expected):
         return None
     for option in alternatives(expected):
-        try:
-            return _conform_to_one(value, option, name)
-        except _MismatchError:
-            continue
+        if (converted := _conform_to_one(value, option, name)) is not _MISMATCH:
+            return converted
     for option in alternatives(expected):
         if typing.get_origin(option) is Literal and isinstance(value, str):
             raise unknown_name(name, value, map(str, typing.get_args(option)))
@@ -151,23 +152,21 @@ def _conform(value: Any, expected: Any, name: str) -> Any:
 def _conform_to_one(value: Any, expected: Any, name: str) -> Any:
     origin, arguments = typing.get_origin(expected), typing.get_args(expected)
     if expected in (int, float):
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
-            raise _MismatchError
-        if expected is int and not float(value).is_integer():
-            raise _MismatchError
-        return expected(value)
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        fits = is_number and (expected is float or float(value).is_integer())
+        return expected(value) if fits else _MISMATCH
     if origin is tuple:
         if not isinstance(value, list | tuple):
-            raise _MismatchError
+            return _MISMATCH
         item_types = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
         if len(item_types) != len(value):
-            raise _MismatchError
+            return _MISMATCH
         return tuple(_conform(item, kind, name) for item, kind in zip(value, item_types, strict=True))
     if expected is str and isinstance(value, os.PathLike):
         return os.fspath(value)
     if origin is Literal:
         fits = value in arguments
-    elif origin is collections.abc.Callable:
+    elif origin is Callable:
         fits = callable(value)
     elif origin is None and expected is not Any and isinstance(expected, type):
         if issubclass(expected, Config) and not isinstance(value, expected):
@@ -175,9 +174,7 @@ def _conform_to_one(value: Any, expected: Any, name: str) -> Any:
         fits = isinstance(value, expected)
     else:
         fits = True
-    if not fits:
-        raise _MismatchError
-    return value
+    return value if fits else _MISMATCH
 
 
 def _describe(expected: Any) -> str:
@@ -190,7 +187,7 @@ def _describe(expected: Any) -> str:
         elif origin is tuple:
             count = "" if arguments[-1] is ... else f" of {len(arguments)}"
             descriptions.append(f"a list{count}, each {_describe(arguments[0])}")
-        elif origin is collections.abc.Callable:
+        elif origin is Callable:
             descriptions.append("a function")
         else:
             descriptions.append(plain.get(option) or f"of type {getattr(option, '__name__', option)}")

@@ -39,23 +39,18 @@ def from_json(stored: Any, find_code: Callable[[str], Any] = built_in_part) -> A
 
 def code_names(stored: Any) -> Iterator[str]:
     """Every name in the JSON that `from_json` would hand to `find_code`."""
-    if isinstance(stored, dict):
-        if CODE in stored:
-            yield stored[CODE]
-        elif ":" in stored.get(TYPE, ""):
-            yield stored[TYPE]
-    if isinstance(stored, dict | list):
-        for item in stored.values() if isinstance(stored, dict) else stored:
-            yield from code_names(item)
+    for item in (item for _, item in walk([stored]) if isinstance(item, dict)):
+        if CODE in item:
+            yield item[CODE]
+        elif ":" in item.get(TYPE, ""):
+            yield item[TYPE]
 
 
 def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Every setting below `value`, with its dotted path."""
-    if isinstance(value, Config | dict):
-        children = list((value if isinstance(value, dict) else value.settings()).items())
-    else:
-        children = list(enumerate(value)) if isinstance(value, list | tuple) else []
-    for key, child in children:
+    value = value.settings() if isinstance(value, Config) else value
+    children = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+    for key, child in children.items() if isinstance(children, dict) else ():
         child_path = f"{path}.{key}" if path else str(key)
         yield child_path, child
         yield from walk(child, child_path)

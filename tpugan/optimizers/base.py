@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import step_context
-from tpugan.config import Config
+from tpugan.config import Config, NonNegative, Positive
 from tpugan.errors import UserError
 from tpugan.optimizers.schedules import Schedule
 
@@ -20,18 +20,15 @@ ExtraPass = Callable[[bool], tf.Tensor]
 class Optimizer(Config):
     """The base class: define `update`, and `slot_names` if it keeps state. Gradients are clipped first.
 
+    learning_rate: a number or a `Schedule`.
     clip_norm: the largest norm of an objective's whole gradient.
     clip_value: the largest magnitude of each element. It applies before `clip_norm`.
     """
 
-    learning_rate: float | Schedule = 1e-3
+    learning_rate: NonNegative[float | Schedule] = 1e-3
     _: dataclasses.KW_ONLY
-    clip_norm: float | None = None
-    clip_value: float | None = None
-
-    def validate(self) -> None:
-        self.require_non_negative("learning_rate")
-        self.require_positive("clip_norm", "clip_value")
+    clip_norm: Positive[float | None] = None
+    clip_value: Positive[float | None] = None
 
     @classmethod
     def adapt(cls, value: Any) -> Any:
@@ -68,9 +65,8 @@ class Optimizer(Config):
         return ()
 
     def rate(self) -> tf.Tensor:
-        if isinstance(self.learning_rate, Schedule):
-            return self.learning_rate(step_context.current_step())
-        return tf.constant(self.learning_rate)
+        rate = self.learning_rate
+        return rate(step_context.current_step()) if isinstance(rate, Schedule) else tf.constant(rate)
 
 
 class Updater:
