@@ -8,6 +8,8 @@ import lazy_loader
 # TensorFlow reads this once, as it is imported, and leaves oneDNN off on older x86 processors.
 if platform.machine().lower() in ("x86_64", "amd64"):
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# Or TensorFlow takes all of a GPU's memory as it starts, and no second command can run beside the first.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 # The names in __init__.pyi load on first use, so that `--help` imports no TensorFlow.
 __getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)

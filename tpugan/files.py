@@ -65,10 +65,20 @@ def reporting_write_failure(path: str) -> Iterator[None]:
         raise RunError(f"Could not write {path}: {cause}. What was saved before is intact.") from error
 
 
+@contextlib.contextmanager
+def on_this_host() -> Iterator[None]:
+    """For ops that write files. Connecting to a TPU makes its first worker the default for every op.
+
+    There the op would write to another disk, and would still be running after the call had returned.
+    """
+    with tf.device(None), tf.device("/device:CPU:0"):
+        yield
+
+
 def publish(partial: str, path: str) -> None:
     """Gives a finished file its name, after its bytes have reached the disk."""
     if is_local(partial):
-        with open(partial, "rb") as file:
+        with open(partial, "r+b") as file:  # Windows syncs only a file that is open for writing.
             os.fsync(file.fileno())
     tf.io.gfile.rename(partial, path, overwrite=True)
 

@@ -10,6 +10,7 @@ import numpy as np
 from tpugan.console import counted
 from tpugan.data import Data, Prepared, eval_stream, prepare
 from tpugan.engines.engine import Engine, training_input
+from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.hardware import jax_obstacle
 from tpugan.engines.inference import Inference, held_out_split
 from tpugan.engines.placement import Placement
@@ -109,7 +110,7 @@ class _Trial(NamedTuple):
     @contextlib.contextmanager
     def engine(self, placement: Placement, weights: Weights) -> Iterator[tuple[Engine, Any]]:
         cluster = open_cluster(placement)
-        with contextlib.closing(cluster.engine(self.setup, training=True)) as engine:
+        with gpu_settings(placement), contextlib.closing(cluster.engine(self.setup, training=True)) as engine:
             engine.load(weights)
             yield engine, functools.partial(Inference, self.setup, cluster, engine)
 

@@ -1,11 +1,14 @@
 """All that tpugan uses of TensorFlow beyond its public API. After an upgrade, this is the file to visit."""
 
+import contextlib
 import importlib.util
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.eager import context
+from tensorflow.python.framework import config, ops
 from tensorflow.python.tpu import tpu_system_metadata
 
 IS_2_15 = tf.__version__.startswith("2.15.")
@@ -15,6 +18,9 @@ NO_ESTIMATOR = (
 
 # The public `get_seed` raises when ops are deterministic, as on a GPU, and no seed is set.
 global_seed = context.global_seed
+is_deterministic = config.is_op_determinism_enabled
+disable_determinism = config.disable_op_determinism
+registered_gradient = ops._gradient_registry.lookup
 xla_custom_call = gen_xla_ops.xla_custom_call
 xla_replica_id = gen_xla_ops.xla_replica_id
 # Where to patch, so that TPUEstimator asks no TPU what it is and so that it opens no session.
@@ -31,6 +37,40 @@ def estimator_modules() -> tuple[Any, Any]:
     from tensorflow_estimator.python.estimator.tpu import tpu_config, tpu_estimator
 
     return tpu_config, tpu_estimator
+
+
+def estimator_on_a_running_tpu(**arguments: Any) -> Any:
+    """A TPUEstimator whose sessions neither initialise the TPU nor shut it down, as with model parallelism."""
+    _, tpu_estimator = estimator_modules()
+
+    class Estimator(tpu_estimator.TPUEstimator):  # type: ignore[name-defined]
+        def _call_model_fn(self, *inputs: Any) -> Any:
+            spec = super()._call_model_fn(*inputs)
+            for hook in (*spec.training_hooks, *spec.evaluation_hooks, *spec.prediction_hooks):
+                if isinstance(hook, tpu_estimator.TPUInfeedOutfeedSessionHook):
+                    hook._should_initialize_tpu = False
+            return spec
+
+    return Estimator(**arguments)
+
+
+def iterations_per_loop() -> tf.Variable:
+    """The variable of a TPUEstimator's graph that holds the number of steps in the next session run."""
+    return estimator_modules()[1]._create_or_get_iterations_per_loop()
+
+
+@contextlib.contextmanager
+def replaced_gradients(gradients: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+    """Gradient functions by op type. A tape ignores the public `gradient_override_map`."""
+    registry = ops._gradient_registry._registry
+    own = {name: registry[name] for name in gradients if name in registry}
+    registry.update({name: {"type": function} for name, function in gradients.items()})
+    try:
+        yield
+    finally:  # Not `mock.patch.dict`, which would also forget each custom gradient made meanwhile.
+        for name in gradients.keys() - own.keys():
+            del registry[name]
+        registry.update(own)
 
 
 def graphs_in(graph: tf.Graph) -> list[tf.Graph]:

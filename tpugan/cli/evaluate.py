@@ -1,6 +1,8 @@
 """tpugan-eval"""
 
 import dataclasses
+import os
+import sys
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +53,9 @@ def main(**options: Any) -> Outcome:
     options["size"] = parse_size(options["size"])
     if not (options["real"] or options["generated"]):
         command.require("model_dir")
+    if options["watch"] and not options["tpu"] and "tensorflow" not in sys.modules:
+        # On a TPU VM, the first process to load libtpu holds the chips, whether or not it uses them.
+        os.environ["TPU_LOAD_LIBRARY"] = "0"
     command.import_tensorflow()
     from tpugan.evaluation.evaluate import evaluate
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tpugan import steps
 from tpugan.engines.engine import Engine, Input, Logs, per_replica_batches, summed_metrics
+from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.models.model import Tensors
 from tpugan.state import STEP, MetricFn, Setup, State, Weights
 from tpugan.step_context import Replicas
@@ -35,6 +36,7 @@ class DistributeEngine(Engine):
         self._xla = xla
         count = strategy.num_replicas_in_sync
         is_compiled = xla or isinstance(strategy, tf.distribute.TPUStrategy)
+        self._gradients = xla_gradients if is_compiled else kernel_gradients
         all_reduce = _all_reduce if is_compiled else _packed_all_reduce
         self._replicas = Replicas(count, all_reduce) if count > 1 else Replicas()
         with strategy.scope():
@@ -107,8 +109,7 @@ class DistributeEngine(Engine):
         )
 
         def one_step() -> Tensors:
-            logs = self._strategy.run(replica_step, (next(self._iterator),))
-            return self._strategy.experimental_local_results(logs)[0]
+            return self._run(replica_step, next(self._iterator))[0]
 
         step = traced(one_step).get_concrete_function()
         if self._steps_per_call == 1:
@@ -135,10 +136,14 @@ class DistributeEngine(Engine):
                     name: own[context.replica_id_in_sync_group % count] for name, own in shares.items()
                 }
             )
-            results = strategy.experimental_local_results(strategy.run(replica_step, (spread,)))
+            results = self._run(replica_step, spread)
             return {name: tf.concat([result[name] for result in results], 0) for name in results[0]}
 
         return traced(run)
+
+    def _run(self, replica_step: Callable[[Features], Tensors], features: Any) -> Sequence[Tensors]:
+        with self._gradients():
+            return self._strategy.experimental_local_results(self._strategy.run(replica_step, (features,)))
 
     def _compiled(self, function: Callable[[Features], Tensors]) -> Callable[[Features], Tensors]:
         return traced(function, jit_compile=True) if self._xla else function

@@ -3,24 +3,26 @@
 The training loop owns the checkpoints, so Estimator gets a scratch folder and its weights from a scaffold.
 """
 
+import contextlib
 import logging
 import os
 import queue
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import tensorflow as tf
 
 from tpugan import tf_private
 from tpugan.engines.engine import Cluster, Engine, Input, Logs, per_replica_batches
-from tpugan.engines.model_fn import STATE_COLLECTION, HostFn, build_model_fn
+from tpugan.engines.loader import Loader
+from tpugan.engines.model_fn import HostFn, build_model_fn
 from tpugan.engines.placement import Placement
+from tpugan.engines.tpu_system import TPUSystem
 from tpugan.errors import RunError
 from tpugan.state import STEP, MetricFn, Setup, Weights
 from tpugan.steps.inference import EXAMPLES
@@ -34,15 +36,14 @@ class EstimatorCluster(Cluster):
 
     def __init__(self, placement: Placement, gpus: int = 0, resolver: Any = None) -> None:
         self.iterations_per_loop = placement.iterations_per_loop
-        self.resolver = placement.tpu_resolver() if placement.tpu_name else resolver
-        system = self.resolver.get_tpu_system_metadata() if self.resolver else None
-        self.replicas = system.num_cores if system else 1
-        self.hosts: int = system.num_hosts if system else 1
+        resolver = placement.tpu_resolver() if placement.tpu_name else resolver
+        self.tpu = TPUSystem(resolver, placement.tpu_name) if resolver else None
+        self.replicas = self.tpu.cores if self.tpu else 1
         if placement.tpu_name:
             # On preemption Estimator would have the TPU's hosts save to the scratch folder, which they lack.
             os.environ.setdefault("TF_TPU_GRACEFUL_SHUTDOWN_MODE", "")
-        self.kind = "TPU" if self.resolver else "GPU" if gpus else "CPU"
-        self.description = f"{self.replicas} TPU cores" if self.resolver else "1 GPU" if gpus else "the CPU"
+        self.kind = "TPU" if self.tpu else "GPU" if gpus else "CPU"
+        self.description = f"{self.replicas} TPU cores" if self.tpu else "1 GPU" if gpus else "the CPU"
 
     def engine(self, setup: Setup, *, training: bool) -> Engine:
         return EstimatorEngine(self, setup)
@@ -52,7 +53,8 @@ class EstimatorEngine(Engine):
     def __init__(self, cluster: EstimatorCluster, setup: Setup) -> None:
         self._cluster = cluster
         self._setup = setup
-        self._on_tpu = cluster.resolver is not None
+        self._tpu = cluster.tpu
+        self._hooks = [cluster.tpu] if cluster.tpu else []
         self._scratch = tempfile.TemporaryDirectory(prefix="tpugan-")
         self._training: _PausedTraining | None = None
         # None while training has moved on from them.
@@ -71,36 +73,37 @@ class EstimatorEngine(Engine):
         return self._weights
 
     def advance(self, stream_from: Callable[[int], Input], batch_size: int, until: int) -> list[Logs]:
-        # A TPU's loop of several steps ends only at a limit fixed when its session starts.
-        limit = until if self._on_tpu else None
-        if self._training and self._training.limit != limit:
-            self.load(self.weights())
         if self._training is None:
-            self._training = training = _PausedTraining(self.weights(), limit)
+            self._training = training = _PausedTraining(self.weights(), on_tpu=self._tpu is not None)
             estimator = self._estimator(
                 batch_size * len(self._setup.model.schedule()), training.loader, host_fn=training.host_fn
             )
             stream = stream_from(training.step)
-            training.start(estimator, _input_fn(stream, batch_size // self._setup.model.accumulate))
+            training.start(
+                estimator, _input_fn(stream, batch_size // self._setup.model.accumulate), self._hooks
+            )
         self._weights = None
-        return self._training.run_once()
+        return self._training.run_once(min(self._cluster.iterations_per_loop, until - self._training.step))
 
     def evaluate(
         self, stream: Input, examples: int, batch_size: int, metric_fn: MetricFn | None
     ) -> Mapping[str, float]:
-        means = self._estimator(batch_size, self._weights_for_inference(), metric_fn=metric_fn).evaluate(
-            _input_fn(stream, batch_size), steps=-(-examples // batch_size)
-        )
+        with self._inference() as loader:
+            means = self._estimator(batch_size, loader, metric_fn=metric_fn).evaluate(
+                _input_fn(stream, batch_size), steps=-(-examples // batch_size), hooks=self._hooks
+            )
         count = float(means.pop(EXAMPLES))
         sums = {name: float(mean) * count for name, mean in means.items() if name not in ("loss", STEP)}
         return {**sums, EXAMPLES: count}
 
     def predict(self, stream: Input, batch_size: int) -> Iterator[dict[str, np.ndarray]]:
         # On a pod TPUEstimator predicts only if one host reads whole batches and slices them for the cores.
-        estimator = self._estimator(batch_size, self._weights_for_inference(), sliced=self._cluster.hosts > 1)
-        batches = estimator.predict(_input_fn(stream, batch_size), yield_single_examples=False)
+        sliced = self._tpu is not None and self._tpu.hosts > 1
         # Estimator yields with its graph still the default, which would put the caller in graph mode.
-        with ThreadPoolExecutor(1) as thread:
+        with self._inference() as loader, ThreadPoolExecutor(1) as thread:
+            batches = self._estimator(batch_size, loader, sliced=sliced).predict(
+                _input_fn(stream, batch_size), hooks=self._hooks, yield_single_examples=False
+            )
             try:
                 while (batch := thread.submit(next, batches, None).result()) is not None:
                     yield batch
@@ -112,11 +115,15 @@ class EstimatorEngine(Engine):
         self._scratch.cleanup()
         tf.get_logger().removeFilter(self._quiet)
 
-    def _weights_for_inference(self) -> "_Loader":
-        weights = self.weights()
-        if self._on_tpu:  # Each session resets the TPU, so two cannot be open at once.
-            self._stop_training()
-        return _Loader(weights)
+    @contextlib.contextmanager
+    def _inference(self) -> Iterator[Loader]:
+        try:
+            yield Loader(self.weights())
+        except BaseException:
+            if self._tpu:  # A session that is cut short leaves batches in the TPU's queues.
+                self._stop_training()
+                self._tpu.is_ready = False
+            raise
 
     def _stop_training(self) -> None:
         if self._training:
@@ -126,14 +133,14 @@ class EstimatorEngine(Engine):
     def _estimator(
         self,
         batch_size: int,
-        loader: "_Loader",
+        loader: Loader,
         metric_fn: MetricFn | None = None,
         host_fn: HostFn = lambda *_: [],
         sliced: bool = False,
     ) -> Any:
         pipelines = tpu_config.InputPipelineConfig
         config = tpu_config.RunConfig(
-            cluster=self._cluster.resolver,
+            cluster=self._tpu.resolver if self._tpu else None,
             model_dir=self._scratch.name,
             save_checkpoints_steps=None,
             save_checkpoints_secs=None,
@@ -145,12 +152,12 @@ class EstimatorEngine(Engine):
                 eval_training_input_configuration=pipelines.SLICED if sliced else pipelines.PER_HOST_V1,
             ),
         )
-        return tpu_estimator.TPUEstimator(
+        return tf_private.estimator_on_a_running_tpu(
             model_fn=build_model_fn(
                 self._setup, metric_fn, loader.scaffold, host_fn, scaffold_has_weights=True
             ),
             config=config,
-            use_tpu=self._on_tpu,
+            use_tpu=self._tpu is not None,
             train_batch_size=batch_size,
             eval_batch_size=batch_size,
             predict_batch_size=batch_size,
@@ -192,66 +199,26 @@ def _divergence(error: BaseException, step: int) -> RunError | None:
     return None
 
 
-class _Loader:
-    """Starts a session from given weights, and then lets go of them.
-
-    Running the variables' own initializers first would leave their values in the session as constants.
-    """
-
-    def __init__(self, weights: Weights) -> None:
-        self._weights = weights
-
-    def scaffold(self) -> Any:
-        (state,) = v1.get_collection(STATE_COLLECTION)
-        self.variables = state.variables
-        self._feeds = {name: v1.placeholder(variable.dtype) for name, variable in self.variables.items()}
-        self._assign = [
-            tf.raw_ops.AssignVariableOp(resource=variable.handle, value=self._feeds[name])
-            for name, variable in self.variables.items()
-        ]
-        # Estimator wants a saver, which it never runs, and would spend two session runs on checks.
-        saver, nothing_missing = v1.train.Saver([state.step], sharded=True), tf.constant([], tf.string)
-        v1.add_to_collection(v1.GraphKeys.SAVERS, saver)
-        return v1.train.Scaffold(
-            init_op=tf.no_op(),
-            init_fn=self._load,
-            ready_op=nothing_missing,
-            ready_for_local_init_op=nothing_missing,
-            saver=saver,
-        )
-
-    def _load(self, _: Any, session: Any) -> None:
-        if not self._weights:  # A recovered session would start the input again at a position that is stale.
-            raise RunError("The session with the devices was lost. Run the same command to resume.")
-        session.run(self._assign, {feed: self._weights[name] for name, feed in self._feeds.items()})
-        self._weights = {}
-        # Looked for only now, since on a TPU a metric_fn makes its variables after the scaffold.
-        ours = {variable.name for variable in self.variables.values()}
-        everything = session.graph.get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
-        if others := [variable.initializer for variable in everything if variable.name not in ours]:
-            session.run(others)
-
-
 class _PausedTraining(tf.compat.v1.train.SessionRunHook):
     """One `TPUEstimator.train` call in a thread, held after each session run until asked for the next.
 
     That keeps one graph for a whole run, where a call for each stretch of steps would build it again.
     """
 
-    def __init__(self, weights: Weights, limit: int | None) -> None:
-        self.loader = _Loader(weights)
+    def __init__(self, weights: Weights, on_tpu: bool) -> None:
+        self.loader = Loader(weights)
         self.step = int(weights[STEP])
-        self.limit = limit
+        self._on_tpu = on_tpu
         self._go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[list[Logs] | BaseException] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
 
-    def start(self, estimator: Any, input_fn: Callable[..., tf.data.Dataset]) -> None:
+    def start(self, estimator: Any, input_fn: Callable[..., tf.data.Dataset], hooks: Sequence[Any]) -> None:
         def train() -> None:
             try:
                 # This hook would make Ctrl-C kill the process unsaved, and fails outside the main thread.
                 with mock.patch.object(tpu_estimator, "InstallSignalHandlerHook", v1.train.SessionRunHook):
-                    estimator.train(input_fn, hooks=[self], max_steps=self.limit or 2**62)
+                    estimator.train(input_fn, hooks=[*hooks, self], max_steps=2**62)
                 # Estimator swallows an exhausted input, and Aborted and Unavailable errors.
                 raise RunError(f"TPUEstimator stopped by itself at step {self.step}. Run it again to resume.")
             except BaseException as error:
@@ -259,8 +226,10 @@ class _PausedTraining(tf.compat.v1.train.SessionRunHook):
 
         self._thread = threading.Thread(target=train, daemon=True)
 
-    def run_once(self) -> list[Logs]:
+    def run_once(self, steps: int) -> list[Logs]:
+        """A TPU takes this many steps in one loop. Anything else takes one."""
         assert self._thread
+        self._steps = steps if self._on_tpu else 1
         if self._thread.ident is None:
             self._thread.start()
         else:
@@ -271,7 +240,7 @@ class _PausedTraining(tf.compat.v1.train.SessionRunHook):
         return result
 
     def read_weights(self) -> Weights:
-        return {name: np.asarray(value) for name, value in self._session.run(self.loader.variables).items()}
+        return self.loader.read(self._session)
 
     def stop(self) -> None:
         self._go_on.put(False)
@@ -284,15 +253,20 @@ class _PausedTraining(tf.compat.v1.train.SessionRunHook):
         self._next_logs = pending.dequeue()
         return [pending.enqueue(logs)]
 
+    def begin(self) -> None:
+        self._loop_length = tf_private.iterations_per_loop() if self._on_tpu else None
+
     def before_run(self, run_context: Any) -> Any:
-        # Without a TPU's loop a run is one step, whose logs can come back with it.
-        return v1.train.SessionRunArgs([] if self.limit else [self._next_logs])
+        if self._loop_length is None:  # A run is then one step, whose logs can come back with it.
+            return v1.train.SessionRunArgs([self._next_logs])
+        # TPUEstimator's own hooks come after this one, and feed as many batches as they find here.
+        self._loop_length.load(self._steps, run_context.session)
+        return v1.train.SessionRunArgs([])
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         self._session, logs = run_context.session, list(run_values.results)
-        step = int(self._session.run(self.loader.variables[STEP])) if self.limit else self.step + 1
-        logs += [self._session.run(self._next_logs) for _ in range(step - self.step - len(logs))]
-        self.step = step
+        logs += [self._session.run(self._next_logs) for _ in range(self._steps - len(logs))]
+        self.step += self._steps
         self._results.put(logs)
         if not self._go_on.get():
             run_context.request_stop()

@@ -71,9 +71,8 @@ class JaxEngine(Engine):
     def weights(self) -> Weights:
         with reporting_jax_errors():
             arrays = jax.device_get(self._arrays_for(self._state.variables))
-        return {
-            name: np.array(values) for name, values in arrays.items()
-        }  # On a CPU it is the device's buffer.
+        # A copy, since on a CPU the array is the device's buffer.
+        return {name: np.array(values) for name, values in arrays.items()}
 
     def advance(self, stream_from: Callable[[int], Input], batch_size: int, until: int) -> list[Logs]:
         if self._input is None:

@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import steps, tf_private
+from tpugan.engines.gradients import xla_gradients
 from tpugan.engines.hardware import jax_obstacle
 from tpugan.engines.stablehlo import SUM_ACROSS_REPLICAS, require_readable
 from tpugan.errors import UserError
@@ -103,13 +104,12 @@ class ShardStep:
         def step(*columns: tf.Tensor) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
             self.graph = tf.compat.v1.get_default_graph()
             features = dict(zip(self._features, columns, strict=True))
-            if self.mode != "train":
-                return (steps.eval_step if self.mode == "eval" else steps.predict_step)(
-                    self._state, features
-                ), {}
-            logs = steps.train_step(
-                self._state, features, Replicas(self._replicas, sum_across_replicas), self._due
-            )
+            with xla_gradients():
+                if self.mode != "train":
+                    infer = steps.eval_step if self.mode == "eval" else steps.predict_step
+                    return infer(self._state, features), {}
+                replicas = Replicas(self._replicas, sum_across_replicas)
+                logs = steps.train_step(self._state, features, replicas, self._due)
             return logs, {name: tf.convert_to_tensor(variable) for name, variable in self._variables.items()}
 
         return tf.function(step, autograph=False, jit_compile=True)

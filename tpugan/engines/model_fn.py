@@ -10,6 +10,7 @@ import tensorflow as tf
 from tpugan import steps, tf_private, tpu_random
 from tpugan.data.spec import POSITION, DataSpec
 from tpugan.engines.equality import elementwise_equality
+from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.errors import UserError
 from tpugan.models import Model
 from tpugan.state import STEP, MetricFn, Precision, Setup, State
@@ -65,14 +66,17 @@ def build_model_fn(
         features = dict(features) if isinstance(features, Mapping) else {_bare_name(setup, mode): features}
         if labels is not None:
             features.update(labels if isinstance(labels, Mapping) else {"label": labels})
-        state = _make_state(setup, training=mode == "train", draws_weights=not scaffold_has_weights)
-        if mode == "train":
-            parts = _train(state, features, _replicas(params), functools.partial(_host_call, host_fn, config))
-        elif mode == "eval":
-            parts = _evaluate(state, features, metric_fn)
-        else:
-            with elementwise_equality():
-                parts = {"predictions": steps.predict_step(state, features)}
+        with xla_gradients() if "context" in params else kernel_gradients():  # It exists only on a TPU.
+            state = _make_state(setup, training=mode == "train", draws_weights=not scaffold_has_weights)
+            if mode == "train":
+                parts = _train(
+                    state, features, _replicas(params), functools.partial(_host_call, host_fn, config)
+                )
+            elif mode == "eval":
+                parts = _evaluate(state, features, metric_fn)
+            else:
+                with elementwise_equality():
+                    parts = {"predictions": steps.predict_step(state, features)}
         return tpu_estimator.TPUEstimatorSpec(
             mode, scaffold_fn=functools.partial(_scaffold, state, scaffold_fn, config), **parts
         )
@@ -111,7 +115,7 @@ def _scaffold(state: State, scaffold_fn: Callable[[], Any] | None, config: Any) 
 
 
 def _replicas(params: Mapping[str, Any]) -> Replicas:
-    if "context" not in params:  # It exists only on a TPU.
+    if "context" not in params:
         return Replicas()
     count = params["context"].num_replicas
     groups = [list(range(count))]

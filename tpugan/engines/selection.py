@@ -57,10 +57,8 @@ def _only_jax_sees_an_accelerator(placement: Placement, workers: Workers) -> boo
         from tpugan.engines.jax_devices import start_jax
 
         return start_jax(placement, workers, _cpu_devices(placement)) != "cpu"
-    except (
-        ImportError,
-        RuntimeError,
-    ) as error:  # A JAX that nobody asked for must not stop a job on the CPU.
+    except (ImportError, RuntimeError) as error:
+        # A JAX that nobody asked for must not stop a job on a machine with only a CPU.
         if hardware.attached_accelerator():
             raise RunError(f"{error} To use the CPU, pass --engine=distribute.") from error
         return False
@@ -77,8 +75,6 @@ def _tensorflow_cluster(placement: Placement, workers: int) -> Cluster:
     obstacle = _estimator_obstacle(placement, workers, gpus)
     if placement.engine == "estimator" and obstacle:
         raise UserError(f"--engine=estimator cannot work here: {obstacle}. Use --engine=distribute.")
-    if gpus and placement.deterministic:
-        tf.config.experimental.enable_op_determinism()
     if workers == 1 and not placement.tpu_name:
         make_cpu_devices(_cpu_devices(placement))
     if placement.engine == "distribute" or obstacle:

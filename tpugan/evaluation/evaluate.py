@@ -8,6 +8,7 @@ from typing import Any
 
 from tpugan import console, files
 from tpugan.engines.engine import Cluster
+from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import RunError, UserError, require_known
@@ -79,7 +80,7 @@ def evaluate(
     best_by: NAME, max:NAME or min:NAME, which marks the best checkpoint.
     rescore: computes scores again although the run holds them.
     real, generated, training, size: with no `model_dir`, the sources to compare, and the size to do it at.
-    placement: as for `train`.
+    placement: as for `train`, but `watch` uses a TPU only if `tpu` names one.
     """
     if split is not None:
         require_known("split", [str(split)], SPLITS)
@@ -101,11 +102,14 @@ def evaluate(
     criterion = parse_criterion(best_by) if best_by else None
     if data and not split:
         console.say(f"Scoring the validation split of {data}. For all of it, pass --split=all.")
-    cluster = open_cluster(Placement(**placement), training=False)
+    where = Placement(**placement)
+    if watch and where.tpu is None:  # TPU_NAME names the TPU that is training.
+        where = where.replace(tpu="")
+    cluster = open_cluster(where, training=False)
     chosen = open_features(features, trust_code) if features else None
     request = Request(split or "validation", data, names, chosen, count, batch_size)
     evaluator = _RunEvaluator(files.absolute(model_dir), trust_code, cluster, request, criterion, rescore)
-    with contextlib.closing(evaluator):
+    with gpu_settings(where), contextlib.closing(evaluator):
         if watch or checkpoint == "all":
             return evaluator.score_several(watch)
         return evaluator.score_one(checkpoint)

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tpugan import console, files
 from tpugan.errors import UserError
+from tpugan.run.lock import require_held
 from tpugan.state import STEP, Weights
 
 # In the order they are published: a checkpoint exists once its index does.
@@ -73,7 +74,7 @@ class Checkpoints:
         partial, names = files.partial_path(prefix), sorted(weights)
         with files.reporting_write_failure(prefix):
             try:
-                with tf.device("/device:CPU:0"):
+                with files.on_this_host():
                     # Copy each into TensorFlow's allocator, which has free memory between steps.
                     tensors = [tf.raw_ops.DeepCopy(x=weights[name]) for name in names]
                     tf.raw_ops.SaveV2(
@@ -82,6 +83,7 @@ class Checkpoints:
                         shape_and_slices=[""] * len(names),
                         tensors=tensors,
                     )
+                require_held(self.folder)
                 for suffix in _SUFFIXES:
                     files.publish(partial + suffix, prefix + suffix)
             except BaseException:

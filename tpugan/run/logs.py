@@ -4,7 +4,8 @@ import contextlib
 import json
 import math
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,16 @@ import tensorflow as tf
 
 from tpugan import files, tf_private
 from tpugan.data import pictures
+from tpugan.run.lock import require_held
 from tpugan.steps.logs import SCALAR, write_summaries
 
 METRICS_FILE = "metrics.jsonl"
 SAMPLES_FOLDER = "samples"
 _SPLITS = ("train", "validation")
+# A bucket cannot append, so each flush uploads whole files. The pause after one is at least this long,
+# and at least this multiple of the time that it took.
+_BUCKET_SECONDS, _BUCKET_PAUSE = 60.0, 100
+_NEVER = 2**31 - 1
 
 
 def read_metrics(folder: str) -> list[dict[str, Any]]:
@@ -48,15 +54,21 @@ class RunLogs:
     def __init__(self, folder: str, step: int) -> None:
         self._folder = folder
         self._path = os.path.join(folder, METRICS_FILE)
+        self._rows: list[str] = []
+        self._saved_step = step
+        self._flush_at = -math.inf
         kept = [record for record in read_metrics(folder) if record["step"] <= step]
         files.write_bytes(self._path, "".join(json.dumps(record) + "\n" for record in kept).encode())
         for sheet_step, path in sheet_paths(folder).items():
             if sheet_step > step:
                 files.remove(path)
         restart = tf.compat.v1.Event(step=step + 1, session_log=tf.compat.v1.SessionLog(status="START"))
-        with files.reporting_write_failure(folder):
+        with self._writing(folder):
             self._writers = {
-                split: tf.summary.create_file_writer(os.path.join(folder, split)) for split in _SPLITS
+                split: tf.summary.create_file_writer(
+                    os.path.join(folder, split), max_queue=_NEVER, flush_millis=_NEVER
+                )
+                for split in _SPLITS
             }
             for writer in self._writers.values():
                 # TensorBoard forgets the events from this step on.
@@ -66,20 +78,44 @@ class RunLogs:
         """`logs` are named as the train step names them."""
         scalars = {name.removeprefix(SCALAR): float(x) for name, x in logs.items() if name.startswith(SCALAR)}
         line = json.dumps({**finite_or_none(scalars), "step": step, "split": split}, sort_keys=True)
-        with files.reporting_write_failure(self._path):
-            with tf.io.gfile.GFile(self._path, "a") as file:
-                file.write(line + "\n")
-            with self._writers[split].as_default():
-                write_summaries(logs, step)
-            self._writers[split].flush()
+        self._rows.append(line + "\n")
+        with self._writing(self._path), self._writers[split].as_default():
+            write_summaries(logs, step)
+        if step <= self._saved_step or time.monotonic() >= self._flush_at:
+            self.flush()
 
     def write_sheet(self, step: int, sheet: np.ndarray) -> None:
         path = os.path.join(self._folder, SAMPLES_FOLDER, f"step-{step:08d}.png")
         files.write_bytes(path, pictures.encode_png(sheet))
-        with files.reporting_write_failure(self._folder), self._writers["validation"].as_default():
+        with self._writing(self._folder), self._writers["validation"].as_default():
             tf.summary.image("samples", sheet[np.newaxis], step)
 
+    def keep_through(self, step: int) -> None:
+        """Comes before a checkpoint. A resumed run will not log these steps again, so their rows cannot wait."""
+        self._saved_step = step
+        self.flush()
+
+    def flush(self) -> None:
+        start = time.monotonic()
+        require_held(self._folder)
+        with self._writing(self._path):
+            if self._rows:
+                with tf.io.gfile.GFile(self._path, "a") as file:
+                    file.write("".join(self._rows))
+                self._rows.clear()
+            for writer in self._writers.values():
+                writer.flush()
+        if not files.is_local(self._folder):
+            now = time.monotonic()
+            self._flush_at = now + max(_BUCKET_SECONDS, _BUCKET_PAUSE * (now - start))
+
     def close(self) -> None:
-        with files.reporting_write_failure(self._folder):
+        self.flush()
+        with self._writing(self._folder):
             for writer in self._writers.values():
                 writer.close()
+
+    @contextlib.contextmanager
+    def _writing(self, path: str) -> Iterator[None]:
+        with files.reporting_write_failure(path), files.on_this_host():
+            yield

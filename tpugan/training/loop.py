@@ -1,5 +1,6 @@
 """The one training loop. It owns logging, validation, saving and stopping for every engine."""
 
+import contextlib
 import functools
 import gc
 import re
@@ -70,6 +71,8 @@ class TrainingLoop:
         finally:
             self.progress.close()
             if self._cluster.is_chief:  # The curves matter most when a run has failed.
+                with contextlib.suppress(RunError):
+                    self._logs.flush()
                 self._report.write()
         if self._cluster.is_chief:
             self._logs.close()
@@ -137,6 +140,7 @@ class TrainingLoop:
         for name, values in weights.items():
             if not np.isfinite(values).all():
                 raise self._diverged(f"the variable {name}")
+        self._logs.keep_through(self.step)
         self._checkpoints.write(weights)
         self._saved_step, self._saved_at = self.step, time.monotonic()
 

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tpugan import console, files
 from tpugan.data import Data, prepare
+from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import UserError
@@ -72,7 +73,8 @@ def train(
     """
     if minutes is not None and not minutes > 0:
         raise UserError(f"--minutes must be above 0, not {minutes}.")
-    cluster = open_cluster(Placement(**placement))
+    where = Placement(**placement)
+    cluster = open_cluster(where)
     recipe = _find_recipe(experiment, model_dir, trust_code)
     folder = files.absolute(model_dir or os.path.join("runs", recipe.name))
     require_usable(folder)
@@ -87,7 +89,7 @@ def train(
             f"{folder} holds the data, and the run's files would join it. Choose another --model_dir."
         )
     prepared = prepare(changed.data)
-    with training_lock(folder) if cluster.is_chief else contextlib.nullcontext():
+    with gpu_settings(where), training_lock(folder) if cluster.is_chief else contextlib.nullcontext():
         recipe = dataclasses.replace(recipe, experiment=changed)
         return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start)
 
