@@ -2,6 +2,8 @@
 VENV ?= .venv
 # Current TensorFlow, for `make test-current`.
 CURRENT_VENV ?= .venv-current
+# The TensorFlow and JAX of the free TPU images, for `make test-jax`.
+JAX_VENV ?= .venv-jax
 # The TPU compiler, for `make test-compiler`.
 COMPILER_HOME ?= .venv-compiler
 # PyTorch, for `make bench` and `make references`.
@@ -23,14 +25,15 @@ find_python = $(shell for version in $(1); do \
 	2>/dev/null && exit; done; done)
 PYTHON ?= $(call find_python,$(ESTIMATOR_PYTHONS) $(CURRENT_PYTHONS))
 CURRENT_PYTHON ?= $(call find_python,$(CURRENT_PYTHONS))
+JAX_PYTHON ?= $(call find_python,3.12 3.13)
 
 # Makes the environment $(1) with the Python $(2), unless it exists, and says what it got.
 define make_environment
 	@test -x "$(1)/bin/python" || { python="$(2)"; \
 		test -n "$$python" || { echo "Found no Python for $(1). Install $(3), or name one: $(4)=/path/to/python"; exit 2; }; \
 		"$$python" -m venv "$(1)"; }
-	@"$(1)/bin/python" -c "import sys; print('Using Python %d.%d in $(1):' % sys.version_info[:2], \
-		'both engines.' if sys.version_info < (3, 12) else 'the distribute engine only.')"
+	@"$(1)/bin/python" -c "import sys; print('Using Python %d.%d in $(1),' % sys.version_info[:2], \
+		'with TPUEstimator.' if sys.version_info < (3, 12) else 'without TPUEstimator.')"
 endef
 
 # Installs $(2) in the environment $(1), at the versions pinned for its Python. Unlike `--constraint`, the variable
@@ -40,9 +43,9 @@ define install_pinned
 		$(1)/bin/python -m pip install --quiet --no-compile --editable '$(2)'
 	@said=$$($(1)/bin/python -c "import tpugan.testing" 2>&1) || { echo "$$said"; exit 1; }
 endef
-PINS = setup.py $(wildcard constraints/*.txt)
+PINS = setup.py requirements.txt $(wildcard constraints/*.txt)
 
-.PHONY: install demo lint test test-slow test-current test-compiler test-all bench references constraints
+.PHONY: install demo lint test test-slow test-current test-jax test-compiler test-all bench references constraints
 install: $(VENV)/.installed
 
 demo: install
@@ -59,11 +62,16 @@ lint: $(VENV)/.dev
 test: $(VENV)/.test
 	$(VENV)/bin/python $(PYTEST) -m "not slow and not compiler"
 
-test-slow: $(VENV)/.dev $(CURRENT_VENV)/.test
-	TPUGAN_CURRENT_PYTHON=$(abspath $(CURRENT_VENV))/bin/python $(VENV)/bin/python $(PYTEST) -m slow
+test-slow: export TPUGAN_CURRENT_PYTHON = $(abspath $(CURRENT_VENV))/bin/python
+test-slow: export TPUGAN_JAX_PYTHON = $(abspath $(JAX_VENV))/bin/python
+test-slow: $(VENV)/.dev $(CURRENT_VENV)/.test $(JAX_VENV)/.test
+	$(VENV)/bin/python $(PYTEST) -m "slow and not jax"
 
 test-current: $(CURRENT_VENV)/.test
-	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not estimator"
+	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not estimator and not jax"
+
+test-jax: $(JAX_VENV)/.test
+	$(JAX_VENV)/bin/python $(PYTEST) -m jax
 
 test-compiler: export TPUGAN_COMPILER_PYTHON = $(abspath $(COMPILER_HOME))/compiler/bin/python
 test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test
@@ -71,11 +79,12 @@ test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test
 	$(VENV)/bin/python $(PYTEST) -m compiler
 	$(CURRENT_VENV)/bin/python $(PYTEST) -m compiler
 
-test-all: test test-slow test-current test-compiler
+test-all: test test-slow test-current test-jax test-compiler
 
-bench: install $(CURRENT_VENV)/.test $(REFERENCE_VENV)/.installed
+bench: install $(CURRENT_VENV)/.test $(JAX_VENV)/.test $(REFERENCE_VENV)/.installed
 	$(VENV)/bin/python benchmarks/steps.py --torch_python=$(REFERENCE_VENV)/bin/python \
-		--current_python=$(CURRENT_VENV)/bin/python
+		--current_python=$(CURRENT_VENV)/bin/python --jax_python=$(JAX_VENV)/bin/python
+	$(JAX_VENV)/bin/python benchmarks/xla_costs.py
 
 # Records anew what transformers gives, which the tests of DINOv2 compare with.
 references: $(REFERENCE_VENV)/.installed
@@ -88,6 +97,9 @@ constraints: $(VENV)/.installed
 		$(VENV)/bin/uv pip compile --quiet setup.py --extra dev $(UPGRADE) --python $(VENV)/bin/python \
 		--python-version $$version --python-platform x86_64-manylinux_2_28 --no-annotate \
 		--custom-compile-command "make constraints" --output-file constraints/python-$$version.txt || exit; done
+	$(VENV)/bin/uv pip compile --quiet requirements.txt constraints/jax.in $(UPGRADE) --python $(VENV)/bin/python \
+		--python-version 3.12 --python-platform x86_64-manylinux_2_28 --no-annotate \
+		--custom-compile-command "make constraints" --output-file constraints/jax.txt
 
 $(VENV)/.installed: $(PINS)
 	$(call make_environment,$(VENV),$(PYTHON),Python 3.11,PYTHON)
@@ -107,6 +119,14 @@ $(VENV)/.dev: $(PINS)
 $(CURRENT_VENV)/.test: $(PINS)
 	$(call make_environment,$(CURRENT_VENV),$(CURRENT_PYTHON),Python 3.12 or later,CURRENT_PYTHON)
 	$(call install_pinned,$(CURRENT_VENV),.[test])
+	@touch $@
+
+# As on those images: their own builds first, and then tpugan without a TensorFlow of its own.
+$(JAX_VENV)/.test: export PIP_CONSTRAINT = constraints/jax.txt
+$(JAX_VENV)/.test: $(PINS)
+	$(call make_environment,$(JAX_VENV),$(JAX_PYTHON),Python 3.12 or 3.13,JAX_PYTHON)
+	$(JAX_VENV)/bin/python -m pip install --quiet --no-compile -r constraints/jax.in -r requirements.txt
+	$(JAX_VENV)/bin/python -m pip install --quiet --no-deps --editable .
 	@touch $@
 
 $(REFERENCE_VENV)/.installed: | $(VENV)/.installed

@@ -11,7 +11,7 @@ ESTIMATOR_STACK = [
     "tensorflow-probability>=0.23,<0.24",
     "setuptools<82",  # TF-GAN's imports need pkg_resources.
 ]
-CURRENT_STACK = ["tensorflow>=2.22", "tensorboard"]
+CURRENT_STACK = ["tensorflow>=2.18", "tensorboard"]
 # Later onnx needs an ml_dtypes that TensorFlow 2.15 cannot use.
 ONNX = ["tf2onnx>=1.17", "onnxruntime", 'onnx<1.19; python_version < "3.12"']
 TEST = [*ONNX, "build", "huggingface_hub", "prdc", "pytest", "pytest-xdist", "safetensors"]
@@ -37,20 +37,13 @@ setup(
     install_requires=[
         *(f'{package}; python_version < "3.12"' for package in ESTIMATOR_STACK),
         *(f'{package}; python_version >= "3.12"' for package in CURRENT_STACK),
-        "absl-py",
-        "chardet>=7.8",
-        "filelock",
-        "Jinja2>=3",
-        "lazy-loader>=0.4",
-        "more-itertools>=9",
-        "numpy",
-        "Pillow>=10.1",
-        "tqdm",
-        "typing-extensions>=4.1",
+        *Path(__file__).with_name("requirements.txt").read_text().splitlines()[1:],
     ],
     extras_require={
         "dinov2": ["huggingface_hub", "safetensors"],
         "heic": ["pillow-heif"],
+        # JAX cannot be installed beside TensorFlow 2.15's pins.
+        "jax": ['jax>=0.7.2; python_version >= "3.12"'],
         "spark": ["pyspark>=4"],
         "onnx": ONNX,
         # Later tensorflow-metadata needs a protobuf that TensorFlow 2.15 cannot use.

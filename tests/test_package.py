@@ -156,7 +156,7 @@ def test_an_installed_copy_trains(origin, tmp_path):
     source = tmp_path / "source"
     for name in ("tpugan", "experiments"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.py", "pyproject.toml", "README.md"):
+    for name in ("setup.py", "pyproject.toml", "README.md", "requirements.txt", "MANIFEST.in"):
         shutil.copy(ROOT / name, source)
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)

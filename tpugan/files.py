@@ -67,9 +67,10 @@ def reporting_write_failure(path: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def on_this_host() -> Iterator[None]:
-    """For ops that write files. Connecting to a TPU makes its first worker the default for every op.
+    """For ops that must run here, such as those that write files.
 
-    There the op would write to another disk, and would still be running after the call had returned.
+    Connecting to a TPU makes its first worker the default for every op. There one would write to another disk,
+    and would still be running after the call had returned.
     """
     with tf.device(None), tf.device("/device:CPU:0"):
         yield

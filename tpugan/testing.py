@@ -1,15 +1,14 @@
 """Checks that a model keeps the same-run promise. Call `check_model` on your own subclass, at a tiny size."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from tpugan.checking.trials import Trial, with_sgd
 from tpugan.console import counted
-from tpugan.data import Data, Prepared, eval_stream, prepare
-from tpugan.engines.engine import Engine, training_input
+from tpugan.data import Data, eval_stream, prepare
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.hardware import jax_obstacle
 from tpugan.engines.inference import Inference, held_out_split
@@ -17,8 +16,7 @@ from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import require_known
 from tpugan.models import Model
-from tpugan.optimizers import KFAC, SGD, Adam, RMSProp
-from tpugan.state import STEP, Setup, State, Weights, with_data_weights
+from tpugan.state import Setup, State, Weights, with_data_weights
 from tpugan.tf_private import has_estimator
 
 __all__ = ["check_model"]
@@ -49,11 +47,7 @@ def check_model(
     learning_rate: that of the SGD.
     engines: those to compare with one replica of `distribute`. By default, all that can run here.
     """
-    for name, value in model.settings().items():
-        if isinstance(value, Adam | RMSProp):
-            model = model.replace(**{name: SGD(learning_rate, momentum=0.5, clip_norm=value.clip_norm)})
-        elif isinstance(value, KFAC):
-            model = model.replace(**{name: value.replace(first_order=SGD(learning_rate, momentum=0.5))})
+    model = with_sgd(model, learning_rate)
     if engines is None:
         engines = ["distribute", *(["estimator"] if has_estimator() else [] if jax_obstacle() else ["jax"])]
     counts: dict[Any, Sequence[int | None]] = {
@@ -70,9 +64,9 @@ def check_model(
     setup = Setup(model, prepared.spec, seed=1)
     initial = State.initial(setup)
     start = with_data_weights(initial.read(), model, prepared)
-    trial = _Trial(setup, prepared, batch_size, tolerance)
+    trial = Trial(setup, prepared, batch_size)
 
-    results = [trial.run(placement, start, steps) for placement in placements]
+    results = [_run(trial, placement, start, steps, tolerance) for placement in placements]
     (_, end, outputs), *others = results
     for objective, updater in initial.updaters.items():
         moved = any(not np.array_equal(start[path], end[path]) for path in updater.variables)
@@ -83,8 +77,8 @@ def check_model(
         assert_same_weights(outputs, own_outputs, 10 * tolerance, f"between one replica and {where}")
     # On the last engine, in a fresh graph, so that state which no checkpoint holds is lost.
     after_one, straight, _ = results[-1]
-    with trial.engine(placements[-1], after_one) as (engine, _):
-        assert_same_weights(straight, trial.train(engine, steps), 0, "after resuming")
+    with gpu_settings(placements[-1]), trial.engine(open_cluster(placements[-1]), after_one) as engine:
+        assert_same_weights(straight, trial.train(engine, 1, steps), 0, "after resuming")
 
 
 def assert_same_weights(expected: Weights, actual: Weights, tolerance: float = 0, context: str = "") -> None:
@@ -101,45 +95,29 @@ def assert_same_weights(expected: Weights, actual: Weights, tolerance: float = 0
         )
 
 
-class _Trial(NamedTuple):
-    setup: Setup
-    prepared: Prepared
-    batch_size: int
-    tolerance: float
+def _run(
+    trial: Trial, placement: Placement, start: Weights, steps: int, tolerance: float
+) -> tuple[Weights, Weights, Weights]:
+    """The weights after one step and after all, and what the model then evaluates and predicts."""
+    cluster = open_cluster(placement)
+    with gpu_settings(placement), trial.engine(cluster, start) as engine:
+        after_one, end = trial.train(engine, 0, 1), trial.train(engine, 1, steps)
+        outputs = _outputs(trial, Inference(trial.setup, cluster, engine, trial.batch_size))
+        if placement.replicas == 1:
+            alone = _outputs(trial, Inference(trial.setup, cluster, engine, 1))
+            assert_same_weights(outputs, alone, tolerance, "between batch sizes outside training")
+        assert_same_weights(end, engine.weights(), 0, "after evaluating and predicting")
+    return after_one, end, outputs
 
-    @contextlib.contextmanager
-    def engine(self, placement: Placement, weights: Weights) -> Iterator[tuple[Engine, Any]]:
-        cluster = open_cluster(placement)
-        with gpu_settings(placement), contextlib.closing(cluster.engine(self.setup, training=True)) as engine:
-            engine.load(weights)
-            yield engine, functools.partial(Inference, self.setup, cluster, engine)
 
-    def train(self, engine: Engine, until: int) -> Weights:
-        stream_from = functools.partial(training_input, self.prepared, self.setup)
-        step = int(engine.weights()[STEP])
-        while step < until:
-            step += len(engine.advance(stream_from, self.batch_size, until))
-        return engine.weights()
-
-    def run(self, placement: Placement, start: Weights, steps: int) -> tuple[Weights, Weights, Weights]:
-        """The weights after one step and after all, and what the model then evaluates and predicts."""
-        with self.engine(placement, start) as (engine, inference):
-            after_one, end = self.train(engine, 1), self.train(engine, steps)
-            outputs = self._outputs(inference(self.batch_size))
-            if placement.replicas == 1:
-                alone = self._outputs(inference(1))
-                assert_same_weights(outputs, alone, self.tolerance, "between batch sizes outside training")
-            assert_same_weights(end, engine.weights(), 0, "after evaluating and predicting")
-        return after_one, end, outputs
-
-    def _outputs(self, inference: Inference) -> Weights:
-        split = held_out_split(self.prepared)
-        means, count = inference.means(self.prepared, split, None, (), limit=self.batch_size - 1)
-        stream = functools.partial(eval_stream, self.prepared, split, limit=count)
-        batches = list(inference.predictions(stream, count))
-        predictions = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-        # One array, so that a mean which happens to be near zero is held to the scale of the others.
-        return {**predictions, "the evaluation's means": np.array(list(means.values()))}
+def _outputs(trial: Trial, inference: Inference) -> Weights:
+    split = held_out_split(trial.prepared)
+    means, count = inference.means(trial.prepared, split, None, (), limit=trial.batch_size - 1)
+    stream = functools.partial(eval_stream, trial.prepared, split, limit=count)
+    batches = list(inference.predictions(stream, count))
+    predictions = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+    # One array, so that a mean which happens to be near zero is held to the scale of the others.
+    return {**predictions, "the evaluation's means": np.array(list(means.values()))}
 
 
 def _require(holds: bool, message: str) -> None:

@@ -1,10 +1,14 @@
-"""`tpugan.check`: whether an experiment will run on a TPU, with no TPU and no data set."""
+"""`tpugan.check`: whether an experiment will run on a TPU, or does run on this device. It needs no data set."""
 
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from tpugan import console
+import tensorflow as tf
+
+from tpugan import console, files
+from tpugan.checking import on_device as device_steps
 from tpugan.checking.compiler import Compiled, Compiler
 from tpugan.checking.diagnoses import Kind, Problem, diagnose
 from tpugan.checking.estimator_graphs import tpu_graph
@@ -12,10 +16,13 @@ from tpugan.checking.largest_batch import largest_that_fits
 from tpugan.checking.tpu_types import TpuType
 from tpugan.checking.tracing import CoreStep, hollow_state
 from tpugan.console import gibibytes
-from tpugan.data import Data, DataSpec, describe
+from tpugan.data import Data, DataSpec, Prepared, describe
+from tpugan.engines.engine import Cluster
+from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.lowering import MODES, LoweringError
-from tpugan.engines.selection import make_cpu_devices
-from tpugan.errors import UserError
+from tpugan.engines.placement import Placement
+from tpugan.engines.selection import make_cpu_devices, open_cluster
+from tpugan.errors import RunError, UserError
 from tpugan.experiment import Experiment, load_recipe
 from tpugan.layers.hazards import shard_dependent_layers
 from tpugan.models import Model
@@ -34,6 +41,9 @@ class CheckResult:
     builds_estimator_graphs: whether TPUEstimator builds its TPU graph in all three modes.
     bytes_per_core, bytes_available: the memory that a step needs, and that a core has.
     flops_per_step, bytes_moved_per_step: of one train step, over all cores.
+    device, engine, replicas, versions: with `on_device`, what the steps ran on.
+    agrees: whether the weights' `difference` from the CPU's, over the distance moved, is within `tolerance`.
+    resumes_exactly, seconds_per_step: at the experiment's batch size.
     """
 
     batch_size: int
@@ -49,6 +59,15 @@ class CheckResult:
     flops_per_step: int | None = None
     bytes_moved_per_step: int | None = None
     largest_batch_size: int | None = None
+    device: str | None = None
+    engine: str | None = None
+    replicas: int | None = None
+    versions: dict[str, str] | None = None
+    agrees: bool | None = None
+    difference: float | None = None
+    tolerance: float | None = None
+    resumes_exactly: bool | None = None
+    seconds_per_step: float | None = None
 
     @property
     def passed(self) -> bool:
@@ -63,20 +82,32 @@ def check(
     data: str | Data | None = None,
     batch_size: int | None = None,
     overrides: Iterable[str] = (),
+    on_device: bool = False,
+    **placement: Any,
 ) -> CheckResult:
     """Traces and compiles the experiment's steps, and lists what would fail or silently diverge on a TPU.
 
     tpu_type: such as "v5e-8". Google's TPU compiler then also says how much memory a core needs.
     largest_batch: also searches for the largest batch that fits.
-    data, batch_size, overrides: as for `train`.
+    on_device: takes real steps on this machine's devices, where otherwise it only compiles them.
+    data, batch_size, overrides, placement: as for `train`.
     """
     if largest_batch and not tpu_type:
         raise UserError("--largest_batch needs a --tpu_type, such as v5e-8.")
+    where = Placement(**placement)
+    if on_device and tpu_type:
+        raise UserError("--on_device checks the devices that are here, so leave out --tpu_type.")
+    if not on_device and where != Placement():
+        raise UserError("--engine, --replicas, --tpu and their like choose the devices of --on_device.")
     tpu = TpuType.named(tpu_type) if tpu_type else None
+    cluster = open_cluster(where) if on_device else None
     make_cpu_devices(_DEFAULT_CORES)  # A later `train` in this process could no longer make them.
     loaded = load_recipe(experiment).experiment
     changed = loaded.overridden(data=data, batch_size=batch_size, overrides=overrides)
-    return _Check(changed, tpu).run(largest_batch)
+    if not cluster:
+        return _Check(changed, tpu, tpu.cores if tpu else _DEFAULT_CORES).run(largest_batch)
+    with gpu_settings(where):
+        return _Check(changed, None, cluster.replicas).run_on(cluster, where.deterministic)
 
 
 def _expected_data(experiment: Experiment) -> DataSpec:
@@ -92,7 +123,7 @@ def _expected_data(experiment: Experiment) -> DataSpec:
 
 
 class _Check:
-    def __init__(self, experiment: Experiment, tpu: TpuType | None) -> None:
+    def __init__(self, experiment: Experiment, tpu: TpuType | None, cores: int) -> None:
         self._experiment = experiment
         self._spec = _expected_data(experiment)
         self._tpu = tpu
@@ -101,7 +132,6 @@ class _Check:
         # Evaluation takes the batch whole, so with accumulation it may need more memory than training.
         self._measured = MODES[:2] if experiment.model.accumulate > 1 else MODES[:1]
         self._compiler = Compiler.find() if tpu else None
-        cores = tpu.cores if tpu else _DEFAULT_CORES
         # Every batch size that the cores can share is a multiple of this.
         self._multiple = cores * experiment.model.accumulate
         name = tpu.name if tpu else None
@@ -109,24 +139,9 @@ class _Check:
 
     def run(self, largest_batch: bool) -> CheckResult:
         result = self._result
-        try:
-            self._experiment.require_even_shards(result.cores)
-        except UserError as error:
-            self._report("uneven_batch", str(error))
-        try:
-            state = hollow_state(self._experiment.setup(self._spec))
-        except Exception as error:
-            self._report("model_error", f"The networks cannot be built. {describe_error(error)}")
+        if not (traced := self._diagnose()):
             return result
-        for name, network in state.networks.items():
-            for message in shard_dependent_layers(network.layer, name):
-                self._report("shard_dependent_layer", message)
-        # An uneven batch is rounded up, so that the model's other problems are still found.
-        size = -(-result.batch_size // self._multiple)
-        steps = self._steps(state, self._modes, size)
-        self._trace(steps)
-        if self._found("uneven_batch", "model_error", "python_op"):
-            return result
+        state, size, steps = traced
         compiled = self._compile(steps)
         result.compiles = not self._found("compiler")
         if compiled and result.compiles:
@@ -137,6 +152,60 @@ class _Check:
         if has_estimator():
             self._build_estimator_graphs()
         return result
+
+    def run_on(self, cluster: Cluster, deterministic: bool) -> CheckResult:
+        result = self._result
+        result.device, result.engine = cluster.description, cluster.engine_name
+        result.replicas, result.versions = cluster.replicas, device_steps.versions()
+        with files.on_this_host():
+            if not self._diagnose():
+                return result
+        try:
+            with device_steps.examples(self._experiment, self._spec) as prepared:
+                self._take_steps(prepared, cluster, deterministic)
+        except LoweringError as error:
+            self._report("compiler", str(error))
+        except (tf.errors.OpError, RunError) as error:
+            self._report("device", f"The step fails on {cluster.description}. {describe_error(error)}")
+        return result
+
+    def _take_steps(self, prepared: Prepared, cluster: Cluster, deterministic: bool) -> None:
+        result, experiment = self._result, self._experiment
+        is_float32 = cluster.kind == "CPU" and experiment.precision == "float32"
+        result.tolerance = device_steps.FLOAT32_TOLERANCE if is_float32 else device_steps.TOLERANCE
+        part, result.difference = device_steps.difference_from_cpu(experiment, prepared, cluster)
+        result.compiles, result.agrees = True, result.difference <= result.tolerance
+        if not result.agrees:
+            self._report(
+                "device",
+                f"The variables of {part} end {result.difference:.0%} of the distance moved from the CPU's. "
+                "tpugan.testing.check_model tells whether the model is the cause. If it is not, report this.",
+            )
+        result.resumes_exactly, result.seconds_per_step = device_steps.resume_and_time(
+            experiment, prepared, cluster
+        )
+        if deterministic and not result.resumes_exactly:
+            self._report("device", "A resumed run differs from a straight one. Please report this.")
+
+    def _diagnose(self) -> tuple[State, int, list[CoreStep]] | None:
+        """Traces the steps. Unless they cannot run, returns the state, the batch over `_multiple`, and them."""
+        try:
+            self._experiment.require_even_shards(self._result.cores)
+        except UserError as error:
+            self._report("uneven_batch", str(error))
+        try:
+            state = hollow_state(self._experiment.setup(self._spec))
+        except Exception as error:
+            self._report("model_error", f"The networks cannot be built. {describe_error(error)}")
+            return None
+        for name, network in state.networks.items():
+            for message in shard_dependent_layers(network.layer, name):
+                self._report("shard_dependent_layer", message)
+        # An uneven batch is rounded up, so that the model's other problems are still found.
+        size = -(-self._result.batch_size // self._multiple)
+        steps = self._steps(state, self._modes, size)
+        self._trace(steps)
+        return None if self._found("uneven_batch", "model_error", "python_op") else (state, size, steps)
 
     def _steps(self, state: State, modes: Sequence[str], size: int) -> list[CoreStep]:
         return [CoreStep(state, mode, size * self._multiple, self._result.cores) for mode in modes]

@@ -22,6 +22,7 @@ Kind = Literal[
     "compiler",
     "memory",
     "estimator",
+    "device",
 ]
 
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})

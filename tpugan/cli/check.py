@@ -1,6 +1,7 @@
 """tpugan-check"""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome
@@ -17,17 +18,22 @@ Says whether an experiment will run on a TPU. It needs no TPU and no data set, a
   tpugan-check --experiment=my_gan.py
   tpugan-check --install_compiler
   tpugan-check --experiment=celeba_ae --tpu_type=v5e-8 --largest_batch
+  tpugan-check --on_device
 """,
 )
 command.experiment_flags()
 command.flag("tpu_type", str, None, "Compile for this TPU: v2-8, v3-32, v4-8, v5e-8, v5p-8, v6e-8, ...")
 command.flag("largest_batch", bool, False, "Also find the largest batch size that fits.")
 command.flag("install_compiler", bool, False, "Install the TPU compiler (1.3 GB) under TPUGAN_HOME.")
+command.flag("on_device", bool, False, "Take real steps here: compare with the CPU, resume, and time them.")
+command.placement_flags()
 
 
 @command.main
 def main(experiment: str, install_compiler: bool, **options: Any) -> Outcome:
-    if not install_compiler:
+    if options["on_device"]:
+        experiment = experiment or "demo"
+    elif not install_compiler:
         command.require("experiment")
     command.import_tensorflow()
     from tpugan.checking import compiler
@@ -42,6 +48,26 @@ def main(experiment: str, install_compiler: bool, **options: Any) -> Outcome:
 
 
 def _summary(result: "CheckResult") -> str:
+    rows = list(_device_rows(result)) if result.device else _compiler_rows(result)
+    rows += [("Problem", problem.message) for problem in result.problems] or [("Problems", "none found")]
+    return "\n".join(f"{label:<11}{text}" for label, text in rows)
+
+
+def _device_rows(result: "CheckResult") -> Iterator[tuple[str, str]]:
+    yield "Device", f"{result.device}, {result.engine} engine"
+    yield "Versions", ", ".join(f"{name} {version}" for name, version in (result.versions or {}).items())
+    yield "Batch", f"{result.batch_size:,} of {'x'.join(map(str, result.image_shape))}"
+    if result.agrees is not None:
+        apart = (
+            f"{result.difference:.2g} of the distance moved from the CPU, where {result.tolerance} is allowed"
+        )
+        yield "Agrees", f"{'yes' if result.agrees else 'no'}: {apart}"
+    if result.seconds_per_step:
+        yield "Resumes", "bit for bit" if result.resumes_exactly else "not bit for bit"
+        yield "Step", f"{1000 * result.seconds_per_step:,.1f} ms"
+
+
+def _compiler_rows(result: "CheckResult") -> list[tuple[str, str]]:
     cores = counted(result.cores, "core")
     shape = "x".join(map(str, result.image_shape))
     compiler = "the TPU compiler" if result.tpu_type else "XLA for the CPU; --tpu_type uses the TPU compiler"
@@ -60,5 +86,4 @@ def _summary(result: "CheckResult") -> str:
     if result.largest_batch_size is not None:
         size = result.largest_batch_size
         rows.append(("Largest", f"--batch_size={size}" if size else "no batch fits"))
-    rows += [("Problem", problem.message) for problem in result.problems] or [("Problems", "none found")]
-    return "\n".join(f"{label:<11}{text}" for label, text in rows)
+    return rows

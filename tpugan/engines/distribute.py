@@ -149,6 +149,11 @@ class DistributeEngine(Engine):
         return traced(function, jit_compile=True) if self._xla else function
 
 
+def cpu_engine(setup: Setup) -> Engine:
+    """One replica without XLA, whatever else is set up. Make and use it inside `files.on_this_host`."""
+    return DistributeEngine(setup, tf.distribute.get_strategy(), 1, True, 1, False)
+
+
 def _all_reduce(values: Sequence[tf.Tensor]) -> Sequence[tf.Tensor]:
     return tf.distribute.get_replica_context().all_reduce("SUM", list(values))
 

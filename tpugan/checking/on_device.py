@@ -1,0 +1,118 @@
+"""A few real steps on the device: whether they agree with the CPU, resume exactly, and how long they take."""
+
+import collections
+import contextlib
+import importlib.metadata
+import platform
+import tempfile
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from tpugan import console, files
+from tpugan.checking.trials import Trial, with_sgd
+from tpugan.data import DataSpec, Field, Prepared, cache, prepare
+from tpugan.engines.distribute import cpu_engine
+from tpugan.engines.engine import Cluster, Engine
+from tpugan.experiment import Experiment
+from tpugan.run.checkpoints import Checkpoints
+from tpugan.state import OPTIMIZERS, STEP, State, Weights
+from tpugan.version import __version__
+
+# Of the distance moved. bfloat16 keeps 8 bits and flips ReLUs, while a missing sum or a wrong scale gives 0.5 or more.
+TOLERANCE, FLOAT32_TOLERANCE = 0.3, 0.02
+_STEPS = 2
+_COMPARED_BATCH = 16
+_LEARNING_RATE = 1e-4
+_EXAMPLES = 64
+_TIMED_SECONDS = 1.0
+_PACKAGES = ("keras", "jax", "jaxlib", "libtpu", "libtpu-nightly", "numpy")
+
+
+def versions() -> dict[str, str]:
+    found = {"tpugan": __version__, "python": platform.python_version(), "tensorflow": tf.__version__}
+    for name in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return {**found, "system": f"{platform.system()} {platform.machine()}"}
+
+
+@contextlib.contextmanager
+def examples(experiment: Experiment, spec: DataSpec) -> Iterator[Prepared]:
+    """The experiment's data if that is a prepared cache, which a pod's hosts need. Otherwise, random examples."""
+    if "/" in experiment.data.source and cache.is_cache(experiment.data.located().source):
+        yield prepare(experiment.data)
+        return
+    chance = np.random.default_rng(0)
+
+    def drawn(field: Field) -> np.ndarray:
+        if field.name == "label":
+            return np.array(chance.integers(spec.class_count))
+        return chance.integers(256, size=field.shape) if field.holds_pixels else chance.random(field.shape)
+
+    rows = ((str(number), {x.name: drawn(x) for x in spec.fields}) for number in range(_EXAMPLES))
+    with tempfile.TemporaryDirectory() as folder:
+        yield cache.write_manifest(
+            folder, spec, [cache.write_segment(folder, "random", "train", spec.fields, rows)]
+        )
+
+
+def difference_from_cpu(experiment: Experiment, prepared: Prepared, cluster: Cluster) -> tuple[str, float]:
+    """The network or optimizer that ends farthest from float32 on the CPU, and how far, over the distance moved."""
+    multiple = cluster.replicas * experiment.model.accumulate
+    batch_size = min(experiment.batch_size, -(-_COMPARED_BATCH // multiple) * multiple)
+    console.say(f"Comparing {_STEPS} steps at batch {batch_size} with the CPU")
+    experiment = experiment.replace(model=with_sgd(experiment.model, _LEARNING_RATE))
+    trial = Trial(experiment.setup(prepared.spec), prepared, batch_size)
+    exact = trial._replace(setup=experiment.replace(precision="float32").setup(prepared.spec))
+    with files.on_this_host():
+        start, reference = State.initial(exact.setup).read(), cpu_engine(exact.setup)
+        reference.load(start)
+        expected = exact.train(reference, 0, _STEPS)
+    with trial.engine(cluster, start) as engine:
+        found = trial.train(engine, 0, _STEPS)
+    return max(_differences(start, expected, found).items(), key=lambda item: item[1])
+
+
+def _differences(start: Weights, expected: Weights, found: Weights) -> dict[str, float]:
+    """By network and by optimizer, since a single variable may have no gradient but rounding."""
+    squares: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+    for name, values in expected.items():
+        part = "/".join(name.split("/")[: 2 if name.startswith(f"{OPTIMIZERS}/") else 1])
+        exact = values.astype(np.float64)
+        # An update below a weight's last bit may round either way.
+        apart = np.maximum(np.abs(found[name] - exact) - np.abs(np.spacing(values.astype(np.float32))), 0)
+        squares[part] += np.sum(apart**2), np.sum((exact - start[name]) ** 2)
+    ratios = {part: np.sqrt(apart / max(moved, 1e-30)) for part, (apart, moved) in squares.items()}
+    return {part: float(ratio) if np.isfinite(ratio) else np.inf for part, ratio in ratios.items()}
+
+
+def resume_and_time(experiment: Experiment, prepared: Prepared, cluster: Cluster) -> tuple[bool, float]:
+    """With the experiment's own optimizers and batch: whether a resumed run is bit-identical, and a step's seconds."""
+    console.say(f"Resuming and timing at batch {experiment.batch_size:,}")
+    trial = Trial(experiment.setup(prepared.spec), prepared, experiment.batch_size)
+    with tempfile.TemporaryDirectory() as folder:
+        with trial.engine(cluster, State.initial(trial.setup).read()) as engine:
+            Checkpoints(folder).write(trial.train(engine, 0, _STEPS))
+            straight = trial.train(engine, _STEPS, 2 * _STEPS)
+        stored = Checkpoints(folder).read_latest()
+    assert stored and stored[STEP] == _STEPS
+    with trial.engine(cluster, stored) as engine:
+        resumed = trial.train(engine, _STEPS, 2 * _STEPS)
+        is_exact = all(values.tobytes() == resumed[name].tobytes() for name, values in straight.items())
+        return is_exact, _seconds_per_step(trial, engine, cluster)
+
+
+def _seconds_per_step(trial: Trial, engine: Engine, cluster: Cluster) -> float:
+    """Doubles the number of steps until they fill the time twice running, since the first may include compiling."""
+    step, count, filled = 2 * _STEPS, 1, 0
+    while True:
+        start = time.monotonic()
+        trial.advance(engine, step, step + count)
+        seconds, step = time.monotonic() - start, step + count
+        filled = filled + 1 if cluster.total(seconds > _TIMED_SECONDS) else 0
+        if filled == 2:
+            return seconds / count
+        count *= 1 if filled else 2
