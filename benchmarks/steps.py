@@ -2,7 +2,7 @@
 
 Run it on an idle machine, with TensorFlow 2.15. The contenders take turns of about half a second, each in a
 process of its own. tpugan reads its input as in any run; the peers hold theirs in memory.
-All stay in memory together, which takes 8 GB.
+All stay in memory together, which takes 12 GB.
 """
 
 import argparse
@@ -38,8 +38,8 @@ def contenders(name: str, folder: Path, options: argparse.Namespace) -> dict[str
     images = save_images(folder / "images.npy", name, work.source, 16 * work.batch_size)
     common = [f"--batch_size={work.batch_size}", f"--steps={turns * work.steps_a_turn}"]
 
-    def tpugan(python: str) -> Contender:
-        flags = [f"--experiment={name}", f"--data={work.source}", "--set=validation_examples=16"]
+    def tpugan(python: str, *more: str) -> Contender:
+        flags = [*more, f"--experiment={name}", f"--data={work.source}", "--set=validation_examples=16"]
         flags.append(f"--model_dir={tempfile.mkdtemp(dir=folder)}")
         return Contender(python, TIMED_TRAINING, work.steps_a_turn, *flags, *common)
 
@@ -65,6 +65,12 @@ def contenders(name: str, folder: Path, options: argparse.Namespace) -> dict[str
             "Keras 3 without oneDNN": peer("keras_loop.py", options.current_python, onednn=False),
             "Keras 3 with oneDNN": peer("keras_loop.py", options.current_python, onednn=True),
         }
+    if options.jax_python:
+        groups["JAX"] = {
+            "tpugan": tpugan(options.jax_python, "--engine=jax"),
+            "JAX by hand": peer("jax_loop.py", options.jax_python),
+            "tpugan on distribute": tpugan(options.jax_python, "--engine=distribute"),
+        }
     return groups
 
 
@@ -89,6 +95,7 @@ def main() -> None:
     parser.add_argument("--only", choices=WORKLOADS)
     parser.add_argument("--torch_python", help="A Python that has PyTorch.")
     parser.add_argument("--current_python", help="A Python 3.12 or later that has tpugan.")
+    parser.add_argument("--jax_python", help="A Python that has tpugan and JAX.")
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("--rounds must be 2 or more.")

@@ -33,6 +33,8 @@ class StepContext:
     learning: frozenset[str] = frozenset()
     # Whether the network being called is one of those.
     updates_state: bool = True
+    # Whether layers' inputs and outputs are being recorded, so that none may be fused with its neighbour.
+    records_layers: bool = False
 
 
 _thread = threading.local()

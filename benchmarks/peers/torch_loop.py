@@ -8,14 +8,14 @@ from protocol import LATENT, arguments, time_steps
 from torch import nn
 from torch.nn.functional import mse_loss, softplus
 
-Step = Callable[[torch.Tensor], float]
+Step = Callable[[torch.Tensor], torch.Tensor]
 
 
-def minimise(loss: torch.Tensor, network: nn.Module, optimizer: torch.optim.Optimizer) -> float:
+def minimise(loss: torch.Tensor, network: nn.Module, optimizer: torch.optim.Optimizer) -> torch.Tensor:
     optimizer.zero_grad()
     loss.backward(inputs=list(network.parameters()))
     optimizer.step()
-    return loss.item()
+    return loss.detach()
 
 
 def sequential(*stack: nn.Module) -> nn.Module:
@@ -37,7 +37,7 @@ def fashion_dcgan() -> Step:
         torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999), fused=True) for net in (critic, generator)
     ]
 
-    def step(pixels: torch.Tensor) -> float:
+    def step(pixels: torch.Tensor) -> torch.Tensor:
         with torch.no_grad():
             fake = generator(torch.randn(len(pixels), LATENT))
         minimise((softplus(-critic(pixels / 127.5 - 1)) + softplus(critic(fake))).mean(), critic, adams[0])
@@ -60,7 +60,7 @@ def celeba_ae() -> Step:
     assert sum(weight.numel() for weight in network.parameters()) == 7_664_643
     adam = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
 
-    def step(pixels: torch.Tensor) -> float:
+    def step(pixels: torch.Tensor) -> torch.Tensor:
         images = pixels / 255
         return minimise(mse_loss(network(images), images), network, adam)
 
@@ -71,4 +71,4 @@ if __name__ == "__main__":
     options = arguments()
     train = {"fashion_dcgan": fashion_dcgan, "celeba_ae": celeba_ae}[options.model]()
     batches = itertools.cycle(torch.from_numpy(options.images).permute(0, 3, 1, 2).split(options.batch_size))
-    time_steps(lambda: train(next(batches)), options)
+    time_steps(lambda: train(next(batches)).item(), options)

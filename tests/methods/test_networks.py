@@ -7,6 +7,7 @@ from tpugan import EMA, GAN, ConditionalGAN, DataSpec, UserError
 from tpugan.augment import Adaptive, DiffAugment
 from tpugan.data import describe
 from tpugan.experiment import load_recipe
+from tpugan.layers import SpectralConv2D
 from tpugan.losses import RelativisticAverage
 from tpugan.networks import (
     BigGANDiscriminator,
@@ -20,7 +21,7 @@ from tpugan.networks import (
     SpectralDiscriminator,
 )
 from tpugan.networks.r3gan import GroupedConv
-from tpugan.networks.stages import upsample
+from tpugan.networks.stages import conv_pool, upsample, upsample_conv
 from tpugan.optimizers import SGD
 from tpugan.penalties import R1, LeCam
 from tpugan.state import State
@@ -131,3 +132,17 @@ def test_biggan_says_when_the_latent_is_too_short_to_slice():
 )
 def test_conditional_recipes_know_their_classes_without_data(name, classes):
     assert describe(load_recipe(name).experiment.data).class_count == classes
+
+
+@pytest.mark.both_versions
+@pytest.mark.parametrize("shape", [(2, 4, 6, 3), (2, 5, 1, 3)])
+@pytest.mark.parametrize("spectral", [False, True])
+def test_the_sub_pixel_forms_are_the_layers_that_they_replace(spectral, shape):
+    values = tf.constant(np.random.default_rng(0).normal(size=shape), tf.float32)
+    layer = SpectralConv2D(4, 3) if spectral else tf.keras.layers.Conv2D(4, 3, padding="same")
+    enlarged = tf.constant(np.repeat(np.repeat(values, 2, 1), 2, 2))
+    layer(values)
+    layer.bias.assign([1, 2, 3, 4])
+    np.testing.assert_allclose(upsample_conv(layer, values, False), layer(enlarged), atol=1e-5)
+    pooled = tf.nn.avg_pool2d(layer(values), 2, 2, "SAME")
+    np.testing.assert_allclose(conv_pool(layer, values, False), pooled, atol=1e-5)

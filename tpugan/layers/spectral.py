@@ -36,10 +36,10 @@ class _Spectral(tf.keras.layers.Layer):
             self.bias = float32_weight(self, "bias", (outputs,), "zeros")
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        outputs = self._multiply(inputs, tf.cast(self._normalised_kernel(training), inputs.dtype))
+        outputs = self._multiply(inputs, tf.cast(self.normalised_kernel(training), inputs.dtype))
         return tf.nn.bias_add(outputs, tf.cast(self.bias, inputs.dtype)) if self.use_bias else outputs
 
-    def _normalised_kernel(self, training: bool | None) -> tf.Tensor:
+    def normalised_kernel(self, training: bool | None) -> tf.Tensor:
         kernel = tf.convert_to_tensor(self.kernel)
         matrix = tf.reshape(kernel, [-1, self._output_count])
         vector = tf.convert_to_tensor(self.singular_vector)

@@ -10,7 +10,7 @@ from tpugan.errors import UserError
 from tpugan.layers import BatchNorm, ConditionalBatchNorm, SelfAttention, SpectralConv2D, SpectralDense
 from tpugan.layers.base import Composite, Stack
 from tpugan.networks.architecture import crop_to, halved
-from tpugan.networks.stages import average_pool, upsample
+from tpugan.networks.stages import average_pool, conv_pool, upsample, upsample_conv
 
 layers = tf.keras.layers
 
@@ -28,7 +28,7 @@ class UpBlock(Composite):
         def activated(index: int, x: tf.Tensor) -> tf.Tensor:
             return tf.nn.relu(self.norms[index]([x, inputs[1]] if self.conditional else x, training=training))
 
-        branch = self.first(upsample(activated(0, inputs[0])), training=training)
+        branch = upsample_conv(self.first, activated(0, inputs[0]), training)
         branch = self.second(activated(1, branch), training=training)
         return branch + upsample(self.shortcut(inputs[0], training=training))
 
@@ -44,9 +44,10 @@ class DownBlock(Composite):
 
     def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         branch = self.first(inputs if self.takes_picture else tf.nn.relu(inputs), training=training)
-        branch = self.second(tf.nn.relu(branch), training=training)
         if self.halve:
-            inputs, branch = average_pool(inputs), average_pool(branch)
+            inputs, branch = average_pool(inputs), conv_pool(self.second, tf.nn.relu(branch), training)
+        else:
+            branch = self.second(tf.nn.relu(branch), training=training)
         return branch + (inputs if self.shortcut is None else self.shortcut(inputs, training=training))
 
 

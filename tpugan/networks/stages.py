@@ -4,7 +4,8 @@ from typing import Literal
 
 import tensorflow as tf
 
-from tpugan.layers import BatchNorm, InstanceNorm
+from tpugan import step_context
+from tpugan.layers import BatchNorm, InstanceNorm, SpectralConv2D
 from tpugan.layers.base import Stack
 
 layers = tf.keras.layers
@@ -39,3 +40,38 @@ def upsample(values: tf.Tensor) -> tf.Tensor:
 
 def average_pool(values: tf.Tensor, stride: int = 2) -> tf.Tensor:
     return tf.nn.avg_pool2d(values, 2, stride, "SAME")
+
+
+def upsample_conv(convolution: tf.keras.layers.Layer, values: tf.Tensor, training: bool | None) -> tf.Tensor:
+    """`convolution(upsample(values))` for a 3x3 one, as a 4x4 transposed one: 4/9 of the arithmetic."""
+    if not convolution.built or step_context.current().records_layers:
+        return convolution(upsample(values), training=training)
+    kernel = tf.transpose(_box_filtered(convolution, training)[::-1, ::-1], [0, 1, 3, 2])
+    shape = tf.stack([tf.shape(values)[0], 2 * values.shape[1], 2 * values.shape[2], kernel.shape[2]])
+    return _biased(convolution, tf.nn.conv2d_transpose(values, tf.cast(kernel, values.dtype), shape, 2))
+
+
+def conv_pool(convolution: tf.keras.layers.Layer, values: tf.Tensor, training: bool | None) -> tf.Tensor:
+    """`average_pool(convolution(values))` for a 3x3 one, as a 4x4 one of stride 2: 4/9 of the arithmetic."""
+    is_odd = values.shape[1] % 2 or values.shape[2] % 2
+    if is_odd or not convolution.built or step_context.current().records_layers:
+        return average_pool(convolution(values, training=training))
+    kernel = tf.cast(_box_filtered(convolution, training) / 4, values.dtype)
+    return _biased(convolution, tf.nn.conv2d(values, kernel, 2, "SAME"))
+
+
+def _box_filtered(convolution: tf.keras.layers.Layer, training: bool | None) -> tf.Tensor:
+    """The sum of the kernel's four shifts by up to one pixel."""
+    is_spectral = isinstance(convolution, SpectralConv2D)
+    kernel = (
+        convolution.normalised_kernel(training) if is_spectral else tf.convert_to_tensor(convolution.kernel)
+    )
+    padded = tf.pad(tf.cast(kernel, tf.float32), [[1, 1], [1, 1], [0, 0], [0, 0]])
+    rows = padded[1:] + padded[:-1]
+    return rows[:, 1:] + rows[:, :-1]
+
+
+def _biased(convolution: tf.keras.layers.Layer, outputs: tf.Tensor) -> tf.Tensor:
+    return (
+        tf.nn.bias_add(outputs, tf.cast(convolution.bias, outputs.dtype)) if convolution.use_bias else outputs
+    )

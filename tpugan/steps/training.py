@@ -104,7 +104,7 @@ def _statistics(
 
     def extra_pass(objective: str, sampled: bool) -> tf.Tensor:
         with (
-            step_context.changed(learning=frozenset(), updates_state=False),
+            step_context.changed(learning=frozenset(), updates_state=False, records_layers=True),
             model_batch(model, features, state.setup.seed, "train") as batch,
         ):
             if not sampled:

@@ -1,0 +1,38 @@
+"""XLA's own count of a step's FLOPs and bytes, for the JAX engine and for the same step written by hand."""
+
+import sys
+from typing import Any
+
+import jax
+import numpy as np
+from contenders import PEERS
+from export_steps import lowered_recipe
+from steps import WORKLOADS
+
+from tpugan.engines import jax_programs
+
+sys.path.insert(0, str(PEERS))
+import jax_loop
+
+
+def costs(lowered: Any) -> list[float]:
+    """Before XLA's passes, which holds for any device, and after those for this one."""
+    both = lowered.cost_analysis(), lowered.compile().cost_analysis()
+    return [analysis[name] / 1e9 for analysis in both for name in ("flops", "bytes accessed")]
+
+
+def main() -> None:
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), (jax_programs.AXIS,))
+    print(f"{'':<26}{'GFLOP':>10}{'GB':>10}{'compiled GFLOP':>16}{'compiled GB':>14}")
+    for name, work in WORKLOADS.items():
+        program, variables, batches = lowered_recipe(name, work.batch_size)
+        with jax_programs.int64_allowed():
+            ours = costs(jax_programs.train_steps(program, mesh).lower(variables, batches, 0, 1))
+        state, step = jax_loop.jitted(name)
+        theirs = costs(step.lower(state, batches["image"][0, : work.batch_size]))
+        for title, row in ((name, ours), ("  by hand", theirs), ("  ratio", np.divide(ours, theirs))):
+            print(f"{title:<26}{row[0]:>10.3f}{row[1]:>10.3f}{row[2]:>16.3f}{row[3]:>14.3f}")
+
+
+if __name__ == "__main__":
+    main()
