@@ -55,9 +55,10 @@ def check_model(
         "estimator": [None],
         "jax": [1, *replicas],
     }
-    require_known("engine", engines, counts)
+    names: Sequence[Any] = engines
+    require_known("engine", names, counts)
     placements = [Placement(engine="distribute", replicas=1, tpu="")]
-    placements += [Placement(engine=name, replicas=n, tpu="") for name in engines for n in counts[name]]
+    placements += [Placement(engine=name, replicas=n, tpu="") for name in names for n in counts[name]]
     for placement in sorted(placements, key=lambda placement: -(placement.replicas or 1)):
         open_cluster(placement)  # Devices can be made only before any op runs.
     prepared = prepare(data or Data("toy_faces:64", size=(8, 8), channels=3))

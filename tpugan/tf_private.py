@@ -43,7 +43,8 @@ def estimator_on_a_running_tpu(**arguments: Any) -> Any:
     """A TPUEstimator whose sessions neither initialise the TPU nor shut it down, as with model parallelism."""
     _, tpu_estimator = estimator_modules()
 
-    class Estimator(tpu_estimator.TPUEstimator):  # type: ignore[name-defined]
+    # Estimator lets only a class of this name override its methods.
+    class TPUEstimator(tpu_estimator.TPUEstimator):  # type: ignore[name-defined]
         def _call_model_fn(self, *inputs: Any) -> Any:
             spec = super()._call_model_fn(*inputs)
             for hook in (*spec.training_hooks, *spec.evaluation_hooks, *spec.prediction_hooks):
@@ -51,7 +52,7 @@ def estimator_on_a_running_tpu(**arguments: Any) -> Any:
                     hook._should_initialize_tpu = False
             return spec
 
-    return Estimator(**arguments)
+    return TPUEstimator(**arguments)
 
 
 def iterations_per_loop() -> tf.Variable:

@@ -14,7 +14,6 @@ POOLS = {
     "2x2": lambda x: layers.MaxPool2D()(x),
     "overlapping": lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"),
     "gaps": lambda x: tf.nn.max_pool2d(x, (1, 2), (2, 3), "SAME"),
-    "explicit": lambda x: tf.nn.max_pool2d(x, 3, 1, [[0, 0], [2, 0], [1, 1], [0, 0]]),
     "1d": lambda x: tf.nn.max_pool1d(x[:, 0], 2, 2, "VALID"),
     "3d": lambda x: tf.nn.max_pool3d(x[..., None], 2, 2, "SAME"),
 }

@@ -25,7 +25,7 @@ import socket, tensorflow as tf
 with socket.socket() as free:
     free.bind(("127.0.0.1", 0))
     address = f"127.0.0.1:{free.getsockname()[1]}"
-cluster = tf.train.ClusterSpec({"worker": [address]})
+cluster = tf.train.ClusterSpec({"tpu_worker": [address]})
 host = tf.distribute.Server(cluster)
 """
 
@@ -59,7 +59,7 @@ def test_with_a_remote_worker_a_checkpoint_is_saved_by_this_process(tmp_path, mo
 import numpy as np
 from tpugan.run.checkpoints import Checkpoints
 tf.config.experimental_connect_to_cluster(tf.distribute.cluster_resolver.SimpleClusterResolver(cluster, address))
-assert "job:worker" in tf.raw_ops.DeepCopy(x=1.0).device
+assert "job:tpu_worker" in tf.raw_ops.DeepCopy(x=1.0).device
 save = tf.raw_ops.SaveV2
 tf.raw_ops.SaveV2 = lambda **inputs: (print(tf.raw_ops.DeepCopy(x=1.0).device), save(**inputs))
 Checkpoints("run").write({{"global_step": np.int64(3), "kernel": np.ones(2**24, "f4")}})
@@ -78,9 +78,8 @@ def test_weights_cross_to_a_session_and_back_in_pieces(monkeypatch):
 
     def measured(session, fetches, feed_dict=None, **options):
         results = run(session, fetches, feed_dict, **options)
-        sizes.append(
-            sum(getattr(x, "nbytes", 0) for x in tf.nest.flatten([results, [*(feed_dict or {}).values()]]))
-        )
+        moved = [*(results.values() if isinstance(results, dict) else ()), *(feed_dict or {}).values()]
+        sizes.append(sum(getattr(x, "nbytes", 0) for x in moved))
         return results
 
     monkeypatch.setattr(loader, "PIECE_BYTES", limit)
@@ -142,6 +141,7 @@ def test_one_session_runs_loops_of_the_lengths_that_are_asked_for():
 
     def train(input_fn, hooks, max_steps):
         with tf.Graph().as_default():
+            v1.train.create_global_step()
             length, step = tf_private.iterations_per_loop(), v1.Variable(0.0, use_resource=True)
             (log,) = training.host_fn(step, {"step": step.assign_add(1)}, None)
 

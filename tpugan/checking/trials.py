@@ -35,7 +35,8 @@ class Trial(NamedTuple):
 
     def advance(self, engine: Engine, step: int, until: int) -> list[Logs]:
         """Trains an engine that is at `step`."""
-        stream_from, logs = functools.partial(training_input, self.prepared, self.setup), []
+        stream_from = functools.partial(training_input, self.prepared, self.setup)
+        logs: list[Logs] = []
         while step + len(logs) < until:
             logs += engine.advance(stream_from, self.batch_size, until)
         return logs

@@ -34,7 +34,7 @@ command.flag("encode", bool, False, "Write the pictures' codes, codes.npz, inste
 command.flag("checkpoint", str, "latest", "latest, best or a step.")
 command.trust_flag()
 _NO_EFFECT = "Accepted, so that a script can pass it to every command. No sample depends on it."
-flags.DEFINE_enum("engine", None, ["estimator", "distribute"], _NO_EFFECT, command.flags)
+flags.DEFINE_enum("engine", None, ["estimator", "distribute", "jax"], _NO_EFFECT, command.flags)
 command.flag("batch_size", int, None, _NO_EFFECT)
 
 

@@ -57,10 +57,7 @@ def _max_pool_gradient(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
 
 
 def _padding(op: tf.Operation, axis: int, size: int, stride: int) -> list[int]:
-    kind = tf.compat.as_str(op.get_attr("padding"))
-    if kind == "EXPLICIT":
-        return list(op.get_attr("explicit_paddings")[2 * axis : 2 * axis + 2])
-    if kind == "VALID":
+    if op.get_attr("padding") == b"VALID":  # XLA has no pooling with explicit padding.
         return [0, 0]
     total = max(size - 1 - (op.inputs[0].shape[axis] - 1) % stride, 0)
     return [total // 2, total - total // 2]

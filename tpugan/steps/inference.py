@@ -30,7 +30,7 @@ def predict_step(state: State, features: Features) -> Tensors:
     return infer(state, method, features, setup.seed, "predict")
 
 
-@tf.autograph.experimental.do_not_convert  # As in training, on either engine.
+@tf.autograph.experimental.do_not_convert  # As in training, on every engine.
 def infer(state: State, method: Method, features: Features, seed: int | tf.Tensor, mode: str) -> Tensors:
     """Calls one of the model's methods outside training."""
     with (
