@@ -133,7 +133,7 @@ def test_a_variable_that_no_checkpoint_holds_is_still_updated():
         decoder=lambda data: layers.Dense(3),
         optimizer=tpugan.optimizers.SGD(0.0),
     )
-    same = tpugan.Data(np.full((40, 4, 4, 3), 200, np.uint8))
+    same = tpugan.Data.from_arrays(np.full((40, 4, 4, 3), 200, np.uint8))
     logs = tiny.run_steps(tiny.small_experiment(model, data=same), 3, engine="jax")[2]
     assert len({float(step["scalar/reconstruction_loss"]) for step in logs}) == 3
 
