@@ -25,7 +25,7 @@ LAYERS = [
     {"engines"},
     {"report"},
     {"run"},
-    {"experiment"},
+    {"experiment", "user_modules"},
     {"metrics"},
     {"steps"},
     {"state"},
@@ -35,7 +35,7 @@ LAYERS = [
     {"data"},
     {"tpu_random", "replicas", "step_context"},
     {"config", "files", "console"},
-    {"errors", "tracebacks", "tf_private", "version"},
+    {"errors", "shapes", "tracebacks", "tf_private", "version"},
 ]
 SOURCES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -1,18 +1,38 @@
 """What tpugan tells the user while it works. It all goes to standard error."""
 
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
 
+# Control characters other than the newline, those that reverse text, and bytes that were not text.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A file or class may have a name that would command the terminal. Such characters become escapes."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(name: str) -> str:
+    return printable(name).replace("\n", "\\n")
+
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(printable(message), file=sys.stderr)
 
 
 def warn(message: str) -> None:
     say(f"Warning: {message}")
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Indented lines, in columns."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,9 +2,13 @@
 
 import difflib
 import importlib
+import reprlib
 import traceback
 from collections.abc import Collection, Iterable
 from types import ModuleType
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 200
 
 
 class UserError(ValueError):
@@ -22,6 +26,11 @@ class UserError(ValueError):
 
 class RunError(RuntimeError):
     """A correct request that could not finish: a full disk, a loss that diverged. Commands exit 1."""
+
+
+def brief(value: object) -> str:
+    """A value for a message, cut short if it is long."""
+    return _BRIEF.repr(value)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -10,13 +10,18 @@ import types
 from collections.abc import Iterable
 
 from tpugan import files, tfgan_loss  # noqa: F401  No model imports TFGANLoss, and `--set` can name it.
-from tpugan.config import Config, Positive
+from tpugan.config import Config, Positive, Size
 from tpugan.config.overrides import apply_override
+from tpugan.console import gibibytes
 from tpugan.data import Data, DataSpec
+from tpugan.data.cache import record_type
 from tpugan.errors import UserError, unknown_name
 from tpugan.experiments import list_experiments
 from tpugan.models import Model
 from tpugan.state import MetricFn, Precision, Setup
+from tpugan.user_modules import UserModules
+
+MAX_STEP_BYTES = 2**32
 
 
 class Experiment(Config):
@@ -36,7 +41,7 @@ class Experiment(Config):
     model: Model
     data: Data
     _: dataclasses.KW_ONLY
-    batch_size: Positive[int] = 64
+    batch_size: Size[int] = 64
     steps: Positive[int] = 10_000
     epochs: Positive[float | None] = None
     seed: int = 0
@@ -53,8 +58,9 @@ class Experiment(Config):
 
     def validate(self) -> None:
         super().validate()
-        self.require("epochs", self.epochs != math.inf, "finite")
+        self.require("epochs", (self.epochs or 0) < 2**32, "finite, and below 2**32")
         self.require("seed", 0 <= self.seed < 2**63, "from 0 to 2**63 - 1")
+        self.require("steps", self.steps < 2**53, "below 2**53")
 
     def setup(self, data: DataSpec) -> Setup:
         return Setup(self.model, data, self.seed, self.precision)
@@ -73,6 +79,14 @@ class Experiment(Config):
             raise UserError(
                 f"The batch size {self.batch_size} does not divide evenly among {parts}. "
                 f"Use a multiple of {unit}, such as --batch_size={-(-self.batch_size // unit) * unit}."
+            )
+
+    def require_bearable_input(self, data: DataSpec) -> None:
+        size = self.batch_size * len(self.model.schedule()) * record_type(data.fields).itemsize
+        if size > MAX_STEP_BYTES:
+            raise UserError(
+                f"One step would read {gibibytes(size)} of examples, and the limit is {gibibytes(MAX_STEP_BYTES)}. "
+                "Lower --batch_size."
             )
 
     def overridden(
@@ -115,24 +129,27 @@ class Recipe:
 
 
 class ExperimentFile:
-    """A user's file, run as a module."""
+    """A user's file, run as a module.
 
-    def __init__(self, path: str, code: bytes, folder: str | None = None) -> None:
+    path: where its code was read. origin: its `__file__`, if that is elsewhere.
+    modules: those of the user's that it may import. By default, as for a script, any beside it.
+    """
+
+    def __init__(
+        self, path: str, code: bytes, origin: str | None = None, modules: UserModules | None = None
+    ) -> None:
         self.code = code
-        self.folder = folder or os.path.dirname(path)
+        self.folder = os.path.dirname(origin or path)
+        self.modules = modules or UserModules(self.folder)
         self.module = types.ModuleType(f"_experiment_{hashlib.sha256(code).hexdigest()[:12]}")
-        self.module.__file__ = path
+        self.module.__file__ = origin or path
         sys.modules[self.module.__name__] = self.module
-        # As for a script, modules beside the file can be imported.
-        sys.path.append(self.folder)
         try:
-            exec(compile(code, path, "exec"), vars(self.module))
+            self.modules.run(self.module, code, path)
         except UserError:
             raise
         except Exception as error:
             raise UserError.in_user_code(error, path) from error
-        finally:
-            sys.path.remove(self.folder)
         experiment = getattr(self.module, "experiment", None)
         if not isinstance(experiment, Experiment):
             raise UserError(f"{path} must define `experiment = tpugan.Experiment(...)`.")

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tpugan.errors import RunError, UserError
 
 PARTIAL_PREFIX = ".partial-"
+INTACT = "What was saved before is intact."
 
 
 def home() -> str:
@@ -46,8 +47,10 @@ def read_bytes(path: str) -> bytes:
 def read_json(path: str) -> Any:
     try:
         return json.loads(read_bytes(path))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON ({error}). Restore it from a copy.") from error
+    except tf.errors.OpError as error:
+        raise UserError(f"{path} cannot be read: {error.message}") from error
 
 
 def partial_path(path: str) -> str:
@@ -56,13 +59,13 @@ def partial_path(path: str) -> str:
 
 
 @contextlib.contextmanager
-def reporting_write_failure(path: str) -> Iterator[None]:
-    """Turns a full disk or a refused write into a `RunError`."""
+def reporting_write_failure(path: str, outcome: str = INTACT) -> Iterator[None]:
+    """Turns a full disk or a refused write into a `RunError`, which ends with `outcome`."""
     try:
         yield
     except (tf.errors.OpError, OSError) as error:
         cause = getattr(error, "message", str(error)).rsplit(";", 1)[-1].split("[Op:")[0].strip()
-        raise RunError(f"Could not write {path}: {cause}. What was saved before is intact.") from error
+        raise RunError(f"Could not write {path}: {cause}. {outcome}".rstrip()) from error
 
 
 @contextlib.contextmanager
@@ -90,11 +93,18 @@ def remove(path: str) -> None:
         tf.io.gfile.remove(path)
 
 
+def remove_partials(folder: str) -> None:
+    """Removes what a killed process left half written."""
+    for name in names_in(folder):
+        if name.startswith(PARTIAL_PREFIX) and is_file(os.path.join(folder, name)):
+            remove(os.path.join(folder, name))
+
+
 @contextlib.contextmanager
-def writing(path: str) -> Iterator[str]:
+def writing(path: str, outcome: str = INTACT) -> Iterator[str]:
     """Yields a path to write to, which then becomes `path` whole or not at all. Makes the folder if need be."""
     partial = partial_path(path)
-    with reporting_write_failure(path):
+    with reporting_write_failure(path, outcome):
         tf.io.gfile.makedirs(os.path.dirname(path) or ".")
         try:
             yield partial
@@ -104,8 +114,8 @@ def writing(path: str) -> Iterator[str]:
             raise
 
 
-def write_bytes(path: str, content: bytes) -> None:
-    with writing(path) as partial, tf.io.gfile.GFile(partial, "wb") as file:
+def write_bytes(path: str, content: bytes, outcome: str = INTACT) -> None:
+    with writing(path, outcome) as partial, tf.io.gfile.GFile(partial, "wb") as file:
         file.write(content)
 
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tpugan import step_context
+from tpugan.errors import UserError
+
+__all__ = ["mean"]
 
 
 def count() -> int:
@@ -26,7 +30,13 @@ def total(value: tf.Tensor) -> tf.Tensor:
 
 
 def mean(value: tf.Tensor, axes: int | Sequence[int] = 0) -> tf.Tensor:
-    """The mean over `axes` of the global batch. The batch axis must be among them."""
+    """The mean over `axes` of the global batch. The batch axis must be among them.
+
+    Every replica gets the same result, as if one had the whole batch. With `accumulate` it covers one part of the
+    batch, and outside training only the examples that are evaluated together.
+    """
+    if 0 not in np.mod(axes, len(value.shape) or 1).reshape(-1):
+        raise UserError(f"replicas.mean must reduce the batch axis, 0, and not only {axes}.")
     return total(tf.reduce_mean(value, axes)) / count()
 
 

@@ -6,17 +6,22 @@ import functools
 import hashlib
 import itertools
 import random
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
-from tpugan import step_context, tf_private, tpu_random
+from tpugan import console, step_context, tf_private, tpu_random
 from tpugan.data.cache import Prepared
 from tpugan.data.spec import POSITION, DataSpec
 from tpugan.errors import UserError, require_known, unknown_name
 from tpugan.layers import RandomLayer
+from tpugan.layers.given import CreatedVariables
+from tpugan.layers.hazards import shard_dependent_layers
+from tpugan.layers.limits import limited_weights
 from tpugan.layers.paths import layers_by_path
 from tpugan.models.capabilities import Batch, Capabilities
 from tpugan.models.model import Model, Tensors
@@ -45,6 +50,10 @@ class Setup:
     precision: Precision = "float32"
     # Whether the predict step runs the capability `generate` in place of the model's `predict`.
     generates: bool = False
+    # Whether the predict step runs the eval step, so that each example's tensors reach the host.
+    evaluates: bool = False
+    # Whether a part of the model that would never be trained is an error, as in a new run, or only a warning.
+    strict: bool = False
 
     @functools.cached_property
     def capabilities(self) -> Capabilities:
@@ -70,7 +79,10 @@ class State:
     def __init__(self, setup: Setup, *, training: bool = True, step: tf.Variable | None = None) -> None:
         self.setup = setup
         self.step = zeros_variable((), tf.int64) if step is None else step
-        with _keras_defaults(setup):
+        # The names of the weights that the user set or loaded. Only `initial` finds them.
+        self.given: set[str] = set()
+        self._warnings: set[str] = set()
+        with _keras_defaults(setup), limited_weights(), tf_private.no_keras_session():
             self.networks = Networks(setup.model.make_networks(setup.data))
             # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
             for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
@@ -81,13 +93,10 @@ class State:
 
         self.variables: dict[str, tf.Variable] = {STEP: self.step}
         self._paths: dict[int, str] = {}
+        trained = self.trained_by()
         for name, network in self.networks.items():
-            for path, layer in layers_by_path(network.layer, name).items():
-                if isinstance(layer, RandomLayer):
-                    layer.stream = path
-                elif isinstance(layer, tf.keras.layers.BatchNormalization) and getattr(layer, "fused", False):
-                    # With oneDNN, TF 2.15 rewrites convolution, fused batch norm and tanh to an op that it lacks.
-                    layer.fused = False
+            _prepare_layers(layers_by_path(network.layer, name))
+            network.is_untrained = not trained[name] and any(w.trainable for w in network.weights.values())
             for path, weight in network.weights.items():
                 # A layer that two networks share is stored once.
                 self.variables[self._paths.setdefault(id(weight.variable), path)] = weight.variable
@@ -96,20 +105,25 @@ class State:
             self.variables.update({f"{OPTIMIZERS}/{objective}/{k}": v for k, v in updater.state().items()})
 
     @classmethod
-    def initial(cls, setup: Setup) -> "State":
+    def initial(cls, setup: Setup, *, training: bool = True) -> "State":
         """An eager state at step 0."""
-        with _global_generators_seeded(setup.seed):
-            state = cls(setup)
+        created = CreatedVariables()
+        with _global_generators_seeded(setup.seed), created.recording():
+            state = cls(setup, training=training)
+        state.given = created.given({path: state.variables[path] for path in state._paths.values()})
         state.assign(state.initial_values())
         return state
 
     def initial_values(self) -> dict[str, tf.Tensor]:
-        """Redraws each random weight from a hash of the seed and its path, so that Keras 2 and 3 agree."""
+        """Redraws each random weight from a hash of the seed and its path, so that Keras 2 and 3 agree.
+
+        Those that were given stay as they are.
+        """
         values = {}
         for network in self.networks.values():
             for path, (variable, _, initializer) in network.weights.items():
                 settings = _initializer_settings(initializer)
-                if path in self.variables and "seed" in settings and settings["seed"] is None:
+                if path in self.variables and path not in self.given and settings.get("seed", 0) is None:
                     digest = hashlib.blake2b(f"{self.setup.seed}:{path}".encode(), digest_size=4).digest()
                     settings["seed"] = 1 + int.from_bytes(digest, "little") // 4
                     seeded = type(initializer).from_config(settings)
@@ -124,14 +138,34 @@ class State:
         for name in weights.keys() & self.variables.keys():
             self.variables[name].assign(weights[name])
 
+    def trained_by(self) -> dict[str, list[str]]:
+        """The objectives that list each network."""
+        objectives = self.setup.model.objectives()
+        return {x: [name for name, goal in objectives.items() if x in goal.networks] for x in self.networks}
+
     def parameter_counts(self) -> dict[str, int]:
         """The number of trainable values in each network that an objective trains."""
-        trained = {name for goal in self.setup.model.objectives().values() for name in goal.networks}
         return {
-            name: sum(w.variable.shape.num_elements() for w in network.weights.values() if w.trainable)
-            for name, network in self.networks.items()
-            if name in trained
+            name: sum(
+                w.variable.shape.num_elements() for w in self.networks[name].weights.values() if w.trainable
+            )
+            for name, objectives in self.trained_by().items()
+            if objectives
         }
+
+    def shard_dependent_layers(self) -> list[str]:
+        """Frozen networks are left out, since they use stored moments and draw no noise."""
+        live = {
+            name: x.layer for name, x in self.networks.items() if x.layer.trainable and not x.is_untrained
+        }
+        return [problem for name, layer in live.items() for problem in shard_dependent_layers(layer, name)]
+
+    def report_untrained(self, message: str) -> None:
+        if self.setup.strict:
+            raise UserError(message)
+        if message not in self._warnings:
+            self._warnings.add(message)
+            console.warn(message)
 
     @tf.autograph.experimental.do_not_convert  # As in the steps.
     def _call_networks(self, rows: int) -> list[str]:
@@ -143,6 +177,7 @@ class State:
         with (
             step_context.changed(step=tf.constant(0, tf.int64), training=False),
             tpu_random.at_offsets(batch[POSITION], seed=0, mode="build", consecutive=True, checked=False),
+            mock.patch.object(sys, "breakpointhook", lambda *_, **__: None),  # It waits for real examples.
         ):
             model.losses(self.networks, batch, tuple(model.objectives()))
             try:
@@ -154,6 +189,11 @@ class State:
     def _make_updaters(self) -> dict[str, Updater]:
         objectives = self.setup.model.objectives()
         require_known("objective", itertools.chain(*self.setup.model.schedule()), objectives)
+        if idle := [x for x in objectives if x not in itertools.chain(*self.setup.model.schedule())]:
+            self.report_untrained(
+                f"{type(self.setup.model).__name__}.schedule() leaves out the objective {idle[0]!r}, which would "
+                f"never be trained. Override it: return [*super().schedule(), ({idle[0]!r},)]."
+            )
         updaters = {}
         for name, objective in objectives.items():
             weights = [w for network in objective.networks for w in self.networks[network].weights.values()]
@@ -180,6 +220,17 @@ def with_data_weights(weights: Weights, model: Model, data: Prepared) -> Weights
                 f"but it has {weights[name].shape}."
             )
     return {**weights, **found}
+
+
+def _prepare_layers(layers: Mapping[str, tf.keras.layers.Layer]) -> None:
+    for path, layer in layers.items():
+        if not getattr(layer, "trainable", True):
+            layer.trainable = False  # Again, for the inner layers that were made after it was frozen.
+        if isinstance(layer, RandomLayer):
+            layer.stream = path
+        elif isinstance(layer, tf.keras.layers.BatchNormalization) and getattr(layer, "fused", False):
+            # With oneDNN, TF 2.15 rewrites convolution, fused batch norm and tanh to an op that it lacks.
+            layer.fused = False
 
 
 def _initializer_settings(initializer: object) -> dict[str, object]:

@@ -62,7 +62,7 @@ def check_model(
     for placement in sorted(placements, key=lambda placement: -(placement.replicas or 1)):
         open_cluster(placement)  # Devices can be made only before any op runs.
     prepared = prepare(data or Data("toy_faces:64", size=(8, 8), channels=3))
-    setup = Setup(model, prepared.spec, seed=1)
+    setup = Setup(model, prepared.spec, seed=1, strict=True)
     initial = State.initial(setup)
     start = with_data_weights(initial.read(), model, prepared)
     trial = Trial(setup, prepared, batch_size)

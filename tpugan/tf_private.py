@@ -2,13 +2,15 @@
 
 import contextlib
 import importlib.util
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FrameType
 from typing import Any
+from unittest import mock
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.eager import context
-from tensorflow.python.framework import config, ops
+from tensorflow.python.framework import config, op_callbacks, ops
 from tensorflow.python.tpu import tpu_system_metadata
 
 IS_2_15 = tf.__version__.startswith("2.15.")
@@ -18,6 +20,7 @@ NO_ESTIMATOR = (
 
 # The public `get_seed` raises when ops are deterministic, as on a GPU, and no seed is set.
 global_seed = context.global_seed
+eager_mode = context.eager_mode
 is_deterministic = config.is_op_determinism_enabled
 disable_determinism = config.disable_op_determinism
 registered_gradient = ops._gradient_registry.lookup
@@ -72,6 +75,44 @@ def replaced_gradients(gradients: Mapping[str, Callable[..., Any]]) -> Iterator[
         for name in gradients.keys() - own.keys():
             del registry[name]
         registry.update(own)
+
+
+def no_keras_session() -> contextlib.AbstractContextManager[Any]:
+    """In an Estimator's graph, Keras's `set_weights` would open a session of its own, where no run sees them."""
+    if tf.compat.v1.executing_eagerly_outside_functions():
+        return contextlib.nullcontext()
+    return mock.patch("keras.src.backend.batch_set_value")
+
+
+@contextlib.contextmanager
+def watching_ops(watch: Callable[[str, Sequence[Any], Sequence[Any]], None]) -> Iterator[None]:
+    """Calls `watch(type, inputs, outputs)` after each eager op of this thread, with its eager tensors."""
+
+    def callback(kind: Any, inputs: Any, attributes: Any, outputs: Any, **where: Any) -> None:
+        if where.get("graph") is None:
+            eager = (
+                [x for x in tf.nest.flatten(xs) if isinstance(x, ops.EagerTensor)] for xs in (inputs, outputs)
+            )
+            watch(tf.compat.as_str(kind), *eager)
+
+    op_callbacks.add_op_callback(callback)
+    try:
+        yield
+    finally:
+        op_callbacks.remove_op_callback(callback)
+
+
+def tensor_id(tensor: tf.Tensor) -> int:
+    """Unlike `id`, it is never reused."""
+    return tensor._id
+
+
+def differentiated_op(frame: FrameType) -> tuple[str, list[Any]] | None:
+    """If a tape is taking an op's gradient in `frame`: the op's type, and the tensors that were kept of it."""
+    if frame.f_code.co_name != "_gradient_function" or "op_name" not in frame.f_locals:
+        return None
+    kept = tf.nest.flatten([frame.f_locals["outputs"], frame.f_locals["inputs"]])
+    return tf.compat.as_str(frame.f_locals["op_name"]), [x for x in kept if isinstance(x, ops.EagerTensor)]
 
 
 def graphs_in(graph: tf.Graph) -> list[tf.Graph]:

@@ -39,7 +39,7 @@ def own_line(error: BaseException) -> str | None:
     return users_line(
         (path, number)
         for path, number in _frames(error)
-        if path.startswith(_TPUGAN) or (not _is_installed(path) and os.path.isabs(path))
+        if path.startswith(_TPUGAN) or (not is_installed(path) and os.path.isabs(path))
     )
 
 
@@ -54,6 +54,8 @@ def describe_error(error: BaseException) -> str:
     cause = paragraphs[0] if isinstance(error, UserError) else f"{type(error).__name__}: {paragraphs[0]}"
     if _BRANCH in text:  # TensorFlow's advice, to run eagerly, cannot be taken here.
         cause = "Python's `if` and `while` cannot test a tensor in a step. Use tf.where or tf.cond."
+    if "has no attribute 'numpy'" in text:
+        cause = "A tensor has no value while a step is traced. To look at one, train with --debug."
     return f"{place}: {cause[:600]}" if place else cause[:600]
 
 
@@ -64,11 +66,11 @@ def _frames(error: BaseException) -> list[tuple[str, int | None]]:
     return [(frame.filename, frame.lineno) for frame in frames]
 
 
-def _is_installed(path: str) -> bool:
+def is_installed(path: str) -> bool:
     return bool(set(path.split(os.sep)) & {"site-packages", "dist-packages"})
 
 
 def _is_library(path: str) -> bool:
-    if _is_installed(path):
+    if is_installed(path):
         return any(map(_FRAMEWORKS.fullmatch, path.rpartition("-packages")[2].split(os.sep)))
     return path.startswith((_STANDARD_LIBRARY, "<frozen"))

@@ -13,6 +13,7 @@ from tpugan.checking.compiler import Compiled, Compiler
 from tpugan.checking.diagnoses import Kind, Problem, diagnose
 from tpugan.checking.estimator_graphs import tpu_graph
 from tpugan.checking.largest_batch import largest_that_fits
+from tpugan.checking.summary import NetworkSummary, summarise
 from tpugan.checking.tpu_types import TpuType
 from tpugan.checking.tracing import CoreStep, hollow_state
 from tpugan.console import gibibytes
@@ -24,7 +25,6 @@ from tpugan.engines.placement import Placement
 from tpugan.engines.selection import make_cpu_devices, open_cluster
 from tpugan.errors import RunError, UserError
 from tpugan.experiment import Experiment, load_recipe
-from tpugan.layers.hazards import shard_dependent_layers
 from tpugan.models import Model
 from tpugan.state import State
 from tpugan.tf_private import has_estimator
@@ -44,6 +44,7 @@ class CheckResult:
     device, engine, replicas, versions: with `on_device`, what the steps ran on.
     agrees: whether the weights' `difference` from the CPU's, over the distance moved, is within `tolerance`.
     resumes_exactly, seconds_per_step: at the experiment's batch size.
+    networks: with `summary`, the layers of each.
     """
 
     batch_size: int
@@ -68,6 +69,7 @@ class CheckResult:
     tolerance: float | None = None
     resumes_exactly: bool | None = None
     seconds_per_step: float | None = None
+    networks: list[NetworkSummary] | None = None
 
     @property
     def passed(self) -> bool:
@@ -83,6 +85,7 @@ def check(
     batch_size: int | None = None,
     overrides: Iterable[str] = (),
     on_device: bool = False,
+    summary: bool = False,
     **placement: Any,
 ) -> CheckResult:
     """Traces and compiles the experiment's steps, and lists what would fail or silently diverge on a TPU.
@@ -90,6 +93,7 @@ def check(
     tpu_type: such as "v5e-8". Google's TPU compiler then also says how much memory a core needs.
     largest_batch: also searches for the largest batch that fits.
     on_device: takes real steps on this machine's devices, where otherwise it only compiles them.
+    summary: also lists each network's layers.
     data, batch_size, overrides, placement: as for `train`.
     """
     if largest_batch and not tpu_type:
@@ -105,9 +109,9 @@ def check(
     loaded = load_recipe(experiment).experiment
     changed = loaded.overridden(data=data, batch_size=batch_size, overrides=overrides)
     if not cluster:
-        return _Check(changed, tpu, tpu.cores if tpu else _DEFAULT_CORES).run(largest_batch)
+        return _Check(changed, tpu, tpu.cores if tpu else _DEFAULT_CORES, summary).run(largest_batch)
     with gpu_settings(where):
-        return _Check(changed, None, cluster.replicas).run_on(cluster, where.deterministic)
+        return _Check(changed, None, cluster.replicas, summary).run_on(cluster, where.deterministic)
 
 
 def _expected_data(experiment: Experiment) -> DataSpec:
@@ -123,9 +127,11 @@ def _expected_data(experiment: Experiment) -> DataSpec:
 
 
 class _Check:
-    def __init__(self, experiment: Experiment, tpu: TpuType | None, cores: int) -> None:
+    def __init__(self, experiment: Experiment, tpu: TpuType | None, cores: int, summary: bool) -> None:
         self._experiment = experiment
         self._spec = _expected_data(experiment)
+        experiment.require_bearable_input(self._spec)
+        self._summary = summary
         self._tpu = tpu
         # A model with no `predict` still trains.
         self._modes = MODES[:2] if type(experiment.model).predict is Model.predict else MODES
@@ -194,15 +200,16 @@ class _Check:
         except UserError as error:
             self._report("uneven_batch", str(error))
         try:
-            state = hollow_state(self._experiment.setup(self._spec))
+            state = hollow_state(dataclasses.replace(self._experiment.setup(self._spec), strict=True))
         except Exception as error:
             self._report("model_error", f"The networks cannot be built. {describe_error(error)}")
             return None
-        for name, network in state.networks.items():
-            for message in shard_dependent_layers(network.layer, name):
-                self._report("shard_dependent_layer", message)
+        for message in state.shard_dependent_layers():
+            self._report("shard_dependent_layer", message)
         # An uneven batch is rounded up, so that the model's other problems are still found.
         size = -(-self._result.batch_size // self._multiple)
+        if self._summary:
+            self._result.networks = summarise(state, self._steps(state, self._modes, size))
         steps = self._steps(state, self._modes, size)
         self._trace(steps)
         return None if self._found("uneven_batch", "model_error", "python_op") else (state, size, steps)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome
-from tpugan.console import counted, gibibytes
+from tpugan.console import counted, gibibytes, table
 
 if TYPE_CHECKING:
     from tpugan.checking.check import CheckResult
+    from tpugan.checking.summary import NetworkSummary
 
 command = Command(
     "tpugan-check",
@@ -26,6 +27,7 @@ command.flag("tpu_type", str, None, "Compile for this TPU: v2-8, v3-32, v4-8, v5
 command.flag("largest_batch", bool, False, "Also find the largest batch size that fits.")
 command.flag("install_compiler", bool, False, "Install the TPU compiler (1.3 GB) under TPUGAN_HOME.")
 command.flag("on_device", bool, False, "Take real steps here: compare with the CPU, resume, and time them.")
+command.flag("summary", bool, False, "List each network's layers, shapes and parameters, and what trains it.")
 command.placement_flags()
 
 
@@ -50,7 +52,22 @@ def main(experiment: str, install_compiler: bool, **options: Any) -> Outcome:
 def _summary(result: "CheckResult") -> str:
     rows = list(_device_rows(result)) if result.device else _compiler_rows(result)
     rows += [("Problem", problem.message) for problem in result.problems] or [("Problems", "none found")]
-    return "\n".join(f"{label:<11}{text}" for label, text in rows)
+    networks = (line for network in result.networks or () for line in _network_lines(network))
+    return "\n".join([*networks, *(f"{label:<11}{text}" for label, text in rows)])
+
+
+def _network_lines(network: "NetworkSummary") -> Iterator[str]:
+    trained = f"{network.trainable_parameters:,} trained by the objective {' and '.join(network.objectives)}"
+    role = trained if network.objectives else "trained by no objective"
+    yield f"{network.name}: {counted(network.parameters, 'parameter')}, {role}"
+    rows = [["layer", "type", "output", "parameters", "trained"]]
+    for layer in network.layers:
+        shapes = ", ".join("x".join(map(str, shape)) or "scalar" for shape in layer.output_shapes)
+        counts = (
+            f"{x:,}" if layer.parameters else "" for x in (layer.parameters, layer.trainable_parameters)
+        )
+        rows.append([layer.path or "(whole)", layer.type, shapes or "not called", *counts])
+    yield from (*table(rows), "")
 
 
 def _device_rows(result: "CheckResult") -> Iterator[tuple[str, str]]:

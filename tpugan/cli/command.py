@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
+from tpugan import console
 from tpugan.errors import RunError, UserError, unknown_name
 from tpugan.tracebacks import describe_error, own_line
 from tpugan.version import __version__
@@ -102,14 +103,14 @@ class Command:
                 raise
             if self.flags["verbose"].value:
                 logging.exception("The traceback:")
-            print(f"{self.name}: {error if is_expected else describe_error(error)}", file=sys.stderr)
+            console.say(f"{self.name}: {error if is_expected else describe_error(error)}")
             return 1 if isinstance(error, RunError) else 2
         except KeyboardInterrupt:
             print(f"{self.name}: interrupted.", file=sys.stderr)
             return 130
         # JSON has no NaN or infinity, so they become null.
         strict = json.loads(json.dumps(outcome.json), parse_constant=lambda _: None)
-        print(json.dumps(strict) if self.flags.json else outcome.text)
+        print(json.dumps(strict) if self.flags.json else console.printable(outcome.text))
         return outcome.exit_code
 
     def import_tensorflow(self) -> None:
@@ -154,7 +155,7 @@ class Command:
 def parse_size(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
-    match = re.fullmatch(r"\s*(\d+)\s*(?:[xX\u00d7,]\s*(\d+)\s*)?", text)
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX\u00d7,]\s*(\d{1,9})\s*)?", text)
     if not match:
         raise UserError(f"--size must be HEIGHTxWIDTH, such as 64x64, not {text!r}.")
     return int(match[1]), int(match[2] or match[1])

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome, parse_size
-from tpugan.console import say
+from tpugan.console import one_line, say
 
 if TYPE_CHECKING:
     from tpugan.data import Prepared
@@ -66,7 +66,9 @@ def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options
 def _summary(prepared: "Prepared") -> list[str]:
     def counted(counts: dict[str, int]) -> str:
         more = f" and {len(counts) - _LISTED:,} more" if len(counts) > _LISTED else ""
-        return ", ".join(f"{name} {count:,}" for name, count in list(counts.items())[:_LISTED]) + more
+        return (
+            ", ".join(f"{one_line(name)} {count:,}" for name, count in list(counts.items())[:_LISTED]) + more
+        )
 
     shapes = [
         f"{field.name} {'x'.join(map(str, field.shape))}" for field in prepared.spec.fields if field.shape

@@ -18,6 +18,7 @@ command = Command(
 
   tpugan-eval --model_dir=runs/demo
   tpugan-eval --model_dir=runs/demo --watch --features=dinov2
+  tpugan-eval --runs=runs/a,runs/b
   tpugan-eval --real=photos --generated=samples
 """,
 )
@@ -38,6 +39,9 @@ command.flag("count", int, None, "Samples to score. Default: one for each real e
 command.flag("best_by", str, None, "Mark the best checkpoint by NAME, max:NAME or min:NAME.")
 command.flag("rescore", bool, False, "Compute scores again, though the run holds them.")
 command.flag("batch_size", int, None, "It changes only rounding. Default: the run's.")
+command.flag("per_example", str, None, "Write each example's name and scores to this CSV file.")
+command.flag("runs", str, None, "In place of --model_dir: several runs to compare, with commas between.")
+command.flag("page", str, None, "With --runs: the page to write. Default: comparison.html.")
 command.flag("real", str, None, "With no model: the source of real images.")
 command.flag("generated", str, None, "With no model: the source to score.")
 command.flag(
@@ -51,7 +55,7 @@ command.trust_flag()
 @command.main
 def main(**options: Any) -> Outcome:
     options["size"] = parse_size(options["size"])
-    if not (options["real"] or options["generated"]):
+    if not (options["real"] or options["generated"] or options["runs"] is not None):
         command.require("model_dir")
     if options["watch"] and not options["tpu"] and "tensorflow" not in sys.modules:
         # On a TPU VM, the first process to load libtpu holds the chips, whether or not it uses them.
@@ -62,7 +66,17 @@ def main(**options: Any) -> Outcome:
     result = evaluate(**options)
     for warning in result.warnings:
         console.warn(warning)
-    return Outcome(dataclasses.asdict(result), "\n".join(_lines(result)))
+    return Outcome(
+        dataclasses.asdict(result), "\n".join(_run_lines(result) if result.runs else _lines(result))
+    )
+
+
+def _run_lines(result: "Evaluation") -> Iterator[str]:
+    from tpugan.evaluation.runs import tables
+
+    for title, rows in tables(result.runs, result.seeds).items():
+        yield from (title, *console.table(rows), "")
+    yield f"Curves and samples: {result.page}"
 
 
 def _lines(result: "Evaluation") -> Iterator[str]:
@@ -92,7 +106,4 @@ def _table(heading: str, rows: Mapping[str, Mapping[str, float]]) -> Iterator[st
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
     cells = [[heading, *names]]
     cells += [[key, *(f"{row[x]:.5g}" if x in row else "-" for x in names)] for key, row in rows.items()]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    yield ""
-    for line in cells:
-        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+    yield from ("", *console.table(cells))

@@ -24,6 +24,8 @@ command.flag("epochs", float, None, "The passes over the training data to reach.
 command.flag("minutes", float, None, "Save and stop after this long, if not finished.")
 command.flag("seed", int, None, "Decides the first weights, the order and the noise.")
 command.flag("warm_start", str, None, "A trained run whose weights this one begins with.")
+command.flag("branch_from", str, None, "A run whose whole state and step this one begins with.")
+command.flag("debug", bool, False, "Run each step eagerly on one replica, and trace a NaN to its source.")
 command.placement_flags()
 command.trust_flag()
 

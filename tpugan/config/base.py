@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from typing_extensions import dataclass_transform
 
-from tpugan.errors import UserError, require_known, unknown_name
+from tpugan.errors import UserError, brief, require_known, unknown_name
 
 ConfigT = TypeVar("ConfigT", bound="Config")
 T = TypeVar("T")
@@ -28,6 +28,11 @@ class _Range(NamedTuple):
 Positive = Annotated[T, _Range(lambda x: x > 0, "above 0")]
 NonNegative = Annotated[T, _Range(lambda x: x >= 0, "0 or more")]
 Fraction = Annotated[float, _Range(lambda x: 0 <= x < 1, "at least 0 and below 1")]
+# Far above real use. Past these, a slip of the finger would hang the process or take the machine's memory.
+Depth = Annotated[Positive[T], _Range(lambda x: x <= 12, "12 at most")]
+Count = Annotated[Positive[T], _Range(lambda x: x <= 256, "256 at most")]
+Width = Annotated[Positive[T], _Range(lambda x: x <= 2**14, "16,384 at most")]
+Size = Annotated[Positive[T], _Range(lambda x: x <= 2**18, "262,144 at most")]
 
 
 @dataclass_transform(frozen_default=True)
@@ -76,7 +81,7 @@ class Config:
 
     def require(self, name: str, holds: bool, rule: str) -> None:
         if not holds:
-            raise UserError(f"{type(self).__name__}.{name} must be {rule}, not {getattr(self, name)!r}.")
+            raise UserError(f"{type(self).__name__}.{name} must be {rule}, not {brief(getattr(self, name))}.")
 
     def require_positive(self, *names: str) -> None:
         for name in names:
@@ -146,13 +151,15 @@ def _conform(value: Any, expected: Any, name: str) -> Any:
     for option in alternatives(expected):
         if typing.get_origin(option) is Literal and isinstance(value, str):
             raise unknown_name(name, value, map(str, typing.get_args(option)))
-    raise UserError(f"{name} must be {_describe(expected)}, not {value!r}.")
+    raise UserError(f"{name} must be {_describe(expected)}, not {brief(value)}.")
 
 
 def _conform_to_one(value: Any, expected: Any, name: str) -> Any:
     origin, arguments = typing.get_origin(expected), typing.get_args(expected)
     if expected in (int, float):
         is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if is_number and isinstance(value, int) and value.bit_length() > 1000:  # No float holds it.
+            raise UserError(f"{name} is far too large.")
         fits = is_number and (expected is float or float(value).is_integer())
         return expected(value) if fits else _MISMATCH
     if origin is tuple:

@@ -1,22 +1,31 @@
 """`--set=KEY=VALUE`. A value is a literal or a built-in part; it is parsed, never executed."""
 
 import ast
+import itertools
 import re
 import typing
 from typing import Any
 
 from tpugan.config.base import Config, ConfigT, alternatives, built_in_part, setting_types
 from tpugan.config.serialization import walk
-from tpugan.errors import UserError, unknown_name
+from tpugan.errors import UserError, brief, unknown_name
 
+MAX_LENGTH, MAX_NESTING = 4000, 16
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": float("inf"), "nan": float("nan")}
 
 
 def apply_override(config: ConfigT, assignment: str) -> ConfigT:
     """A copy of `config` with one `KEY=VALUE` applied, such as `model.loss=Hinge()`."""
+    if len(assignment) > MAX_LENGTH or _nesting(assignment) > MAX_NESTING:
+        raise UserError(
+            f"--set={brief(assignment)} is too long or too deeply nested. The limits are {MAX_LENGTH:,} characters "
+            f"and {MAX_NESTING} levels of brackets."
+        )
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not equals:
-        raise UserError(f"--set takes KEY=VALUE, such as --set=model.latent_size=32, not {assignment!r}.")
+        raise UserError(
+            f"--set takes KEY=VALUE, such as --set=model.latent_size=32, not {brief(assignment)}."
+        )
     known = [path for path, _ in walk(config)]
     if key not in known:
         nested = [path for path in known if path.endswith(f".{key}")]
@@ -24,6 +33,10 @@ def apply_override(config: ConfigT, assignment: str) -> ConfigT:
             raise UserError(f"There is no setting {key!r}. Did you mean {' or '.join(map(repr, nested))}?")
         raise unknown_name("setting", key, known)
     return _replace(config, key.split("."), text, Any)
+
+
+def _nesting(text: str) -> int:
+    return max(itertools.accumulate((x in "([{") - (x in ")]}") for x in text), default=0)
 
 
 def _replace(holder: Any, path: list[str], text: str, expected: Any) -> Any:
@@ -51,7 +64,7 @@ def _parse(text: str, expected: Any) -> Any:
         value = _evaluate(ast.parse(text, mode="eval").body, expected)
     except UserError:
         raise
-    except (SyntaxError, ValueError, TypeError):
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):  # The last is the parser's.
         return text  # The setting's own check says what it wanted instead.
     wants_list = typing.get_origin(expected) is tuple and typing.get_args(expected)[-1] is ...
     return (value,) if wants_list and not isinstance(value, tuple) else value

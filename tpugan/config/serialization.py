@@ -1,12 +1,15 @@
 """Configs as JSON. Code is never stored in it, only named."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tpugan.config.base import Config, built_in_part
+from tpugan.errors import UserError
 
 TYPE = "@type"
 CODE = "@code"
+_MAX_DEPTH = 64
 
 
 def to_json(value: Any, name_code: Callable[[Any], str] = repr) -> Any:
@@ -34,7 +37,28 @@ def from_json(stored: Any, find_code: Callable[[str], Any] = built_in_part) -> A
     settings = {key: from_json(item, find_code) for key, item in stored.items() if key != TYPE}
     if TYPE not in stored:
         return settings
-    return (find_code if ":" in stored[TYPE] else built_in_part)(stored[TYPE])(**settings)
+    kind = (find_code if ":" in stored[TYPE] else built_in_part)(stored[TYPE])
+    if not (
+        isinstance(kind, type) and issubclass(kind, Config)
+    ):  # Or the JSON could have any function called.
+        raise UserError(f"{stored[TYPE]} is not a class of settings.")
+    if missing := [x.name for x in dataclasses.fields(kind) if x.name not in settings and _is_required(x)]:
+        raise UserError(f"The stored {kind.__name__} has no {missing[0]}.")
+    return kind(**settings)
+
+
+def is_well_formed(stored: Any, depth: int = 0) -> bool:
+    """Whether `to_json` could have written it."""
+    if not isinstance(stored, dict | list):
+        return True
+    if isinstance(stored, dict) and not all(isinstance(stored.get(key, ""), str) for key in (TYPE, CODE)):
+        return False
+    items = stored.values() if isinstance(stored, dict) else stored
+    return depth < _MAX_DEPTH and all(is_well_formed(item, depth + 1) for item in items)
+
+
+def _is_required(field: dataclasses.Field) -> bool:
+    return field.default is field.default_factory is dataclasses.MISSING
 
 
 def code_names(stored: Any) -> Iterator[str]:

@@ -15,14 +15,13 @@ from more_itertools import constrained_batches, spy
 from tpugan import files
 from tpugan.console import progress_bar
 from tpugan.data import cache, decoding, splits, trees
-from tpugan.data.settings import DataSettings
+from tpugan.data.settings import MAX_CLASSES, DataSettings
 from tpugan.data.sources.base import DEFAULT_SIZE, Contents, Example, Value, some_of
 from tpugan.data.spec import DataSpec, Field, is_picture
 from tpugan.data.text import natural_order
 from tpugan.data.trees import UnreadableError
 from tpugan.errors import UserError
 
-MAX_CLASSES = 100_000
 _MAX_OWN_SIDE = 256
 _FIRST_EXAMPLES = 32  # These decide the fields.
 _CHUNK_EXAMPLES = 32

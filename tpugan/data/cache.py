@@ -10,18 +10,19 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from more_itertools import chunked
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import decoding, trees
+from tpugan.data import checksums, decoding, trees
 from tpugan.data.settings import DataSettings
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.splits import SPLITS
 from tpugan.errors import UserError, unknown_name
+from tpugan.shapes import has_shape, misshapen_key
 
 FORMAT = 1
 MANIFEST = "tpugan-data.json"
@@ -40,6 +41,7 @@ class Segment(NamedTuple):
     sha256: str
     sums: Sequence[int]  # Of `image`, by channel. Integers, so that the order of adding does not matter.
     square_sums: Sequence[int]
+    checksums: Sequence[int] = ()  # Of each block. tpugan 0.1 wrote none.
 
 
 def record_type(fields: Sequence[Field]) -> np.dtype:
@@ -63,6 +65,7 @@ def write_segment(
     has_pixels = any(field.name == "image" and field.is_picture for field in fields)
     channels = layout["image"].shape[-1] if has_pixels else 0
     histograms, names = np.zeros((channels, 256), np.int64), []
+    block_checksums = []
     for index, rows in enumerate(chunked(examples, block_rows(fields))):
         columns = []
         for field in fields:
@@ -74,12 +77,13 @@ def write_segment(
                 histograms += _histograms(column)
         content = b"".join(columns)
         digest.update(content)
+        block_checksums.append(checksums.checksum(content))
         files.write_bytes(f"{folder}/{name}-{index}.block", content)
         names += [example_name for example_name, _ in rows]
     files.write_bytes(f"{folder}/{name}.names.json", json.dumps(names).encode())
     levels = np.arange(256)
     sums, square_sums = (histograms @ levels).tolist(), (histograms @ levels**2).tolist()
-    return Segment(name, split, len(names), digest.hexdigest(), sums, square_sums)
+    return Segment(name, split, len(names), digest.hexdigest(), sums, square_sums, block_checksums)
 
 
 def _histograms(pixels: np.ndarray) -> np.ndarray:
@@ -127,6 +131,37 @@ def write_manifest(
     return Prepared.open(folder)
 
 
+class _OtherFormatError(UserError):
+    pass
+
+
+class _Manifest(TypedDict):
+    labels: dict[str, int]
+    unreadable: dict[str, str]
+    notes: list[str]
+
+
+def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segment]) -> None:
+    if key := misshapen_key(manifest, _Manifest):
+        raise KeyError(key)
+    if not has_shape(settings := manifest.get("settings", {}), dict[str, Any]) or settings.keys() - {
+        "resize",
+        "label",
+    }:
+        raise KeyError("settings")
+    layout, rows = record_type(spec.fields), block_rows(spec.fields)
+    if "image" not in spec.names or any(layout[name].base.kind not in "biuf" for name in spec.names):
+        raise KeyError("fields")
+    for stored, segment in zip(manifest["shards"], segments, strict=True):
+        is_typed = misshapen_key(stored, Segment) is None and segment.split in SPLITS and segment.examples > 0
+        if not is_typed or len(segment.checksums) not in (0, -(-segment.examples // rows)):
+            raise KeyError("shards")
+        if not all(-(2**63) <= checksum < 2**63 for checksum in segment.checksums):
+            raise KeyError("checksums")
+    if not any(segment.split == "train" for segment in segments):
+        raise KeyError("shards")
+
+
 def is_cache(path: str) -> bool:
     return trees.stat(f"{path}/{MANIFEST}")[0] >= 0
 
@@ -162,13 +197,14 @@ class Prepared:
         manifest = files.read_json(f"{path}/{MANIFEST}")
         try:
             if manifest["format"] != FORMAT:
-                raise UserError(
+                raise _OtherFormatError(
                     f"{path} has cache format {manifest['format']}, and this tpugan reads format {FORMAT}. "
                     "Prepare it again, or upgrade tpugan."
                 )
             fields = tuple(Field(**field) for field in manifest["fields"])
             spec = DataSpec(fields, manifest["class_names"], manifest["mean"], manifest["deviation"])
             segments = tuple(Segment(**segment) for segment in manifest["shards"])
+            _require_well_formed(manifest, spec, segments)
             totals = {
                 split: sum(segment.examples for segment in segments if segment.split == split)
                 for split in SPLITS
@@ -186,9 +222,9 @@ class Prepared:
                 manifest.get("settings", {}),
                 mean.reshape(spec.image_shape) if mean.size else None,
             )
-        except UserError:
+        except _OtherFormatError:
             raise
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, ArithmeticError) as error:
             raise UserError(f"{path}/{MANIFEST} is damaged ({error!r}). Prepare the data again.") from error
 
     @property
@@ -221,15 +257,30 @@ class Prepared:
         """
         if batch_size < 1:
             raise UserError(f"The batch size must be at least 1, not {batch_size}.")
-        blocks = (self._read_block(name) for name, _ in self._blocks(self.shards_of(split)))
+        blocks = (
+            self._read_block(name, expected)
+            for segment in self.shards_of(split)
+            for (name, _), expected in zip(self._blocks([segment]), self.checksums(segment), strict=True)
+        )
         examples = itertools.islice((row for block in blocks for row in zip(*block, strict=True)), limit)
         return (
             dict(zip(self.spec.names, map(np.array, zip(*rows, strict=True)), strict=True))
             for rows in chunked(examples, batch_size)
         )
 
-    def _read_block(self, name: str) -> list[np.ndarray]:
-        content, layout = files.read_bytes(f"{self.path}/{name}"), record_type(self.spec.fields)
+    def checksums(self, segment: Segment) -> Sequence[int]:
+        """Those that the blocks of one of its `shards` must have."""
+        blocks = [f"{self.path}/{name}" for name, _ in self._blocks([segment])]
+        return segment.checksums or checksums.of_unchecked_segment(blocks, segment.sha256)
+
+    def _checked_bytes(self, name: str, expected: int) -> bytes:
+        content = files.read_bytes(f"{self.path}/{name}")
+        if checksums.checksum(content) != expected:
+            raise checksums.damaged(f"{self.path}/{name}")
+        return content
+
+    def _read_block(self, name: str, expected: int) -> list[np.ndarray]:
+        content, layout = self._checked_bytes(name, expected), record_type(self.spec.fields)
         rows, columns, offset = len(content) // layout.itemsize, [], 0
         for field in self.spec.names:
             columns.append(np.frombuffer(content, layout[field], rows, offset))
@@ -239,7 +290,13 @@ class Prepared:
     def names(self, split: str) -> Iterator[str]:
         """What each example of `split` was called in its source, in stored order."""
         for segment in self.shards_of(split):
-            yield from files.read_json(f"{self.path}/{segment.name}.names.json")
+            names = files.read_json(path := f"{self.path}/{segment.name}.names.json")
+            if not has_shape(names, list[str]) or len(names) != segment.examples:
+                raise UserError(
+                    f"{path} is damaged: it should list {segment.examples:,} names. Delete the folder "
+                    f"{self.path}, and prepare the data again."
+                )
+            yield from names
 
     def damage(self) -> str | None:
         """Describes the first block that is missing or, on a local disk, of the wrong length. Else None."""
@@ -255,24 +312,40 @@ class Prepared:
         """Copies the cache to `folder`, such as a bucket, and returns the copy. It can be retried."""
         folder = files.absolute(folder)
         names = [name for name, _ in self._blocks(self.shards)]
+        expected = dict(zip(names, itertools.chain(*map(self.checksums, self.shards)), strict=True))
         names += [f"{segment.name}.names.json" for segment in self.shards]
         if is_cache(folder):
             existing = Prepared.open(folder)
             if existing.fingerprint != self.fingerprint:
                 raise UserError(f"{folder} holds other prepared data. Delete it, or choose another folder.")
-            if not existing.damage():
+            if not existing.damage() and existing._is_intact():
                 return existing
         elif files.is_file(folder) or not all(map(trees.is_hidden, set(files.names_in(folder)) - set(names))):
             raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
 
         def copy(name: str) -> None:
-            files.write_bytes(f"{folder}/{name}", files.read_bytes(f"{self.path}/{name}"))
+            is_block = name in expected
+            content = (
+                self._checked_bytes(name, expected[name])
+                if is_block
+                else files.read_bytes(f"{self.path}/{name}")
+            )
+            files.write_bytes(f"{folder}/{name}", content)
 
         with ThreadPoolExecutor(8) as pool, progress_bar("Copying", len(names), "file", delay=1) as bar:
             for _ in pool.map(copy, names):
                 bar.update()
         copy(MANIFEST)
         return Prepared.open(folder)
+
+    def _is_intact(self) -> bool:
+        for segment in self.shards:
+            digest = hashlib.sha256()
+            for name, _ in self._blocks([segment]):
+                digest.update(files.read_bytes(f"{self.path}/{name}"))
+            if digest.hexdigest() != segment.sha256:
+                return False
+        return True
 
     def _blocks(self, segments: Iterable[Segment]) -> Iterator[tuple[str, int]]:
         """Each block's file name and length."""

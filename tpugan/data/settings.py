@@ -6,6 +6,7 @@ from tpugan.config import Config
 
 Resize = Literal["crop", "fit", "stretch"]
 MAX_SIDE = 4096
+MAX_CLASSES = 100_000
 
 
 class DataSettings(Config):
@@ -28,4 +29,6 @@ class DataSettings(Config):
         self.require("size", sides_fit, f"a height and a width from 1 to {MAX_SIDE}")
         self.require("channels", self.channels in (None, 1, 3, 4), "1, 3 or 4")
         self.require("validation", 0 <= self.validation < 1, "at least 0 and below 1")
-        self.require("classes", self.classes is None or self.classes >= 0, "0 or more")
+        self.require(
+            "classes", self.classes is None or 0 <= self.classes <= MAX_CLASSES, f"from 0 to {MAX_CLASSES:,}"
+        )

@@ -11,7 +11,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tpugan.data import cache
+from tpugan.data import cache, checksums
 from tpugan.data.cache import WINDOW_BLOCKS, Prepared
 from tpugan.data.options import in_order
 from tpugan.data.spec import MASK, POSITION
@@ -121,28 +121,28 @@ class _Blocks:
         self._fields = prepared.spec.fields
         self._prefixes = [f"{prepared.path}/{segment.name}-" for segment in prepared.shards_of(split)]
         self._sizes = [segment.examples for segment in prepared.shards_of(split)]
+        self._checksums = [x for segment in prepared.shards_of(split) for x in prepared.checksums(segment)]
         self.rows = cache.block_rows(self._fields)
         self._per_segment = [math.ceil(size / self.rows) for size in self._sizes]
         self.examples = sum(self._sizes)
         self.count = sum(self._per_segment)
 
-    def table(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each block's path and number of rows, computed in the graph to keep its constants small."""
+    def table(self) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Each block's path, number of rows and checksum. Paths are made in the graph, to keep it small."""
         numbers = tf.ragged.range(tf.constant(self._per_segment, tf.int64))
         segment, number = numbers.value_rowids(), numbers.flat_values
         paths = tf.strings.join([tf.gather(self._prefixes, segment), tf.strings.as_string(number), ".block"])
         left = tf.gather(tf.constant(self._sizes, tf.int64), segment) - number * self.rows
-        return paths, tf.minimum(left, self.rows)
+        return paths, tf.minimum(left, self.rows), tf.constant(self._checksums, tf.int64)
 
-    def read(self, paths: tf.Tensor, lengths: tf.Tensor, padded: bool = False) -> tf.data.Dataset:
+    def read(
+        self, paths: tf.Tensor, lengths: tf.Tensor, sums: tf.Tensor, padded: bool = False
+    ) -> tf.data.Dataset:
         """These blocks in order. Several are read at once, to hide a bucket's latency."""
         layout = cache.record_type(self._fields)
 
-        def parse(path: tf.Tensor, length: tf.Tensor) -> Batch:
-            content = tf.io.decode_raw(tf.io.read_file(path), tf.uint8)
-            whole = tf.equal(tf.size(content, tf.int64), length * layout.itemsize)
-            with tf.control_dependencies([tf.raw_ops.Assert(condition=whole, data=["Damaged block:", path])]):
-                content = tf.identity(content)
+        def parse(path: tf.Tensor, length: tf.Tensor, checksum: tf.Tensor) -> Batch:
+            content = checksums.read_checked(path, length * layout.itemsize, checksum)
             block = {}
             for field in self._fields:
                 size, dtype = length * layout[field.name].itemsize, tf.as_dtype(field.dtype)
@@ -157,7 +157,7 @@ class _Blocks:
                 block[field.name] = tf.reshape(column, [-1, *field.shape])
             return block
 
-        return tf.data.Dataset.from_tensor_slices((paths, lengths)).map(
+        return tf.data.Dataset.from_tensor_slices((paths, lengths, sums)).map(
             parse, _PARALLEL_READS, deterministic=True
         )
 
@@ -169,14 +169,16 @@ def _windows(blocks: _Blocks, seed: int, start: tf.Tensor) -> tf.data.Dataset:
 
     def windows_of(round_: tf.Tensor) -> tf.data.Dataset:
         order = _permutations(seed, round_, 0, 1, blocks.count)
-        paths, lengths = (tf.gather(column, order) for column in blocks.table())
+        paths, lengths, sums = (tf.gather(column, order) for column in blocks.table())
         sizes = epochs * tf.math.segment_sum(lengths, tf.range(blocks.count) // WINDOW_BLOCKS)
         ends = round_ * (epochs * blocks.examples) + tf.cumsum(sizes)
 
         def window(index: tf.Tensor) -> tuple[Batch, tf.Tensor, tf.Tensor, tf.Tensor]:
             part = slice(index * WINDOW_BLOCKS, (index + 1) * WINDOW_BLOCKS)
             stacked = (
-                blocks.read(paths[part], lengths[part], padded=True).batch(WINDOW_BLOCKS).get_single_element()
+                blocks.read(paths[part], lengths[part], sums[part], padded=True)
+                .batch(WINDOW_BLOCKS)
+                .get_single_element()
             )
             rows = {name: tf.reshape(column, [-1, *column.shape[2:]]) for name, column in stacked.items()}
             real = tf.where(tf.reshape(tf.sequence_mask(lengths[part], blocks.rows), [-1]))[:, 0]

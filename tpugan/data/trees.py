@@ -2,8 +2,8 @@
 
 import contextlib
 import hashlib
+import lzma
 import os
-import shutil
 import tarfile
 import tempfile
 import threading
@@ -16,7 +16,7 @@ from typing import IO
 import tensorflow as tf
 
 from tpugan import files
-from tpugan.errors import UserError
+from tpugan.errors import RunError, UserError
 
 MAX_FILE_BYTES = 512 << 20
 _SYSTEM_NAMES = {
@@ -25,7 +25,10 @@ _SYSTEM_NAMES = {
 }
 # These mark a model directory, whose sample sheets must not become the data of the folder that holds it.
 _RUN_FILES = {"experiment.json", "metrics.jsonl"}
-_ARCHIVE_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError)
+_ARCHIVE_ERRORS = (
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+    *(EOFError, OSError, RuntimeError, UnicodeError),
+)
 
 
 class UnreadableError(Exception):
@@ -173,6 +176,7 @@ class Archive(Tree):
         cleanup = contextlib.ExitStack()
         weakref.finalize(self, cleanup.close)  # Its files stay open while an example can still be read.
         self._lock = threading.Lock()
+        self._no_room = f"{path} is unpacked there. Free some space, or set TPUGAN_HOME to a larger disk."
         self._zip: zipfile.ZipFile | None = None
         self._members: dict[str, zipfile.ZipInfo | tuple[int, int]] = {}
         try:
@@ -188,8 +192,12 @@ class Archive(Tree):
                 self._zip = cleanup.enter_context(zipfile.ZipFile(file))
                 self._members = {_zip_name(info): info for info in self._zip.infolist()}
             else:
-                self._unpacked = cleanup.enter_context(scratch_file())
+                with files.reporting_write_failure(files.home(), self._no_room):
+                    self._unpacked = scratch_file()
+                cleanup.callback(_discard, self._unpacked)
                 self._unpack(file)
+        except RunError:
+            raise
         except _ARCHIVE_ERRORS as error:
             raise UserError(
                 f"{path} cannot be read as an archive ({error}). If its download was cut short, fetch it again."
@@ -203,9 +211,14 @@ class Archive(Tree):
             for member in tar:
                 if member.islnk() and member.linkname in self._members:
                     self._members[member.name] = self._members[member.linkname]
+                elif member.issparse() and member.size > MAX_FILE_BYTES:
+                    raise tarfile.TarError(f"{member.name} is a sparse file of {member.size:,} bytes")
                 elif member.isfile() and (content := tar.extractfile(member)):
                     self._members[member.name] = (self._unpacked.tell(), member.size)
-                    shutil.copyfileobj(content, self._unpacked)
+                    while piece := content.read(1 << 20):
+                        with files.reporting_write_failure(files.home(), self._no_room):
+                            self._unpacked.write(piece)
+                            self._unpacked.flush()
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES + 1) -> bytes:
         member = self._members[name]
@@ -221,6 +234,11 @@ class Archive(Tree):
                     return file.read(limit)
             except _ARCHIVE_ERRORS as error:
                 raise UnreadableError(f"it cannot be unpacked ({error})") from error
+
+
+def _discard(scratch: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # Closing tries again to write what a full disk refused.
+        scratch.close()
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:

@@ -154,9 +154,7 @@ class EstimatorEngine(Engine):
             ),
         )
         return tf_private.estimator_on_a_running_tpu(
-            model_fn=build_model_fn(
-                self._setup, metric_fn, loader.scaffold, host_fn, scaffold_has_weights=True
-            ),
+            model_fn=build_model_fn(self._setup, metric_fn, loader.scaffold, host_fn, given=None),
             config=config,
             use_tpu=self._tpu is not None,
             train_batch_size=batch_size,

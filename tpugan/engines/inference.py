@@ -1,19 +1,20 @@
 """Metrics, predictions and sample sheets from an engine's current weights."""
 
 import functools
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tpugan.data import POSITION, Prepared, eval_stream, pictures
+from tpugan import files
+from tpugan.data import MASK, POSITION, Prepared, eval_stream, pictures
 from tpugan.data.options import in_order
 from tpugan.engines.engine import Cluster, Engine, Input
 from tpugan.errors import RunError, UserError
 from tpugan.metrics.reconstruction import reconstruction_scores
 from tpugan.models import Model
 from tpugan.state import MetricFn, Setup
-from tpugan.steps.inference import EXAMPLES, call_metric_fn
+from tpugan.steps.inference import EXAMPLES, call_metric_fn, example_metrics
 
 Arrays = dict[str, np.ndarray]
 
@@ -47,6 +48,21 @@ class Inference:
         if (seen := round(sums.pop(EXAMPLES))) != count:
             raise RunError(f"Evaluation stopped after {seen} of {count} examples. Run it again.")
         return {name: total / count for name, total in sorted(sums.items())}, count
+
+    def example_scores(
+        self,
+        prepared: Prepared,
+        split: str,
+        metric_fn: MetricFn | None,
+        reconstruction_metrics: Sequence[str],
+    ) -> Iterator[Arrays]:
+        """Batches of the values that `means` averages. The setup must be one that `evaluates`."""
+        metrics = functools.partial(_metrics, self.setup.model, reconstruction_metrics, metric_fn)
+        stream = functools.partial(eval_stream, prepared, split)
+        for tensors in self._engine.predict(stream, self._batch_for(prepared.counts[split])):
+            with files.on_this_host():
+                scores = example_metrics(tf.nest.map_structure(tf.constant, tensors), metrics)
+            yield {name: np.asarray(x, np.float64)[tensors[MASK] > 0] for name, x in sorted(scores.items())}
 
     def predictions(self, stream: Input, count: int) -> Generator[Arrays, None, None]:
         """Batches of the predictions for a stream's first `count` rows, beside the fields that they read."""

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tensorflow as tf
@@ -13,7 +14,7 @@ from tpugan.engines.equality import elementwise_equality
 from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.errors import UserError
 from tpugan.models import Model
-from tpugan.state import STEP, MetricFn, Precision, Setup, State
+from tpugan.state import STEP, MetricFn, Precision, Setup, State, Weights
 from tpugan.step_context import Replicas
 from tpugan.steps.batches import Features, row_count
 from tpugan.steps.inference import EXAMPLES
@@ -47,7 +48,9 @@ def make_model_fn(
         raise UserError(
             "make_model_fn takes a model and a spec: (tpugan.GAN(), DataSpec.of_images(28, 28, 1))."
         )
-    return build_model_fn(Setup(model, data, seed, precision), metric_fn, scaffold_fn, _write_summaries)
+    setup = Setup(model, data, seed, precision)
+    given = functools.cache(functools.partial(_given_weights, setup))
+    return build_model_fn(setup, metric_fn, scaffold_fn, summary_ops, given=given)
 
 
 def build_model_fn(
@@ -56,8 +59,9 @@ def build_model_fn(
     scaffold_fn: Callable[[], Any] | None,
     host_fn: HostFn,
     *,
-    scaffold_has_weights: bool = False,
+    given: Callable[[], Weights] | None,
 ) -> ModelFn:
+    """given: returns the weights that the user set. None if the scaffold loads every weight."""
     if not tf_private.has_estimator():
         raise UserError(f"{tf_private.NO_ESTIMATOR}. tpugan.train runs the same model here.")
     _, tpu_estimator = tf_private.estimator_modules()
@@ -67,7 +71,7 @@ def build_model_fn(
         if labels is not None:
             features.update(labels if isinstance(labels, Mapping) else {"label": labels})
         with xla_gradients() if "context" in params else kernel_gradients():  # It exists only on a TPU.
-            state = _make_state(setup, training=mode == "train", draws_weights=not scaffold_has_weights)
+            state = _make_state(setup, mode == "train", given)
             if mode == "train":
                 parts = _train(
                     state, features, _replicas(params), functools.partial(_host_call, host_fn, config)
@@ -84,17 +88,30 @@ def build_model_fn(
     return model_fn
 
 
+def _given_weights(setup: Setup) -> Weights:
+    """A graph cannot tell what `set_weights` or `load_weights` gave, so an eager copy of the model does."""
+
+    def read() -> Weights:
+        with tf_private.eager_mode():
+            state = State.initial(setup, training=False)
+            return {name: values for name, values in state.read().items() if name in state.given}
+
+    with ThreadPoolExecutor(1) as thread:  # Outside Estimator's graph and scopes.
+        return thread.submit(read).result()
+
+
 def _bare_name(setup: Setup, mode: str) -> str:
     return "latent" if mode == "infer" and "image" not in setup.capabilities.inputs else "image"
 
 
 @elementwise_equality()
-def _make_state(setup: Setup, training: bool, draws_weights: bool) -> State:
+def _make_state(setup: Setup, training: bool, given: Callable[[], Weights] | None) -> State:
+    weights = given() if given else {}
     # On a TPU the model_fn runs inside the compiled loop, where building has no place.
     with tf.init_scope():
         state = State(setup, training=training, step=v1.train.get_or_create_global_step())
-        if draws_weights:
-            for name, value in state.initial_values().items():
+        if given:
+            for name, value in {**state.initial_values(), **weights}.items():
                 tf_private.set_initializer(state.variables[name], value)
     v1.add_to_collection(STATE_COLLECTION, state)
     return state
@@ -180,7 +197,7 @@ def _host_call(host_fn: HostFn, config: Any, logs: dict[str, tf.Tensor]) -> tupl
     return on_host, {name: value[tf.newaxis] for name, value in logs.items()}
 
 
-def _write_summaries(step: tf.Tensor, logs: dict[str, tf.Tensor], config: Any) -> list[tf.Operation]:
+def summary_ops(step: tf.Tensor, logs: dict[str, tf.Tensor], config: Any) -> list[tf.Operation]:
     if config is None or not config.save_summary_steps:
         return [tf.group(step)]
     writer = tf.summary.create_file_writer(os.path.join(config.model_dir, "train"))

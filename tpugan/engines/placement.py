@@ -5,7 +5,7 @@ from typing import Literal
 
 import tensorflow as tf
 
-from tpugan.config import Config
+from tpugan.config import Config, Count, Size
 from tpugan.errors import UserError
 
 
@@ -13,18 +13,15 @@ class Placement(Config):
     """Nothing here changes the run, beyond rounding. `tpu` defaults to `TPU_NAME`; "" means none."""
 
     engine: Literal["estimator", "distribute", "jax"] | None = None
-    replicas: int | None = None
+    replicas: Count[int | None] = None
     tpu: str | None = None
     tpu_zone: str | None = None
     gcp_project: str | None = None
-    iterations_per_loop: int = 100
+    iterations_per_loop: Size[int] = 100
     # By default, on accelerators and not on the CPU, where it is slower.
     xla: bool | None = None
     # Whether a GPU keeps to kernels that give the same bits each time, which an exact resume needs.
     deterministic: bool = True
-
-    def validate(self) -> None:
-        self.require_positive("replicas", "iterations_per_loop")
 
     @property
     def tpu_name(self) -> str:

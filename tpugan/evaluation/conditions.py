@@ -5,9 +5,8 @@ import functools
 import hashlib
 import inspect
 import json
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tpugan import files
@@ -17,8 +16,9 @@ from tpugan.experiment import Experiment
 from tpugan.metrics.extractors import Extractor
 from tpugan.metrics.summaries import FORMAT_VERSION
 from tpugan.optimizers import Optimizer
+from tpugan.run.code import RunCode
 from tpugan.run.code_names import needs_file
-from tpugan.run.record import CODE_FILE, Record
+from tpugan.run.record import Record
 from tpugan.run.scores import digest
 
 
@@ -50,23 +50,25 @@ def model_hash(folder: str, record: Record, experiment: Experiment) -> str:
         if not isinstance(getattr(experiment.model, name, None), Optimizer)
     }
     metric_fn = record.experiment.get("metric_fn")
-    paths = _source_files(experiment)
-    if any(map(needs_file, code_names([model, metric_fn]))):
-        paths.add(os.path.join(folder, CODE_FILE))
-    sources = sorted({hashlib.sha256(files.read_bytes(x)).hexdigest() for x in paths if files.is_file(x)})
+    uses_file = any(map(needs_file, code_names([model, metric_fn])))
+    code = record.stored_code(folder).with_modules() if uses_file else RunCode()
+    paths = filter(files.is_file, _source_files(experiment, code.modules or ()))
+    hashes = {hashlib.sha256(files.read_bytes(path)).hexdigest() for path in paths}
+    sources = sorted(hashes | code.hashes if uses_file else hashes)
     # Drop the random token in the names of a script's classes, which changes on each run.
     settings = re.sub(r"(memory:[^:]+):[0-9a-f]{32}", r"\1", json.dumps(model, sort_keys=True))
     return digest(settings, metric_fn, experiment.seed, experiment.precision, sources)
 
 
-def _source_files(experiment: Experiment) -> set[str]:
+def _source_files(experiment: Experiment, copied: Collection[str]) -> set[str]:
     """The modules that hold the model's parts and the metric function, if they are not tpugan's."""
     paths = set()
     for _, part in walk([experiment.model, experiment.metric_fn]):
         code = part.func if isinstance(part, functools.partial) else part
         code = code if inspect.isfunction(code) or inspect.isclass(code) else type(code)
-        # An experiment file is hashed through its copy in the run.
-        if not f"{code.__module__}.".startswith(("tpugan.", "_experiment_", "builtins.")):
+        # An experiment file and its modules are hashed through their copies in the run.
+        is_ours = f"{code.__module__}.".startswith(("tpugan.", "_experiment_", "builtins."))
+        if not is_ours and code.__module__ not in copied:
             with contextlib.suppress(TypeError, OSError):
                 paths.add(inspect.getfile(code))
     return paths

@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tpugan import console, files
+from tpugan.data.checksums import refusing_damage
 from tpugan.engines.engine import Cluster
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
@@ -15,9 +17,20 @@ from tpugan.errors import RunError, UserError, require_known
 from tpugan.evaluation.compare import Source, compare
 from tpugan.evaluation.features import open_features
 from tpugan.evaluation.image_sets import EVERY_SPLIT
+from tpugan.evaluation.per_example import require_replaceable
+from tpugan.evaluation.runs import (
+    RunScores,
+    SeedGroup,
+    differing,
+    labels,
+    run_folders,
+    seed_groups,
+    settings_of,
+    tables,
+)
 from tpugan.evaluation.scorer import Request, Scorer
 from tpugan.evaluation.watch import new_checkpoints
-from tpugan.report import Report
+from tpugan.report import Report, comparison
 from tpugan.run.checkpoints import UnreadableCheckpointError
 from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
 from tpugan.run.record import Record
@@ -26,19 +39,21 @@ from tpugan.run.trained import TrainedRun
 from tpugan.state import STEP, Weights
 
 SPLITS = ("validation", "test", "train", EVERY_SPLIT)
+MAX_COUNT = 10**7
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     """The scores of one checkpoint. `dataclasses.asdict` of it is what `tpugan-eval --json` prints.
 
-    step: None when two sources were compared.
+    step: None when two sources or several runs were compared.
     examples: the number of real examples.
     per_class: a conditional model's scores, by class name.
     record: the split, and for scores of samples the extractor, resize method and both counts.
     stored: whether the scores were found in the run, and not computed.
     best: the run's best checkpoint, if one is marked.
     checkpoints: for `all` and `watch`, every evaluation in turn. The fields above are the last one's.
+    runs, seeds, page: for `runs`, the scores of each, their means over seeds, and the page that shows them.
     """
 
     step: int | None
@@ -50,8 +65,12 @@ class Evaluation:
     stored: bool = dataclasses.field(default=False, compare=False)
     best: Best | None = dataclasses.field(default=None, compare=False)
     checkpoints: list["Evaluation"] = dataclasses.field(default_factory=list)
+    runs: list[RunScores] = dataclasses.field(default_factory=list)
+    seeds: list[SeedGroup] = dataclasses.field(default_factory=list)
+    page: str | None = None
 
 
+@refusing_damage()
 def evaluate(
     model_dir: str | os.PathLike[str] | None = None,
     *,
@@ -69,6 +88,9 @@ def evaluate(
     generated: Source | None = None,
     training: Source | None = None,
     size: tuple[int, int] | None = None,
+    runs: str | Iterable[str | os.PathLike[str]] | None = None,
+    page: str | os.PathLike[str] | None = None,
+    per_example: str | os.PathLike[str] | None = None,
     trust_code: bool = False,
     **placement: Any,
 ) -> Evaluation:
@@ -80,17 +102,26 @@ def evaluate(
     best_by: NAME, max:NAME or min:NAME, which marks the best checkpoint.
     rescore: computes scores again although the run holds them.
     real, generated, training, size: with no `model_dir`, the sources to compare, and the size to do it at.
+    runs, page: in place of `model_dir`, several to score alike, and the HTML file that compares them.
+    per_example: a CSV file for each example's name and scores.
     placement: as for `train`, but `watch` uses a TPU only if `tpu` names one.
     """
     if split is not None:
         require_known("split", [str(split)], SPLITS)
     for name, value in (("batch_size", batch_size), ("count", count)):
-        if value is not None and value < 1:
-            raise UserError(f"--{name} must be above 0, not {value}.")
+        if value is not None and not 1 <= value <= MAX_COUNT:
+            raise UserError(f"--{name} must be above 0 and at most {MAX_COUNT:,}, not {value}.")
     names = _metric_names(metrics)
-    if not model_dir:
+    if runs is None:
+        _refuse("--runs", page=page)
+    else:
+        _refuse("one run, not --runs", model_dir=model_dir, watch=watch, per_example=per_example)
+    if (watch or checkpoint == "all") and (per_example or runs):
+        raise UserError("--per_example and --runs take one checkpoint of a run: latest, best or a step.")
+    if not (model_dir or runs is not None):
         if not (real and generated):
-            raise UserError("Give --model_dir, or both --real and --generated.")
+            raise UserError("Give --model_dir, --runs, or both --real and --generated.")
+        _refuse("--model_dir", per_example=per_example)
         _refuse("--model_dir", checkpoint=checkpoint != "latest", watch=watch, data=data, best_by=best_by)
         extractor = open_features(features, trust_code)
         scores = compare(real, generated, training, split or EVERY_SPLIT, size, count, names, extractor)
@@ -108,11 +139,44 @@ def evaluate(
     cluster = open_cluster(where, training=False)
     chosen = open_features(features, trust_code) if features else None
     request = Request(split or "validation", data, names, chosen, count, batch_size)
-    evaluator = _RunEvaluator(files.absolute(model_dir), trust_code, cluster, request, criterion, rescore)
-    with gpu_settings(where), contextlib.closing(evaluator):
-        if watch or checkpoint == "all":
-            return evaluator.score_several(watch)
-        return evaluator.score_one(checkpoint)
+    evaluator_of = functools.partial(
+        _RunEvaluator,
+        _trust_code=trust_code,
+        _cluster=cluster,
+        _request=request,
+        _criterion=criterion,
+        _rescore=rescore,
+    )
+    with gpu_settings(where):
+        if runs is not None:
+            path = files.absolute(page or "comparison.html")
+            return _compare_runs(run_folders(runs), evaluator_of, checkpoint, path)
+        assert model_dir
+        with contextlib.closing(evaluator_of(files.absolute(model_dir))) as evaluator:
+            if watch or checkpoint == "all":
+                return evaluator.score_several(watch)
+            return evaluator.score_one(checkpoint, files.absolute(per_example) if per_example else None)
+
+
+def _compare_runs(
+    folders: Sequence[str], evaluator_of: Callable[[str], "_RunEvaluator"], checkpoint: str | int, page: str
+) -> Evaluation:
+    comparison.require_replaceable(page)
+    settings, label = differing({folder: settings_of(folder) for folder in folders}), labels(folders)
+    runs, warnings, examples = [], [], {}
+    for folder in folders:
+        console.say(f"Scoring {label[folder]}")
+        with contextlib.closing(evaluator_of(folder)) as evaluator:
+            scores = evaluator.score_one(checkpoint)
+            examples[evaluator.data_fingerprint] = scores.examples
+        runs.append(RunScores(folder, scores.step or 0, scores.metrics, settings[folder]))
+        warnings += [f"{label[folder]}: {warning}" for warning in scores.warnings]
+    if len(examples) > 1:
+        warnings.insert(0, "The runs were scored on different examples, so their scores cannot be compared.")
+    groups = seed_groups(runs)
+    shown = [comparison.ShownRun(label[run.model_dir], run.model_dir, run.step) for run in runs]
+    comparison.write_comparison(page, shown, tables(runs, groups), warnings)
+    return Evaluation(None, min(examples.values()), {}, warnings=warnings, runs=runs, seeds=groups, page=page)
 
 
 @dataclasses.dataclass
@@ -130,12 +194,21 @@ class _RunEvaluator:
         self._scorer: Scorer | None = None
         self._has_ranked = self._is_read_only = False
 
-    def score_one(self, checkpoint: str | int) -> Evaluation:
+    @property
+    def data_fingerprint(self) -> str:
+        assert self._scorer
+        return self._scorer.conditions["data"]
+
+    def score_one(self, checkpoint: str | int, table: str | None = None) -> Evaluation:
+        if table:
+            require_replaceable(table)
         run = TrainedRun(self._folder, self._trust_code)
         weights = run.weights(checkpoint)
         self._scorer = Scorer(run, self._cluster, self._request)
         # Scoring one checkpoint does not replace a ranking of several.
         evaluation = self._finish(self._score(self._scorer, weights, may_rank=self._book.best() is None))
+        if table:
+            self._scorer.write_examples(weights, table)
         best, kept = evaluation.best, len(run.checkpoints.steps())
         if self._criterion and best and best.metric == self._criterion.metric and best.among < kept:
             console.warn(

@@ -8,7 +8,7 @@ from tpugan.data import Prepared
 from tpugan.engines import inference
 from tpugan.engines.engine import Cluster, Engine
 from tpugan.errors import UserError, unknown_name
-from tpugan.evaluation import image_sets
+from tpugan.evaluation import image_sets, per_example
 from tpugan.evaluation.conditions import model_hash, scoring_conditions
 from tpugan.metrics.extractors import Extractor, open_extractor
 from tpugan.metrics.generated import NO_SCORES, Scores, score_generated
@@ -43,7 +43,7 @@ class Scorer:
         self.run = run
         self._cluster = cluster
         self._request = request
-        self._engines: dict[bool, Engine] = {}
+        self._engines: dict[tuple[bool, bool], Engine] = {}
         self._has_checked_names = False
         self._notes: list[str] = []
 
@@ -80,12 +80,25 @@ class Scorer:
         scores = dataclasses.replace(scores, warnings=warnings, record=record)
         return Result.of(int(weights[STEP]), checkpoint, self.conditions, means, scores)
 
+    def write_examples(self, weights: Weights, path: str) -> None:
+        """The scores that are means over the examples, for each of them."""
+        names, experiment = self._mean_names, self.run.experiment
+        if names == []:
+            raise UserError("Those --metrics compare whole sets, so --per_example has no score to write.")
+        setup = dataclasses.replace(self.run.setup, evaluates=True)
+        runner = self._runner(setup, weights, self._request.batch_size or experiment.batch_size)
+        batches = runner.example_scores(
+            self._prepared, self._split, experiment.metric_fn, self._reconstruction_names()
+        )
+        chosen = ({name: scores[name] for name in names or scores} for scores in batches)
+        per_example.write_table(path, self._prepared.names(self._split), chosen)
+
     def close(self) -> None:
         for engine in self._engines.values():
             engine.close()
 
     def _runner(self, setup: Setup, weights: Weights, batch_size: int) -> inference.Inference:
-        if (kind := setup.generates) not in self._engines:
+        if (kind := (setup.generates, setup.evaluates)) not in self._engines:
             self._engines[kind] = self._cluster.engine(setup, training=False)
         self._engines[kind].load(weights)
         return inference.Inference(setup, self._cluster, self._engines[kind], batch_size)
@@ -124,14 +137,17 @@ class Scorer:
             self._notes.append(f"The samples were not checked for copies of the training images. {error}")
             return None
 
+    def _reconstruction_names(self) -> list[str]:
+        possible = RECONSTRUCTION_METRICS if len(self.run.setup.data.image_shape) == 3 else _VECTOR_METRICS
+        return [name for name in possible if self._mean_names is None or name in self._mean_names]
+
     def _means(self, weights: Weights) -> dict[str, float]:
         names, experiment = self._mean_names, self.run.experiment
         if names == []:
             return {}
         batch_size = self._request.batch_size or experiment.batch_size
         runner = self._runner(self.run.setup, weights, batch_size)
-        possible = RECONSTRUCTION_METRICS if len(self.run.setup.data.image_shape) == 3 else _VECTOR_METRICS
-        reconstruction = [name for name in possible if names is None or name in names]
+        reconstruction = self._reconstruction_names()
 
         def means(limit: int | None) -> dict[str, float]:
             found, _ = runner.means(self._prepared, self._split, experiment.metric_fn, reconstruction, limit)

@@ -16,6 +16,7 @@ class BatchNorm(SameShape):
     """gamma * (x - mean) / sqrt(variance + epsilon) + beta (Ioffe and Szegedy, 2015, arXiv:1502.03167).
 
     The moments are those of each channel over the global batch, and outside training their running averages.
+    With `trainable=False` it always uses those.
     momentum: the decay of those averages.
     affine: whether to learn gamma and beta.
     """
@@ -48,7 +49,7 @@ class BatchNorm(SameShape):
             gamma, beta = tf.ones(values.shape[-1:]), tf.zeros(values.shape[-1:])
         averages = [tf.convert_to_tensor(average) for average in (self.moving_mean, self.moving_variance)]
         # Under Estimator, `training` is a placeholder while Keras builds a functional model, so compare with True.
-        if training is not True:
+        if training is not True or not self.trainable:
             return tf.cast(self._normalise(values, gamma, beta, *averages), inputs.dtype)
         if replicas.count() == 1 and values.shape.rank == 4 and self.epsilon > _FUSED_EPSILON:
             # The same arithmetic in one op, three times as fast. It reports the unbiased variance.

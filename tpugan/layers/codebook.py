@@ -42,7 +42,7 @@ class Codebook(RandomLayer):
         rows = tf.reshape(values, [-1, values.shape[-1]])
         similarity = tf.matmul(rows, vectors, transpose_b=True) - tf.reduce_sum(tf.square(vectors), 1) / 2
         chosen = tf.argmax(similarity, 1, tf.int32)
-        if training is True and step_context.current().updates_state:
+        if training is True and self.trainable and step_context.current().updates_state:
             updated, usage = self._average(vectors, rows, chosen)
             if self.restart_below:
                 updated, usage = self._restart(updated, usage, values)

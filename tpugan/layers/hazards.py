@@ -13,7 +13,7 @@ def shard_dependent_layers(network: tf.keras.layers.Layer, root: str) -> list[st
     problems = []
     for path, layer in layers_by_path(network, root).items():
         kind = type(layer).__name__
-        if isinstance(layer, _keras.BatchNormalization):
+        if isinstance(layer, _keras.BatchNormalization) and layer.trainable:
             problems.append(
                 f"{path} is Keras's {kind}, a per-shard batch norm: results change with the number of shards. "
                 "Use tpugan.layers.BatchNorm."

@@ -48,7 +48,7 @@ class _Spectral(tf.keras.layers.Layer):
         # The norm of `right` estimates the singular value, and has the same gradient.
         squared_length = tf.reduce_sum(tf.square(right))
         inverse = tf.math.rsqrt(squared_length + 1e-20)
-        if training is True and step_context.current().updates_state:
+        if training is True and self.trainable and step_context.current().updates_state:
             # A zero kernel gives a zero vector, from which power iteration would never recover.
             self.singular_vector.assign(tf.where(squared_length > 0, right * inverse, vector))
         return kernel * inverse

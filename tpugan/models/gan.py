@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tpugan import replicas, step_context, tpu_random
 from tpugan.augment import Adaptive, DiffAugment
-from tpugan.config import NonNegative, Positive
+from tpugan.config import Count, NonNegative, Size
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
@@ -40,13 +40,13 @@ class GAN(Model, kw_only=True):
 
     generator: NetworkMaker = DCGANGenerator()
     discriminator: NetworkMaker = DCGANDiscriminator()
-    latent_size: Positive[int] = 64
+    latent_size: Size[int] = 64
     loss: Loss = NonSaturating()
     penalties: tuple[Penalty, ...] = ()
     generator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
     discriminator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
-    discriminator_steps: Positive[int] = 1
-    generator_steps: Positive[int] = 1
+    discriminator_steps: Count[int] = 1
+    generator_steps: Count[int] = 1
     joint: bool = False
     ema: EMA | None = None
     augment: DiffAugment | None = None

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import tpu_random
-from tpugan.config import Config, Positive
+from tpugan.config import Config, Count
 from tpugan.data.cache import Prepared
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
@@ -44,7 +44,7 @@ class Model(Config, kw_only=True):
     accumulate: splits each update's batch into this many parts, which pass through the networks in turn.
     """
 
-    accumulate: Positive[int] = 1
+    accumulate: Count[int] = 1
 
     # uint8 fields of the data arrive scaled to this range, and predicted pictures are read in it.
     pixel_range: ClassVar[tuple[float, float]] = (0.0, 1.0)

@@ -8,23 +8,55 @@ import tensorflow as tf
 
 from tpugan import step_context
 from tpugan.errors import UserError, unknown_name
-from tpugan.layers.paths import Weight, weights_by_path
+from tpugan.layers.activations import Activations, recorded_activations
+from tpugan.layers.paths import Layer, Weight, layers_by_path, weights_by_path
 
 
 class Network:
-    """A Keras layer that is told whether it is training, and whose floating outputs are float32."""
+    """A Keras layer that is told whether it is training, and whose floating outputs are float32.
+
+    A frozen one always runs as it does outside training.
+    """
 
     def __init__(self, name: str, layer: tf.keras.layers.Layer) -> None:
         if not isinstance(layer, tf.keras.layers.Layer):
             raise UserError(f"The network {name!r} must be a tf.keras layer or model, not {layer!r}.")
         self.name = name
         self.layer = layer
+        # Whether it has weights that an optimizer could train, and no objective lists it.
+        self.is_untrained = False
+        self._was_called = False
 
     def __call__(self, inputs: Any) -> Any:
         context = step_context.current()
-        with step_context.changed(updates_state=self.name in context.learning):
-            outputs = self.layer(inputs, training=context.training)
-        return tf.nest.map_structure(lambda x: tf.cast(x, tf.float32) if x.dtype.is_floating else x, outputs)
+        learns = self.name in context.learning
+        is_frozen = not self.layer.trainable or (self.is_untrained and not learns)
+        with step_context.changed(updates_state=learns):
+            outputs = self.layer(inputs, training=context.training and not is_frozen)
+        self._was_called = True
+        return _as_float32(outputs)
+
+    def with_activations(self, inputs: Any) -> tuple[Any, Activations]:
+        """The network's outputs, and those of each layer in it, from one pass.
+
+        The second is a dict by path, such as "layers/2", as `tpugan-check --summary` lists them. The `name` that
+        you gave a layer is a key too. Gradients flow through both.
+        """
+        if not self._was_called:  # A layer may make its inner layers on its first call.
+            self(inputs)
+        with recorded_activations(self.inner_layers()) as activations:
+            outputs = self(inputs)
+        activations.update({path: _as_float32(values) for path, values in activations.items()})
+        return outputs, activations
+
+    def inner_layers(self) -> dict[str, Layer]:
+        """By path within the network."""
+        layers = layers_by_path(self.layer, "")
+        return {
+            path[1:]: layer
+            for path, layer in layers.items()
+            if path and isinstance(layer, tf.keras.layers.Layer)
+        }
 
     @functools.cached_property
     def weights(self) -> dict[str, Weight]:
@@ -45,3 +77,10 @@ class Networks(dict[str, Network]):
         if name.startswith("_"):
             raise AttributeError(name)
         return self[name]
+
+
+def _as_float32(outputs: Any) -> Any:
+    def cast(x: Any) -> Any:
+        return tf.cast(x, tf.float32) if tf.is_tensor(x) and x.dtype.is_floating else x
+
+    return tf.nest.map_structure(cast, outputs)

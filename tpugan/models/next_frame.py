@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
-from tpugan.config import Positive
+from tpugan.config import Size
 from tpugan.data.cache import Prepared
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
@@ -34,7 +34,7 @@ class NextFrame(Model, kw_only=True):
 
     encoder: NetworkMaker = FrameEncoder()
     decoder: NetworkMaker = FrameDecoder()
-    factors: Positive[int] = 128
+    factors: Size[int] = 128
     optimizer: Optimizer = Adam(1e-3)
 
     predict_fields: ClassVar[tuple[str, ...]] = ("image", "history", "label")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from tpugan import step_context, tpu_random
-from tpugan.config import NonNegative, Positive
+from tpugan.config import NonNegative, Size
 from tpugan.data.spec import DataSpec
 from tpugan.layers.base import Stack
 from tpugan.models.autoencoder import Autoencoder, PixelLoss
@@ -34,7 +34,7 @@ class VAE(Autoencoder, kw_only=True):
     decoder: NetworkMaker = VectorDecoder()
     loss: PixelLoss = "cross_entropy"
     optimizer: Optimizer = Adam(1e-3)
-    latent_size: Positive[int] = 16
+    latent_size: Size[int] = 16
     beta: NonNegative[float] = 1.0
     beta_warmup: NonNegative[int] = 0
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import tensorflow as tf
 
 from tpugan import step_context, tpu_random
-from tpugan.config import Fraction, NonNegative, Positive
+from tpugan.config import Fraction, NonNegative, Size
 from tpugan.data.spec import DataSpec
 from tpugan.layers.codebook import Codebook
 from tpugan.losses import Hinge, Loss, mean_per_example
@@ -32,7 +32,7 @@ class VQVAE(Autoencoder, kw_only=True):
     encoder: NetworkMaker = ResidualEncoder()
     decoder: NetworkMaker = ResidualDecoder()
     optimizer: Optimizer = Adam(1e-3)
-    codebook_size: Positive[int] = 256
+    codebook_size: Size[int] = 256
     codebook_decay: Fraction = 0.99
     restart_below: Fraction = 0.03
     commitment: NonNegative[float] = 0.25

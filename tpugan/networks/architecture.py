@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tpugan.config import Config, Positive
+from tpugan.config import Config, Depth, Width
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 
@@ -28,8 +28,8 @@ class Architecture(Config):
 class _MultiScale(Architecture):
     """A network that resamples between a small grid and the picture."""
 
-    width: Positive[int] = 64
-    depth: Positive[int | None] = None
+    width: Width[int] = 64
+    depth: Depth[int | None] = None
 
     def doublings(self, data: DataSpec) -> int:
         """`depth`, or by default the number of halvings that bring the shorter side down to between 4 and 7."""

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tpugan.config import Positive
+from tpugan.config import Depth, Width
 from tpugan.data.spec import DataSpec
 from tpugan.networks.architecture import Architecture, crop_to
 
@@ -10,8 +10,8 @@ layers = tf.keras.layers
 
 
 class _Convolutional(Architecture):
-    width: Positive[int] = 32
-    depth: Positive[int] = 4
+    width: Width[int] = 32
+    depth: Depth[int] = 4
 
 
 class ConvEncoder(_Convolutional):

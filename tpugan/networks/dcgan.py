@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from tpugan.config import Positive
+from tpugan.config import Size
 from tpugan.data.spec import DataSpec
 from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation
 from tpugan.layers.picture_conv import FromPicture, ToPicture
@@ -64,7 +64,7 @@ class DeviationDiscriminator(DCGANDiscriminator):
 
     noise: float = 0.0
     minibatch_deviation: bool = True
-    hidden: Positive[int] = 128
+    hidden: Size[int] = 128
 
     def _features(self, data: DataSpec) -> list[tf.keras.layers.Layer]:
         stack = [GaussianNoise(self.noise)] if self.noise else []

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from tpugan.config import Positive
+from tpugan.config import Size
 from tpugan.data.spec import DataSpec
 from tpugan.networks.architecture import Architecture
 
@@ -17,12 +17,13 @@ class _Dense(Architecture):
     def validate(self) -> None:
         super().validate()
         self.require("widths", all(width > 0 for width in self.widths), "sizes above 0")
+        self.require("widths", len(self.widths) <= 256, "256 sizes at most")
 
 
 class DenseEncoder(_Dense):
     """Dense layers of `widths` units with tanh, then a linear one of `code_size` units."""
 
-    code_size: Positive[int] = 16
+    code_size: Size[int] = 16
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         hidden = [layers.Dense(width, "tanh") for width in self.widths]

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpugan.config import Positive
+from tpugan.config import Depth, Size, Width
 from tpugan.data.spec import DataSpec
 from tpugan.layers.picture_conv import ToPicture
 from tpugan.networks.architecture import Architecture, crop_to, halved
@@ -14,9 +14,9 @@ layers = tf.keras.layers
 
 
 class _FrameCoder(Architecture):
-    width: Positive[int] = 32
-    depth: Positive[int] = 2
-    code_size: Positive[int | None] = None
+    width: Width[int] = 32
+    depth: Depth[int] = 2
+    code_size: Size[int | None] = None
 
     @property
     def channels(self) -> int:

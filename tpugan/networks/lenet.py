@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tpugan.config import Positive
+from tpugan.config import Size, Width
 from tpugan.data.spec import DataSpec
 from tpugan.networks.architecture import Architecture, halved
 
@@ -17,8 +17,8 @@ class LeNet(Architecture):
     After LeCun et al., 1998, "Gradient-based learning applied to document recognition".
     """
 
-    width: Positive[int] = 16
-    features: Positive[int] = 128
+    width: Width[int] = 16
+    features: Size[int] = 128
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         # The second convolution is padded only where the picture is too small for it.

@@ -6,7 +6,7 @@ import math
 
 import tensorflow as tf
 
-from tpugan.config import Positive
+from tpugan.config import Count, Width
 from tpugan.data.spec import DataSpec
 from tpugan.layers.base import Composite, Stack, float32_weight
 from tpugan.networks.architecture import _MultiScale, crop_to, halved
@@ -24,8 +24,8 @@ _BUNDLE = 128
 
 class _R3GAN(_MultiScale):
     width: int = 768
-    blocks: Positive[int] = 2
-    group_size: Positive[int] = 16
+    blocks: Count[int] = 2
+    group_size: Width[int] = 16
 
     def level(self, width: int, levels: int) -> list[tf.keras.layers.Layer]:
         # Fixup initialisation: branches start smaller in a deeper network, and their last kernel starts at zero.

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from tpugan.config import NonNegative, Positive
+from tpugan.config import Depth, NonNegative, Width
 from tpugan.data.spec import DataSpec
 from tpugan.layers.base import Stack
 from tpugan.layers.paths import Layer
@@ -16,9 +16,13 @@ layers = tf.keras.layers
 
 
 class _Residual(Architecture):
-    width: Positive[int] = 32
-    depth: Positive[int] = 2
+    width: Width[int] = 32
+    depth: Depth[int] = 2
     blocks: NonNegative[int] = 1
+
+    def validate(self) -> None:
+        super().validate()
+        self.require("blocks", self.blocks <= 256, "256 at most")
 
     def _widths(self) -> list[int]:
         return channel_widths(self.width, self.depth)
@@ -34,7 +38,7 @@ class ResidualEncoder(_Residual):
     width: the channels of the first of `depth` levels, doubling at each later one up to 8 times that.
     """
 
-    code_channels: Positive[int] = 16
+    code_channels: Width[int] = 16
 
     def __call__(self, data: DataSpec) -> Layer:
         self.picture_shape(data)

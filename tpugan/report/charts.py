@@ -10,11 +10,14 @@ Points = Sequence[tuple[int, float]]
 
 MAX_POINTS = 200
 _MAX_SERIES = 5
+_COLOURS = 10
+_HUGE = 1e100
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 346, 8, 158
 
 
 class Line(NamedTuple):
     label: str
+    colour: int
     last: float
     # Each is x, y, the step and the value.
     points: list[tuple[float, float, float, float]]
@@ -26,24 +29,29 @@ class Chart(NamedTuple):
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     mark: float | None
+    # Where a setting changed.
+    changes: list[tuple[float, str]]
     lines: list[Line]
     box: tuple[int, ...] = (_LEFT, _RIGHT, _TOP, _BOTTOM)
 
 
 def chart(
-    title: str, note: str, series: Mapping[str, Points], marked_step: int | None = None
+    title: str,
+    note: str,
+    series: Mapping[str, Points],
+    marked_step: int | None = None,
+    changes: Mapping[int, str] | None = None,
+    most: int = _MAX_SERIES,
 ) -> Chart | None:
     """Each labelled series against the step. None if there is nothing finite to draw."""
-    finite = {
-        label: [point for point in points if math.isfinite(point[1])] for label, points in series.items()
-    }
-    finite = dict([(label, points) for label, points in finite.items() if points][:_MAX_SERIES])
+    finite = {label: [point for point in points if abs(point[1]) < _HUGE] for label, points in series.items()}
+    finite = dict([(label, points) for label, points in finite.items() if points][:most])
     if not finite:
         return None
     lines = [_thinned(points) for points in finite.values()]
     steps, values = np.concatenate(lines).T
     low, high, last = float(values.min()), float(values.max()), max(float(steps.max()), 1.0)
-    is_logarithmic = low > 0 and high > 30 * low
+    is_logarithmic = low > 1 / _HUGE and high > 30 * low
     ticks = _logarithmic_ticks(low, high) if is_logarithmic else _ticks(low, high)
     scale: Callable[[float], float] = math.log if is_logarithmic else float
 
@@ -60,8 +68,14 @@ def chart(
         [(x(tick), _tick_text(tick)) for tick in _ticks(0, last) if tick <= last and tick == round(tick)],
         [(y(tick), _tick_text(tick)) for tick in ticks],
         x(marked_step) if marked_step is not None and marked_step <= last else None,
+        [(x(step), text) for step, text in (changes or {}).items() if 0 <= step <= last],
         [
-            Line(label, points[-1][1], [(x(step), y(value), step, value) for step, value in line.tolist()])
+            Line(
+                label,
+                [*series].index(label) % _COLOURS,
+                points[-1][1],
+                [(x(step), y(value), step, value) for step, value in line.tolist()],
+            )
             for (label, points), line in zip(finite.items(), lines, strict=True)
         ],
     )

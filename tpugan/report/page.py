@@ -15,8 +15,9 @@ from tpugan.report.advice import advice
 from tpugan.report.charts import Chart, chart
 from tpugan.run.code_names import plain_name
 from tpugan.run.ranking import higher_is_better
-from tpugan.run.record import Record
-from tpugan.run.scores import Best, Result
+from tpugan.run.record import Change, Record
+from tpugan.run.resuming import describe
+from tpugan.run.scores import Best, Result, digest
 
 Line = Mapping[str, Any]
 
@@ -54,7 +55,7 @@ def render(
     script = importlib.resources.files(__package__).joinpath("report.js").read_text(encoding="utf-8")
     latest = max(results, key=lambda result: (result.step, len(result.metrics)), default=None)
     by_class = next((result for result in reversed(results) if result.per_class), None)
-    score_charts, training_charts = _charts(lines, results, best)
+    score_charts, training_charts = _charts(lines, results, best, record.changes)
     settings = dict(record.experiment)
     return TEMPLATES.get_template("page.html").render(
         record=record,
@@ -74,16 +75,31 @@ def render(
         class_rows=by_class and _class_rows(by_class),
         score_charts=score_charts,
         training_charts=training_charts,
-        model_rows=list(_settings(settings.pop("model"), "model")),
-        other_rows=[*_settings(settings, ""), *_facts(record)],
+        model_rows=list(flat_settings(settings.pop("model"), "model")),
+        other_rows=[*flat_settings(settings, ""), *_facts(record)],
+        change_rows=[[f"{x['step']:,}", x["setting"], x["was"], x["now"]] for x in record.changes],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
+class Extractors:
+    """Tells extractors apart, even two of one name, such as a classifier before and after more training."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, list[str]] = collections.defaultdict(list)
+
+    def label(self, result: Result) -> str:
+        samples = result.conditions["samples"]
+        identity, seen = digest({**samples, "count": None}), self._seen[samples["extractor"]]
+        if identity not in seen:
+            seen.append(identity)
+        return samples["extractor"] + (f" no. {number + 1}" if (number := seen.index(identity)) else "")
+
+
 def _score_rows(result: Result) -> list[tuple[str, str, str]]:
     names = sorted(result.metrics, key=lambda name: name not in result.sample_metrics)
-    return [(name, _number(result.metrics[name]), _direction(name)) for name in names]
+    return [(name, _number(result.metrics[name]), direction(name)) for name in names]
 
 
 def _class_rows(result: Result) -> list[list[str]]:
@@ -95,7 +111,7 @@ def _class_rows(result: Result) -> list[list[str]]:
     return rows
 
 
-def _direction(metric: str) -> str:
+def direction(metric: str) -> str:
     if metric in ("density", "diversity"):
         return "near 1 is best"
     if metric.endswith("_loss"):  # Losses that compete have no better side.
@@ -104,7 +120,7 @@ def _direction(metric: str) -> str:
 
 
 def _charts(
-    lines: Sequence[Line], results: Sequence[Result], best: Best | None
+    lines: Sequence[Line], results: Sequence[Result], best: Best | None, changes: Sequence[Change]
 ) -> tuple[list[Chart], list[Chart]]:
     """Charts of the scores, and of what training logs. Scores that cannot be compared never share a line."""
     curves: dict[tuple[str, str], dict[str, dict[int, float]]] = collections.defaultdict(dict)
@@ -113,7 +129,10 @@ def _charts(
         for name, value in line.items():
             if name not in ("step", "split") and isinstance(value, int | float):
                 curves[name, ""].setdefault("", {})[line["step"]] = value
-    logged = set(curves)
+    logged, extractors = set(curves), Extractors()
+    marks: dict[int, str] = {}
+    for change in changes:
+        marks[change["step"]] = f"{marks.get(change['step'], '')}{describe(change)}. "
     for result in results:
         bases: dict[bool, str] = {}
         for name, value in result.metrics.items():
@@ -121,18 +140,19 @@ def _charts(
             if is_sample not in bases:
                 bases[is_sample] = basis = result.basis(name)
                 labels[basis] = result.describe(name)
-            extractor = result.conditions["samples"]["extractor"] if is_sample else ""
-            curves[name, extractor].setdefault(bases[is_sample], {})[result.step] = value
+            curves[name, extractors.label(result) if is_sample else ""].setdefault(bases[is_sample], {})[
+                result.step
+            ] = value
 
     def draw(name: str, extractor: str) -> Chart | None:
         series: dict[str, list[tuple[int, float]]] = {}
         for basis, points in curves[name, extractor].items():
-            label = labels[basis].removesuffix(f", {extractor} features")
+            label = labels[basis].partition(", ")[0]
             while label in series:  # The same counts, but other data, weights or code.
                 label += "'"
             series[label] = sorted(points.items())
-        note = ", ".join(filter(None, [extractor, _direction(name)]))
-        return chart(name, note, series, best.step if best and best.metric == name else None)
+        note = ", ".join(filter(None, [extractor, direction(name)]))
+        return chart(name, note, series, best.step if best and best.metric == name else None, marks)
 
     # A score with a single value is left to the table.
     scores = [
@@ -159,7 +179,7 @@ def _facts(record: Record) -> Iterator[tuple[str, str]]:
         yield "from step {from_step:,}".format(**stretch), _VERSIONS.format(**stretch)
 
 
-def _settings(value: Any, path: str) -> Iterator[tuple[str, str]]:
+def flat_settings(value: Any, path: str) -> Iterator[tuple[str, str]]:
     """Each setting by the name that `--set` takes."""
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
         value = dict(enumerate(value))
@@ -170,4 +190,4 @@ def _settings(value: Any, path: str) -> Iterator[tuple[str, str]]:
         yield path, plain_name(value.get(TYPE) or value[CODE])
     for key, item in value.items():
         if key not in (TYPE, CODE):
-            yield from _settings(item, f"{path}.{key}".lstrip("."))
+            yield from flat_settings(item, f"{path}.{key}".lstrip("."))

@@ -10,13 +10,17 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import console, files
+from tpugan.data.trees import signature
 from tpugan.errors import UserError
+from tpugan.run import loop_state
 from tpugan.run.lock import require_held
+from tpugan.run.loop_state import LoopState
 from tpugan.state import STEP, Weights
 
 # In the order they are published: a checkpoint exists once its index does.
 _SUFFIXES = (".data-00000-of-00001", ".index")
 _INDEX = re.compile(r"model\.ckpt-(\d+)\.index")
+_COMPANION = re.compile(rf"model\.ckpt-(\d+)({re.escape(_SUFFIXES[0])}|{re.escape(loop_state.SUFFIX)})")
 
 
 class UnreadableCheckpointError(UserError):
@@ -26,6 +30,7 @@ class UnreadableCheckpointError(UserError):
 class Checkpoints:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self._readable: dict[str, bool] = {}
 
     def prefix(self, step: int) -> str:
         return os.path.join(self.folder, f"model.ckpt-{step}")
@@ -55,6 +60,16 @@ class Checkpoints:
             ) from error
         return weights
 
+    def is_readable(self, step: int) -> bool:
+        """It reads a checkpoint again only if its files have changed."""
+        key = signature(self.paths(step))
+        if key not in self._readable:
+            try:
+                self._readable[key] = bool(self.read(step))
+            except UnreadableCheckpointError:
+                self._readable[key] = False
+        return self._readable[key]
+
     def read_latest(self) -> Weights | None:
         """The newest checkpoint that can be read, with a warning for each newer one. None if there are none."""
         steps = self.steps()
@@ -69,7 +84,15 @@ class Checkpoints:
                 console.warn(f"{error} Using the one before it.")
         return None
 
-    def write(self, weights: Weights) -> None:
+    def read_named(self) -> Weights | None:
+        """Like `read_latest`, but `folder` may also be the path of one checkpoint."""
+        folder, name = os.path.split(self.folder)
+        match = re.fullmatch(r"model\.ckpt-(\d+)(\.index)?", name)
+        if match and int(match[1]) in Checkpoints(folder).steps():
+            return Checkpoints(folder).read(int(match[1]))
+        return self.read_latest()
+
+    def write(self, weights: Weights, loop: LoopState | None = None) -> None:
         prefix = self.prefix(int(weights[STEP]))
         partial, names = files.partial_path(prefix), sorted(weights)
         with files.reporting_write_failure(prefix):
@@ -84,33 +107,45 @@ class Checkpoints:
                         tensors=tensors,
                     )
                 require_held(self.folder)
+                (loop or LoopState()).write(prefix)
                 for suffix in _SUFFIXES:
                     files.publish(partial + suffix, prefix + suffix)
             except BaseException:
                 self._remove_files(os.path.basename(partial))
-                if not tf.io.gfile.exists(prefix + _SUFFIXES[-1]):
-                    files.remove(prefix + _SUFFIXES[0])
+                self._remove_orphans()
                 raise
         self._write_state(self.steps())
 
     def prune(self, keep: int, protected: Collection[int] = ()) -> None:
-        """Removes all but the newest `keep` checkpoints and the protected ones."""
+        """Keeps the protected checkpoints, the newest `keep` scheduled ones, and as many of those after them.
+
+        So what is left at the end does not depend on when the run was stopped, or on the clock.
+        """
         steps = self.steps()
-        surplus = [step for step in steps[:-keep] if step not in protected]
-        if surplus:
-            self._write_state([step for step in steps if step not in surplus])
-        for step in surplus:
-            for path in self.paths(step):
-                files.remove(path)
+        scheduled = [step for step in steps if LoopState.read(self.prefix(step)).is_scheduled]
+        later = [step for step in steps if step > max(scheduled, default=-1)]
+        kept = [step for step in steps if step in (*protected, *scheduled[-keep:], *later[-keep:])]
+        if kept != steps:
+            self._write_state(kept)
+            for step in set(steps) - set(kept):
+                files.remove(self.paths(step)[0])
+            self._remove_orphans()
 
     def clean_up(self, step: int) -> None:
         """Before training on from `step`: drops half-written files, and sets damaged checkpoints aside."""
-        self._remove_files(files.PARTIAL_PREFIX)
+        files.remove_partials(self.folder)
         for damaged in (newer for newer in self.steps() if newer > step):
             for path in filter(tf.io.gfile.exists, self.paths(damaged)):
                 tf.io.gfile.rename(path, f"{path}.damaged", overwrite=True)
+        self._remove_orphans()
         if self.steps():
             self._write_state(self.steps())
+
+    def _remove_orphans(self) -> None:
+        steps = self.steps()
+        for name in files.names_in(self.folder):
+            if (match := _COMPANION.fullmatch(name)) and int(match[1]) not in steps:
+                files.remove(os.path.join(self.folder, name))
 
     def _remove_files(self, start: str) -> None:
         for name in tf.io.gfile.listdir(self.folder):

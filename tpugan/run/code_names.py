@@ -8,17 +8,11 @@
 """
 
 import functools
-import hashlib
 import importlib
-import os
 import sys
 import uuid
-from collections.abc import Iterable
 from typing import Any
 
-import tensorflow as tf
-
-from tpugan import files
 from tpugan.config.serialization import walk
 from tpugan.errors import UserError
 from tpugan.experiment import ExperimentFile
@@ -32,7 +26,7 @@ def name_code(code: Any, file: ExperimentFile | None) -> str:
     is_attribute = home is not None and _attribute(home, name) is code
     if file and is_attribute and home is file.module:
         return f"file:{name}"
-    # A module beside the experiment file can be imported only while that file runs.
+    # One of the user's modules can be imported only by the experiment's own code.
     for path, value in walk(file.experiment) if file else ():
         if value is code or type(value) is code:
             return f"setting:{path}" if value is code else f"class:{path}:{name}"
@@ -44,7 +38,7 @@ def name_code(code: Any, file: ExperimentFile | None) -> str:
 
 
 def find_code(name: str, file: ExperimentFile | None) -> Any:
-    kind, first, *rest = name.split(":")
+    kind, first, *rest = [*name.split(":"), "", ""]
     if kind == "memory":
         if name not in _in_memory:
             raise UserError(
@@ -56,7 +50,7 @@ def find_code(name: str, file: ExperimentFile | None) -> Any:
     if kind == "import":
         try:
             found = _attribute(importlib.import_module(first), rest[0])
-        except ImportError as error:
+        except (ImportError, ValueError, TypeError) as error:
             raise UserError(f"This run needs the module {first}, which does not import: {error}.") from error
     elif file and kind == "file":
         found = _attribute(file.module, first)
@@ -76,20 +70,6 @@ def plain_name(name: str) -> str:
     """A name without where it was found, which may change when a run resumes."""
     kind, *parts = name.split(":")
     return kind if not parts else parts[0] if kind == "memory" else parts[-1]
-
-
-def remember_trust(code: bytes, names: Iterable[str]) -> None:
-    files.write_bytes(_trust_path(code, names), b"")
-
-
-def is_trusted(code: bytes, names: Iterable[str]) -> bool:
-    """Whether this user has trained with exactly this code. The record of that is kept outside the run."""
-    return tf.io.gfile.exists(_trust_path(code, names))
-
-
-def _trust_path(code: bytes, names: Iterable[str]) -> str:
-    digest = hashlib.sha256(repr((code, sorted(set(names)))).encode()).hexdigest()
-    return os.path.join(files.home(), "trusted", digest)
 
 
 def _attribute(module: Any, dotted: str) -> Any:

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ import tensorflow as tf
 
 from tpugan import files, tf_private
 from tpugan.data import pictures
+from tpugan.errors import UserError
 from tpugan.run.lock import require_held
+from tpugan.shapes import has_shape
 from tpugan.steps.logs import SCALAR, write_summaries
 
 METRICS_FILE = "metrics.jsonl"
@@ -26,14 +28,24 @@ _NEVER = 2**31 - 1
 
 
 def read_metrics(folder: str) -> list[dict[str, Any]]:
-    """The lines of `metrics.jsonl`, skipping any that was cut short."""
+    """The rows of `metrics.jsonl`, skipping any line that was cut short."""
     path = os.path.join(folder, METRICS_FILE)
-    lines = files.read_bytes(path).splitlines() if tf.io.gfile.exists(path) else []
-    records = []
-    for line in lines:
-        with contextlib.suppress(ValueError):
-            records.append(json.loads(line))
-    return [record for record in records if isinstance(record, dict) and "step" in record]
+    rows = []
+    for number, line in enumerate(files.read_bytes(path).splitlines() if files.is_file(path) else [], 1):
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        if not _is_row(row):
+            raise UserError(f"Line {number} of {path} is not a row that tpugan wrote. Delete that line.")
+        rows.append(row)
+    return rows
+
+
+def _is_row(row: Any) -> bool:
+    if not (isinstance(row, dict) and has_shape(row.get("step"), int) and isinstance(row.get("split"), str)):
+        return False
+    return row["step"] >= 0 and all(has_shape(x, float | None) for name, x in row.items() if name != "split")
 
 
 def finite_or_none(metrics: Mapping[str, float]) -> dict[str, float | None]:
@@ -48,8 +60,24 @@ def sheet_paths(folder: str) -> dict[int, str]:
     return {int(step): os.path.join(samples, name) for name, step in steps.items() if step.isdigit()}
 
 
+def forget_after(folder: str, step: int, provisional: Collection[str] = ()) -> None:
+    """Drops what an interrupted run logged past its checkpoint of `step`, and the `provisional` splits at it."""
+
+    def is_kept(at: int, split: str) -> bool:
+        return at < step or (at == step and split not in provisional)
+
+    kept = [row for row in read_metrics(folder) if is_kept(row["step"], row["split"])]
+    files.write_bytes(
+        os.path.join(folder, METRICS_FILE), "".join(json.dumps(x) + "\n" for x in kept).encode()
+    )
+    files.remove_partials(os.path.join(folder, SAMPLES_FOLDER))
+    for sheet_step, path in sheet_paths(folder).items():
+        if not is_kept(sheet_step, "validation"):
+            files.remove(path)
+
+
 class RunLogs:
-    """Appends from `step` on. What an interrupted run logged past its last checkpoint is dropped."""
+    """Appends from `step` on."""
 
     def __init__(self, folder: str, step: int) -> None:
         self._folder = folder
@@ -57,11 +85,6 @@ class RunLogs:
         self._rows: list[str] = []
         self._saved_step = step
         self._flush_at = -math.inf
-        kept = [record for record in read_metrics(folder) if record["step"] <= step]
-        files.write_bytes(self._path, "".join(json.dumps(record) + "\n" for record in kept).encode())
-        for sheet_step, path in sheet_paths(folder).items():
-            if sheet_step > step:
-                files.remove(path)
         restart = tf.compat.v1.Event(step=step + 1, session_log=tf.compat.v1.SessionLog(status="START"))
         with self._writing(folder):
             self._writers = {

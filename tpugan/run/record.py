@@ -1,27 +1,55 @@
 """`experiment.json`: the resolved experiment and the data that it was trained on."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import platform
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 import tensorflow as tf
 
 from tpugan import console, files
-from tpugan.config.serialization import code_names, from_json, to_json
+from tpugan.config.serialization import TYPE, code_names, from_json, is_well_formed, to_json
 from tpugan.data import DataSpec, Prepared
 from tpugan.errors import UserError
-from tpugan.experiment import ExperimentFile, Recipe
+from tpugan.experiment import Experiment, ExperimentFile, Recipe
 from tpugan.models import Capabilities
 from tpugan.run import code_names as code
+from tpugan.run.code import CODE_FILE, RunCode
+from tpugan.shapes import misshapen_key
 from tpugan.version import __version__
 
 FORMAT = 1
 RECORD_FILE = "experiment.json"
-CODE_FILE = "experiment_code.py"
 # Keys that not every record of this format has.
-_OPTIONAL = {"revision", "calls", "sheet", "versions"}
+_OPTIONAL = {"revision", "calls", "sheet", "versions", "modules", "changes", "parent"}
+
+
+class Stretch(TypedDict):
+    """The versions that trained a run from one step on."""
+
+    from_step: int
+    tpugan: str
+    python: str
+    tensorflow: str
+
+
+class Change(TypedDict):
+    """A setting that has another value once `step` steps have finished."""
+
+    step: int
+    setting: str
+    was: Any
+    now: Any
+
+
+class Parent(TypedDict):
+    """The run whose state a branch began with."""
+
+    model_dir: str
+    step: int
 
 
 def require_usable(folder: str) -> None:
@@ -44,14 +72,17 @@ class Record:
     data_fingerprint: str
     prepared_path: str
     total_steps: int
-    # Where the user's file was, since modules beside it are not copied.
+    # Where the user's file was.
     code_folder: str | None = None
     revision: int = 0
     # The model's capabilities, for the report, which runs none of its code.
     calls: list[str] = dataclasses.field(default_factory=list)
     sheet: list[str] = dataclasses.field(default_factory=list)
-    # For each stretch of training, its `from_step` and the versions of tpugan, Python and TensorFlow.
-    versions: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    versions: list[Stretch] = dataclasses.field(default_factory=list)
+    # Where each of the user's modules was, by its dotted name. tpugan 0.1 copied none.
+    modules: dict[str, str] | None = None
+    changes: list[Change] = dataclasses.field(default_factory=list)
+    parent: Parent | None = None
 
     @classmethod
     def of(cls, recipe: Recipe, prepared: Prepared) -> "Record":
@@ -65,6 +96,7 @@ class Record:
             experiment.total_steps(prepared.counts["train"]),
             recipe.file.folder if recipe.file else None,
             recipe.revision,
+            modules=RunCode.of(recipe.file).origins,
         )
 
     @classmethod
@@ -86,28 +118,59 @@ class Record:
             raise UserError(
                 f"{path} is not the record of a tpugan run. Restore it, or use another --model_dir."
             )
-        return cls(**{name: stored[name] for name in names if name in stored})
+        record = cls(**{name: stored[name] for name in names if name in stored})
+        if key := misshapen_key(stored, cls) or record._malformed_key():
+            raise UserError(
+                f"{path} is damaged: its {key!r} is not what tpugan wrote. Restore it from a copy."
+            )
+        return record
+
+    def _malformed_key(self) -> str | None:
+        parts = [self.experiment, self.experiment.get("model"), self.experiment.get("data")]
+        is_typed = all(isinstance(part, dict) and TYPE in part for part in parts)
+        if not (is_typed and is_well_formed(self.experiment) and self.experiment[TYPE].strip()):
+            return "experiment"
+        if not (isinstance(self.experiment["data"].get("source"), str) and "batch_size" in self.experiment):
+            return "experiment"
+        if not all(part.isidentifier() for name in self.modules or () for part in name.split(".")):
+            return "modules"
+        with contextlib.suppress(UserError):
+            if (
+                is_well_formed(self.data_spec)
+                and isinstance(self.spec, DataSpec)
+                and self.spec.field("image")
+            ):
+                return None
+        return "data_spec"
 
     @property
     def spec(self) -> DataSpec:
         return from_json(self.data_spec)
 
-    def starting_at(self, step: int, earlier: "Record | None", capabilities: Capabilities) -> "Record":
+    def starting_at(
+        self, step: int, earlier: "Record | None", capabilities: Capabilities, changes: Sequence[Change] = ()
+    ) -> "Record":
         """The record of a run that goes on from `step`. Only a change of versions begins a new stretch."""
         versions = [x for x in earlier.versions if x["from_step"] < step] if earlier else []
-        now = {"tpugan": __version__, "python": platform.python_version(), "tensorflow": tf.__version__}
-        if step < self.total_steps and not (versions and now.items() <= versions[-1].items()):
-            versions.append({"from_step": step, **now})
+        now = Stretch(
+            from_step=step, tpugan=__version__, python=platform.python_version(), tensorflow=tf.__version__
+        )
+        if step < self.total_steps and not (versions and {**versions[-1], "from_step": step} == now):
+            versions.append(now)
         return dataclasses.replace(
-            self, calls=capabilities.calls, sheet=[*capabilities.shown], versions=versions
+            self,
+            calls=capabilities.calls,
+            sheet=[*capabilities.shown],
+            versions=versions,
+            changes=_history([*(earlier.changes if earlier else ()), *changes], step),
         )
 
     def write(self, folder: str, file: ExperimentFile | None) -> None:
-        if file:
-            files.write_bytes(os.path.join(folder, CODE_FILE), file.code)
         names = list(code_names(self.experiment))
+        if file:
+            RunCode.of(file).write(folder)
         if names:
-            code.remember_trust(file.code if file and any(map(code.needs_file, names)) else b"", names)
+            RunCode.of(file if any(map(code.needs_file, names)) else None).remember_trust(names)
         for name in (name for name in names if name.startswith("memory:")):
             console.warn(
                 f"{code.plain_name(name)} is defined in this script, so no other process can open the run. "
@@ -115,19 +178,40 @@ class Record:
             )
         files.write_json(os.path.join(folder, RECORD_FILE), {"format": FORMAT, **dataclasses.asdict(self)})
 
+    @property
+    def uses_file(self) -> bool:
+        return any(map(code.needs_file, code_names(self.experiment)))
+
+    def stored_code(self, folder: str) -> RunCode:
+        """What opening the run would execute, beside the modules that its settings name."""
+        return RunCode.read(folder, self.code_folder, self.modules) if self.uses_file else RunCode()
+
     def recipe(self, folder: str, trust_code: bool) -> Recipe:
-        names, path = list(code_names(self.experiment)), os.path.join(folder, CODE_FILE)
-        uses_file = any(map(code.needs_file, names))
-        if uses_file and not files.is_file(path):
-            raise UserError(f"{path} is missing. Copy the run's experiment file there.")
-        source = files.read_bytes(path) if uses_file else b""
-        if names and not trust_code and not code.is_trusted(source, names):
-            imports = sorted({name.split(":")[1] for name in names if name.startswith("import:")})
-            if uses_file or imports:
-                raise UserError(
-                    f"Opening this run executes code that you did not train with: "
-                    f"{', '.join([path, *imports] if uses_file else imports)}. Read it, then pass --trust_code."
-                )
-        file = ExperimentFile(path, source, self.code_folder) if uses_file else None
+        names, stored = list(code_names(self.experiment)), self.stored_code(folder)
+        imports = sorted({name.split(":")[1] for name in names if name.startswith("import:")})
+        if (self.uses_file or imports) and not trust_code and not stored.is_trusted(names):
+            paths = [os.path.join(folder, CODE_FILE)] if self.uses_file else []
+            paths += [module.path for module in (stored.with_modules().modules or {}).values()]
+            raise UserError(
+                f"Opening this run executes code that you are not known to have trained with: "
+                f"{', '.join([*paths, *imports])}. Read it, then pass --trust_code."
+            )
+        file = stored.open(folder, self.name, trust_code) if self.uses_file else None
         experiment = from_json(self.experiment, functools.partial(code.find_code, file=file))
+        if not isinstance(experiment, Experiment):
+            raise UserError(
+                f"{os.path.join(folder, RECORD_FILE)} holds no experiment. Restore it from a copy."
+            )
         return Recipe(self.name, experiment, file, self.revision)
+
+
+def _history(changes: Sequence[Change], step: int) -> list[Change]:
+    """No surviving step was trained with a change from `step` on, so those merge into one for each setting."""
+    merged: dict[str, Change] = {}
+    for change in (x for x in changes if x["step"] >= step):
+        merged[change["setting"]] = {
+            **change,
+            "step": step,
+            "was": merged.get(change["setting"], change)["was"],
+        }
+    return [*(x for x in changes if x["step"] < step), *(x for x in merged.values() if x["was"] != x["now"])]

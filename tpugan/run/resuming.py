@@ -1,42 +1,59 @@
 """Whether an experiment may continue a stored run."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tpugan.config.serialization import CODE, TYPE
 from tpugan.errors import UserError
 from tpugan.models import Model
 from tpugan.optimizers import Optimizer
+from tpugan.run.code import RunCode
 from tpugan.run.code_names import plain_name
-from tpugan.run.record import Record
+from tpugan.run.record import Change, Record
 from tpugan.state import OPTIMIZERS, Weights
 
 _FIX = "Put it back, give --model_dir alone to go on as before, or train in another --model_dir."
+_BRANCH = "To go on from its weights in a new run, use --branch_from."
 _ABSENT = "(absent)"
+_FINGERPRINT = "the data's fingerprint"
+CODE_HASH = "the hash of your code"
+# The length of a run and the place of its data change no step.
+_UNRECORDED = ("steps", "epochs", "data")
 
 
-class _Change(NamedTuple):
-    setting: str
-    stored: Any
-    given: Any
-
-    def __str__(self) -> str:
-        return f"{self.setting} was {json.dumps(self.stored)} and is now {json.dumps(self.given)}"
+def describe(change: Change) -> str:
+    return f"{change['setting']} was {json.dumps(change['was'])} and is now {json.dumps(change['now'])}"
 
 
-def check_resumable(stored: Record, given: Record, model: Model, folder: str) -> list[str]:
-    """Refuses a change that would make it another run. Returns the other changes to the model, in words."""
-    changes = list(_changes(stored.experiment, given.experiment, ""))
-    refused = [str(change) for change in changes if _is_fixed(change.setting, model)]
-    if stored.data_fingerprint != given.data_fingerprint:
+def changes_at(step: int, stored: Record, given: Record, codes: Sequence[RunCode]) -> list[Change]:
+    """What to record of the differences between two records, and between the `codes` of each."""
+    has_other_data = stored.data_fingerprint != given.data_fingerprint
+    changes = list(_changes(step, stored.experiment, given.experiment, ""))
+    kept = [x for x in changes if x["setting"].partition(".")[0] not in _UNRECORDED]
+    if has_other_data:
         # The same examples from another place are the same data, so the settings only explain the change.
-        settings = [str(change) for change in changes if change.setting.startswith("data.")]
-        content = _Change("the data's fingerprint", stored.data_fingerprint[:12], given.data_fingerprint[:12])
-        refused += settings or [f"{content} (the files of {given.experiment['data']['source']} changed)"]
+        was, now = stored.data_fingerprint[:12], given.data_fingerprint[:12]
+        settings = [x for x in changes if x["setting"].startswith("data.")]
+        kept += settings or [Change(step=step, setting=_FINGERPRINT, was=was, now=now)]
+    before, after = codes
+    if before.modules is None:  # Which modules it had is not known.
+        after = RunCode(after.source)
+    if before.source and after.source and before.hash != after.hash:
+        kept.append(Change(step=step, setting=CODE_HASH, was=before.hash, now=after.hash))
+    return kept
+
+
+def check_resumable(changes: Sequence[Change], given: Record, model: Model, folder: str) -> None:
+    """Refuses a change that would make it another run."""
+    files_changed = f" (the files of {given.experiment['data']['source']} changed)"
+    refused = [
+        describe(change) + (files_changed if change["setting"] == _FINGERPRINT else "")
+        for change in changes
+        if _is_fixed(change["setting"], model)
+    ]
     if refused:
-        raise UserError(f"Cannot resume {folder}: {'; '.join(refused)}. {_FIX}")
-    return [str(change) for change in changes if change.setting.startswith(("model.", "precision"))]
+        raise UserError(f"Cannot resume {folder}: {'; '.join(refused)}. {_FIX} {_BRANCH}")
 
 
 def check_same_variables(stored: Weights, wanted: Weights, folder: str) -> None:
@@ -44,30 +61,30 @@ def check_same_variables(stored: Weights, wanted: Weights, folder: str) -> None:
     for name in sorted({*stored, *wanted}, key=lambda name: (name.startswith(f"{OPTIMIZERS}/"), name)):
         shapes = [list(weights[name].shape) if name in weights else _ABSENT for weights in (stored, wanted)]
         if shapes[0] != shapes[1]:
-            change = _Change(f"the shape of {name}", *shapes)
+            change = describe(Change(step=0, setting=f"the shape of {name}", was=shapes[0], now=shapes[1]))
             raise UserError(f"The architecture differs from the checkpoint in {folder}: {change}. {_FIX}")
 
 
 def _is_fixed(setting: str, model: Model) -> bool:
     top, *below = setting.split(".")
     if top != "model":
-        return top in ("seed", "batch_size")
+        return top in ("seed", "batch_size", "data", _FINGERPRINT)
     if not below:
         return True
     tunes_optimizer = len(below) > 1 and isinstance(getattr(model, below[0], None), Optimizer)
     return not (tunes_optimizer or below[0] in model.adjustable)
 
 
-def _changes(stored: Any, given: Any, path: str) -> Iterator[_Change]:
+def _changes(step: int, stored: Any, given: Any, path: str) -> Iterator[Change]:
     if _summary(stored) != _summary(given):
-        yield _Change(path, _summary(stored), _summary(given))
+        yield Change(step=step, setting=path, was=_summary(stored), now=_summary(given))
     elif isinstance(stored, dict):
         # A setting that only one side has was added with a default, which keeps the old behaviour.
         for key in (key for key in given if key in stored and key not in (TYPE, CODE)):
-            yield from _changes(stored[key], given[key], f"{path}.{key}".lstrip("."))
+            yield from _changes(step, stored[key], given[key], f"{path}.{key}".lstrip("."))
     elif isinstance(stored, list):
         for index, (before, after) in enumerate(zip(stored, given, strict=True)):
-            yield from _changes(before, after, f"{path}.{index}")
+            yield from _changes(step, before, after, f"{path}.{index}")
 
 
 def _summary(value: Any) -> Any:

@@ -12,24 +12,40 @@ import os
 import re
 import time
 from collections.abc import Collection
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 import tensorflow as tf
 
 from tpugan import files
+from tpugan.errors import UserError
 from tpugan.metrics.generated import Scores
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import finite_or_none
 from tpugan.run.ranking import Criterion
+from tpugan.shapes import has_shape, misshapen_key
 
 FORMAT = 1
 SCORES_FOLDER = "scores"
+# Among the conditions of a validation that was made only because the run's time was up.
+PROVISIONAL = "provisional"
 _RESULT = re.compile(r"step-(\d+)-\w+\.json")
 _RANKING = re.compile(r"ranking-[\w-]+\.json")
 
 
 def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:20]
+
+
+class _Conditions(TypedDict):
+    data: str
+    split: str
+    examples: int
+    model: str
+
+
+class _Samples(TypedDict):
+    extractor: str
+    count: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +73,12 @@ class Result:
     ) -> "Result":
         metrics, details = {**means, **scores.metrics}, (scores.per_class, scores.warnings, scores.record)
         return cls(step, checkpoint, conditions, metrics, list(scores.metrics), *details)
+
+    def is_whole(self) -> bool:
+        """Whether one that was read from a file has all that `basis` and `describe` need."""
+        samples = self.conditions.get("samples")
+        has_samples = has_shape(samples, _Samples) if self.sample_metrics else "samples" in self.conditions
+        return self.step >= 0 and has_samples and has_shape(self.conditions, _Conditions)
 
     def basis(self, metric: str) -> str:
         """Two values of a metric can be compared only if their bases are equal."""
@@ -132,9 +154,12 @@ class ScoreBook:
 
     def forget_after(self, step: int) -> None:
         """For a run that trains on from `step`: later results belong to weights that are gone."""
+        files.remove_partials(self._folder)
         for name, scored_step in self._result_files().items():
-            if scored_step > step:
+            result = self._read(name, Result) if scored_step == step else None
+            if scored_step > step or (result and PROVISIONAL in result.conditions):
                 files.remove(os.path.join(self._folder, name))
+                self._results.pop(name, None)
 
     def rank_by(self, criterion: Criterion, like: Result, origin: Literal["training", "eval"]) -> None:
         """From now on, marks the best of the checkpoints that were scored in the same way as `like`."""
@@ -143,8 +168,8 @@ class ScoreBook:
         self._rankings[name] = ranking = _Ranking(*criterion, basis, origin, time.time())
         files.write_json(os.path.join(self._folder, name), {"format": FORMAT, **dataclasses.asdict(ranking)})
 
-    def winners(self) -> list[Best]:
-        """The best remaining checkpoint of each ranking. The first is the run's best.
+    def winners(self, *, verified: bool = True) -> list[Best]:
+        """Each ranking's best checkpoint, of those that can be read if `verified`. The first is the run's best.
 
         That is the ranking that has seen the latest checkpoint; on a tie, the last that an evaluator asked for.
         """
@@ -158,9 +183,12 @@ class ScoreBook:
         for ranking in self._rankings.values():
             metric = ranking.metric
             scored = {x.step: x for x in current if metric in x.metrics and x.basis(metric) == ranking.basis}
-            if finite := [x for x in scored.values() if math.isfinite(x.metrics[metric])]:
-                # The later checkpoint wins a tie.
-                top = (max if ranking.higher else min)(reversed(finite), key=lambda x: x.metrics[metric])
+            finite = [x for x in scored.values() if math.isfinite(x.metrics[metric])]
+            # The later checkpoint wins a tie.
+            ranked = sorted(reversed(finite), key=lambda x: x.metrics[metric], reverse=ranking.higher)
+            if top := next(
+                (x for x in ranked if not verified or self._checkpoints.is_readable(x.step)), None
+            ):
                 best = Best(top.step, metric, top.metrics[metric], top.describe(metric), len(scored))
                 winners.append(((max(scored), ranking.origin == "eval", ranking.time), best))
         return [best for _, best in sorted(winners, key=lambda pair: pair[0], reverse=True)]
@@ -174,14 +202,18 @@ class ScoreBook:
     def _read(self, name: str, kind: type[Stored]) -> Stored | None:
         """None for a file that is missing, damaged or of another format: that score is computed again."""
         try:
-            content = json.loads(files.read_bytes(os.path.join(self._folder, name)))
+            content = files.read_json(os.path.join(self._folder, name))
             if content.pop("format") != FORMAT:
                 return None
             if kind is Result:
                 content["metrics"] = {k: math.nan if x is None else x for k, x in content["metrics"].items()}
-            return kind(**content)
-        except (tf.errors.OpError, ValueError, TypeError, KeyError, AttributeError):
+            stored = kind(**content)
+        except (UserError, TypeError, KeyError, AttributeError):
             return None
+        is_whole = misshapen_key(content, kind) is None and (
+            not isinstance(stored, Result) or stored.is_whole()
+        )
+        return stored if is_whole else None
 
 
 def _result_name(step: int, checkpoint: str | None, conditions: dict[str, Any]) -> str:

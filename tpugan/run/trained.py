@@ -1,5 +1,6 @@
 """A model directory opened for reading."""
 
+import contextlib
 import os
 
 from tpugan import console, files
@@ -48,9 +49,10 @@ class TrainedRun:
         if source is not None:
             return self._prepare_like_training(source)
         if files.is_file(os.path.join(self.record.prepared_path, MANIFEST)):
-            cached = prepare(Data(self.record.prepared_path))
-            if cached.fingerprint == self.record.data_fingerprint:
-                return cached
+            with contextlib.suppress(UserError):  # A damaged cache is prepared again from its source.
+                cached = prepare(Data(self.record.prepared_path))
+                if cached.fingerprint == self.record.data_fingerprint:
+                    return cached
         prepared = prepare(self.experiment.data)
         if prepared.fingerprint != self.record.data_fingerprint:
             raise UserError(

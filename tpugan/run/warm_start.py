@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import difflib
 import os
-import re
 
 from tpugan import files
 from tpugan.data.text import natural_order
@@ -75,11 +74,7 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
 
 
 def _read(source: str) -> Weights:
-    folder, name = os.path.split(source)
-    match = re.fullmatch(r"model\.ckpt-(\d+)(\.index)?", name)
-    if match and int(match[1]) in Checkpoints(folder).steps():
-        return Checkpoints(folder).read(int(match[1]))
-    weights = Checkpoints(source).read_latest()
+    weights = Checkpoints(source).read_named()
     if weights is None:
         raise UserError(
             f"There is no checkpoint at {source}. Give --warm_start the model directory of a trained run."

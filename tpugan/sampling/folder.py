@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import files
+from tpugan.console import counted
 from tpugan.data import pictures
 from tpugan.errors import UserError
 from tpugan.sampling.views import rgb_image
@@ -33,7 +34,7 @@ class SampleFolder:
         suffix = os.path.splitext(names[0])[1]
         present = {name for name in _files_under(path) if name.endswith(suffix)}
         self._earlier = set(filter(self._is_ours, present))
-        self.replaced = len(self._earlier)
+        self.replaced, self._written = len(self._earlier), 0
         new_paths = (os.path.join(path, name) for name in names if name not in self._earlier)
         if taken := next(filter(tf.io.gfile.exists, new_paths), None):
             raise UserError(
@@ -42,12 +43,22 @@ class SampleFolder:
 
     def write(self, name: str, content: Any) -> None:
         """`content` is a picture, frames, an array or a dict of arrays, as the name's suffix says."""
-        files.write_bytes(os.path.join(self._path, name), _encode(name, content, self._mark(name)))
+        outcome = self._outcome() if self._written else files.INTACT
+        files.write_bytes(os.path.join(self._path, name), _encode(name, content, self._mark(name)), outcome)
+        self._written += 1
         # Remove all the earlier files now, so that an interrupted call leaves no mix of old and new.
-        with files.reporting_write_failure(self._path):
+        with files.reporting_write_failure(self._path, "The folder holds both earlier and new samples."):
             while self._earlier:
                 if (earlier := self._earlier.pop()) != name:
                     files.remove(os.path.join(self._path, earlier))
+
+    def _outcome(self) -> str:
+        gone = (
+            f", and the {counted(self.replaced, 'earlier file')} can no longer be had"
+            if self.replaced
+            else ""
+        )
+        return f"{self._written:,} of {len(self.paths):,} new files were written{gone}."
 
     def _mark(self, name: str) -> bytes:
         return f"tpugan-sample 1 {self._kind} {name!a}".encode()

@@ -26,6 +26,8 @@ def eval_step(state: State, features: Features) -> Tensors:
 
 def predict_step(state: State, features: Features) -> Tensors:
     setup = state.setup
+    if setup.evaluates:
+        return eval_step(state, features)
     method = setup.generate if setup.generates else setup.model.predict
     return infer(state, method, features, setup.seed, "predict")
 
@@ -48,22 +50,24 @@ def infer(state: State, method: Method, features: Features, seed: int | tf.Tenso
     return dict(tensors)
 
 
+def example_metrics(tensors: Mapping[str, tf.Tensor], metric_fn: MetricFn | None) -> Tensors:
+    """Those of the eval step's tensors that have one value for each example, and the metric function's."""
+    own = {
+        name: x for name, x in tensors.items() if x.shape.rank == 1 and x.dtype.is_floating and name != MASK
+    }
+    return {name.lower(): values for name, values in {**own, **call_metric_fn(metric_fn, tensors)}.items()}
+
+
 def metric_sums(
     tensors: Mapping[str, tf.Tensor], metric_fn: MetricFn | None = None, dtype: tf.DType = tf.float64
 ) -> Tensors:
     """Each metric summed over a batch's real rows, and their number as `examples`. It runs on the host."""
     mask = tensors[MASK]
-    metrics = {
-        name: values
-        for name, values in tensors.items()
-        if values.shape.rank == 1 and values.dtype.is_floating and name != MASK
-    }
-    metrics.update(call_metric_fn(metric_fn, tensors))
-    metrics[EXAMPLES] = mask
+    metrics = {**example_metrics(tensors, metric_fn), EXAMPLES: mask}
     # float64 keeps the means the same at any batch size. `where`, since a padding row may hold a NaN.
     zero = tf.constant(0, dtype)
     return {
-        name.lower(): tf.reduce_sum(tf.where(mask > 0, tf.cast(values, dtype), zero))
+        name: tf.reduce_sum(tf.where(mask > 0, tf.cast(values, dtype), zero))
         for name, values in metrics.items()
     }
 

@@ -4,12 +4,13 @@ import collections
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tpugan import step_context
+from tpugan.data.sources.base import some_of
 from tpugan.errors import UserError
 from tpugan.models.model import Model
 from tpugan.state import State
@@ -43,6 +44,37 @@ def train_step(
 
     Call it inside a `tf.function`, which is what makes each update wait for the one before.
     """
+    reached: set[str] = set()
+    logs = _step(state, features, replicas, due, reached)
+    fullest, *others = due_sets(state.setup.model)
+    if due == fullest and _untrained(state, reached):
+        for other in others:  # Traced and never run, to see whether the weights belong to other steps.
+            step = functools.partial(_step, state, features, Replicas(), other, reached)
+            tf.function(lambda step=step: step(), autograph=False).get_concrete_function()
+        if problem := _untrained(state, reached):
+            state.report_untrained(problem)
+    return logs
+
+
+def _untrained(state: State, reached: Collection[str]) -> str | None:
+    """Describes what an objective lists and no gradient reaches."""
+    model = state.setup.model
+    for name in dict.fromkeys(itertools.chain(*model.schedule())):
+        networks = (state.networks[network] for network in model.objectives()[name].networks)
+        missed = [x.name for x in networks if not (x.layer.built or x.weights)]
+        missed += [path for path in state.updaters[name].variables if path not in reached]
+        if missed:
+            return (
+                f"No gradient of '{name}_loss' reaches {some_of(missed)}, which would never be trained. Use it in "
+                "that loss, take its network out of the objective, or set its layer's `trainable` to False."
+            )
+    return None
+
+
+def _step(
+    state: State, features: Features, replicas: Replicas, due: frozenset[int], reached: set[str]
+) -> dict[str, tf.Tensor]:
+    """Adds the path of each variable that gets a gradient to `reached`."""
     model = state.setup.model
     parts = split_parts(features, state.setup.parts)
     logs: dict[str, tf.Tensor] = {}
@@ -55,7 +87,7 @@ def train_step(
     ):
         for index, objectives in enumerate(model.schedule()):
             microbatches = parts[index * model.accumulate : (index + 1) * model.accumulate]
-            for name, value in _sub_step(state, objectives, microbatches).items():
+            for name, value in _sub_step(state, objectives, microbatches, reached).items():
                 if name.startswith(SCALAR):
                     scalars[name].append(value)
                 else:
@@ -71,7 +103,9 @@ def _periods(model: Model) -> set[int]:
     return set(model.periods()).union(*(optimizer.periods() for optimizer in optimizers)) - {1}
 
 
-def _sub_step(state: State, objectives: Sequence[str], parts: Sequence[Features]) -> dict[str, tf.Tensor]:
+def _sub_step(
+    state: State, objectives: Sequence[str], parts: Sequence[Features], reached: set[str]
+) -> dict[str, tf.Tensor]:
     model, replicas = state.setup.model, step_context.current().replicas
     learning = frozenset(network for name in objectives for network in model.objectives()[name].networks)
     # What this shard adds to each gradient, statistic and logged scalar.
@@ -84,6 +118,7 @@ def _sub_step(state: State, objectives: Sequence[str], parts: Sequence[Features]
         statistics = _statistics(state, objectives, features, fraction)
         with step_context.changed(learning=learning):
             gradients, logs = _gradients(state, objectives, features, fraction)
+        reached.update(path for _, path in gradients)
         scalars = {name: value for name, value in logs.items() if name.startswith(SCALAR)}
         for key, value in (*gradients.items(), *statistics.items(), *scalars.items()):
             partial_sums[key] = partial_sums[key] + value if key in partial_sums else value

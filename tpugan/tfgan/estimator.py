@@ -9,9 +9,10 @@ import tensorflow_gan
 
 from tpugan import tf_private, tpu_random
 from tpugan.data.spec import DataSpec
-from tpugan.engines.model_fn import make_model_fn
+from tpugan.engines.model_fn import build_model_fn, summary_ops
 from tpugan.errors import UserError
 from tpugan.models.gan import update_schedule
+from tpugan.state import Setup
 from tpugan.steps.inference import EXAMPLES, MetricTypeError
 from tpugan.steps.logs import SCALAR
 from tpugan.tfgan.model import Packing, _ScriptModel
@@ -88,7 +89,8 @@ class TPUGANEstimator(TPUEstimator):
             )
             # A learning rate must read the global step before it is incremented.
             with tf.control_dependencies([x for opt in optimizers.values() for x in tensor_settings(opt)]):
-                factory = make_model_fn(model, DataSpec(()), seed=config.tf_random_seed or 0)
+                setup = Setup(model, DataSpec(()), config.tf_random_seed or 0)
+                factory = build_model_fn(setup, None, None, summary_ops, given=None)
                 spec = factory(batch, None, mode, params, config)
             if training:
                 loss = spec.host_call[1].get(f"{SCALAR}discriminator_loss")

@@ -18,6 +18,10 @@ class Job(NamedTuple):
     def total_steps(self) -> int:
         return self.experiment.total_steps(self.prepared.counts["train"])
 
+    def is_due(self, period: int, step: int) -> bool:
+        """Whether the work that is done every `period` steps, and at the end, follows `step`."""
+        return step > 0 and (step % period == 0 or step == self.total_steps)
+
     def say(self, message: str) -> None:
         if self.cluster.is_chief:
             console.say(message)

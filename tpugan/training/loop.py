@@ -14,42 +14,66 @@ from tpugan.engines.engine import Engine, Logs, training_input
 from tpugan.engines.inference import Inference
 from tpugan.errors import RunError
 from tpugan.report import Report
+from tpugan.run import logs
 from tpugan.run.checkpoints import Checkpoints
-from tpugan.run.logs import RunLogs
+from tpugan.run.loop_state import LoopState
 from tpugan.run.scores import ScoreBook
+from tpugan.state import Setup
 from tpugan.steps.logs import SCALAR
 from tpugan.training.job import Job
 from tpugan.training.progress import Progress
 from tpugan.training.stopping import StopRequests
-from tpugan.training.validation import Validator
+from tpugan.training.validation import Validator, lacks_validation
+
+
+def tidy_finished_run(job: Job) -> None:
+    """A kill may have come between the last validation and the pruning, or the report."""
+    book = ScoreBook(job.folder)
+    _prune(job, book)
+    Report(job.folder, book).write()
+
+
+def _prune(job: Job, book: ScoreBook) -> None:
+    # A best checkpoint that cannot be read stays too, as the fault may be a bucket's, and pass.
+    winners = [*book.winners(), *book.winners(verified=False)]
+    Checkpoints(job.folder).prune(job.experiment.keep_checkpoints, [best.step for best in winners])
 
 
 class TrainingLoop:
-    def __init__(self, job: Job, engine: Engine, step: int) -> None:
-        experiment, prepared, cluster, folder = job
+    """Trains on from `step`, where the loop's state was `resumed`.
+
+    A row, a validation or a scheduled checkpoint depends on the step alone. What a stop adds to them is dropped
+    when the run goes on, so that in the end a model directory does not show where it was interrupted.
+    """
+
+    def __init__(self, job: Job, engine: Engine, setup: Setup, step: int, resumed: LoopState) -> None:
+        experiment, _, cluster, folder = job
         self.step = self._saved_step = step
         self.stopped_by = "steps"
         self.metrics: dict[str, float] = {}
+        self._job = job
         self._experiment = experiment
         self._cluster = cluster
         self._engine = engine
         self._checkpoints = Checkpoints(folder)
         self._saved_at = time.monotonic()
         self._total = job.total_steps
-        setup = experiment.setup(prepared.spec)
-        self._stream_from = functools.partial(training_input, prepared, setup)
+        self._stream_from = functools.partial(training_input, job.prepared, setup)
         examples_per_step = experiment.batch_size * len(experiment.model.schedule())
-        self.progress = Progress(step, self._total, examples_per_step, visible=cluster.is_chief)
+        self.progress = Progress(step, self._total, examples_per_step, cluster.is_chief, resumed)
         if cluster.is_chief:
-            self._logs = RunLogs(folder, step)
-            runner = Inference(setup, cluster, engine, experiment.batch_size)
+            logs.forget_after(folder, step, resumed.provisional)
             self._book = ScoreBook(folder)
             self._book.forget_after(step)
+            self._logs = logs.RunLogs(folder, step)
             self._report = Report(folder, self._book)
+            runner = Inference(setup, cluster, engine, experiment.batch_size)
             self._validator = Validator(job, runner, self._logs, self._book)
 
     def run(self, requests: StopRequests) -> None:
         try:
+            if self._cluster.is_chief and self.step:
+                self._catch_up()
             while self.step < self._total and self.stopped_by == "steps":
                 before = self.step
                 self._advance(requests)
@@ -88,18 +112,21 @@ class TrainingLoop:
 
     def _count(self, steps: list[Logs], requests: StopRequests) -> None:
         """Rows are logged at the same steps however many an engine takes in a call."""
-        for logs in steps:
+        for step_logs in steps:
             self.step += 1
             for loss in (f"{objective}_loss" for objective in self._experiment.model.objectives()):
-                if not np.isfinite(logs.get(SCALAR + loss, 0.0)):
+                if not np.isfinite(step_logs.get(SCALAR + loss, 0.0)):
                     raise self._diverged(loss)
-            self.progress.add(logs, requests.seconds_left())
-            if self.step % self._experiment.log_every == 0:
+            self.progress.add(step_logs, requests.seconds_left())
+            if self._is_due(self._experiment.log_every):
                 self._log()
 
+    def _is_due(self, period: int) -> bool:
+        return self._job.is_due(period, self.step)
+
     def _log(self) -> None:
-        if (logs := self.progress.take_logs()) and self._cluster.is_chief:
-            self._logs.write("train", self.step, logs)
+        if (means := self.progress.take_logs()) and self._cluster.is_chief:
+            self._logs.write("train", self.step, means)
 
     def _agreed_stop(self, requests: StopRequests) -> str | None:
         """Workers must all stop at one step, whichever of them was asked."""
@@ -110,44 +137,65 @@ class TrainingLoop:
             return signalled.name if signalled else "SIGTERM"
         return "minutes" if workers_out_of_time else None
 
-    def _record(self, before: int, overdue: bool) -> None:
-        experiment = self._experiment
-        is_last = self.step == self._total or self.stopped_by != "steps"
-
-        def is_due(period: int) -> bool:
-            return is_last or self.step // period > before // period
-
-        if is_last:
+    def _catch_up(self) -> None:
+        """Does what the last process still had to do at its checkpoint."""
+        prefix = self._checkpoints.prefix(self.step)
+        is_scheduled = LoopState.read(prefix).is_scheduled or self._is_due(self._experiment.checkpoint_every)
+        # The sums wait in the file until their row is safe, so a row that is already there is not written twice.
+        if self._is_due(self._experiment.log_every):
+            rows = [(row["step"], row["split"]) for row in logs.read_metrics(self._job.folder)]
+            if (self.step, "train") in rows:
+                self.progress.take_logs()
             self._log()
+        LoopState(self.progress.sums, self.progress.counts, is_scheduled).write(prefix)
+        if lacks_validation(self._job, self.step):
+            self._validate(is_saved=is_scheduled)
+        _prune(self._job, self._book)
+
+    def _record(self, before: int, overdue: bool) -> None:
+        experiment, is_stopping = self._experiment, self.stopped_by != "steps"
+        is_scheduled, validates = map(self._is_due, (experiment.checkpoint_every, experiment.validate_every))
+        # When the time is up, people want to see how far the run got. A signal leaves no time for that.
+        shown = {"train": bool(self.progress.sums), "validation": not validates}
+        provisional = [split for split in shown if shown[split] and self.stopped_by == "minutes"]
         # Saving comes first, so that a fault in validation loses no training.
-        if is_due(experiment.checkpoint_every) or overdue:
-            self._save()
-        validates = is_due(experiment.validate_every) and not self.stopped_by.startswith("SIG")
+        if is_scheduled or is_stopping or overdue:
+            self._save(LoopState(self.progress.sums, self.progress.counts, is_scheduled, provisional))
+        if self.stopped_by.startswith("SIG") and validates:
+            return  # The resumed run validates, and only then is it known what may be pruned.
         if validates:
-            self.metrics = self._validator(self.step)
-            if self.metrics:
-                console.say(f"Validation at step {self.step}: {console.metrics_text(self.metrics)}")
-        # Pruning comes last, when it is known which checkpoint is the best.
+            self._validate(is_saved=is_scheduled)
         if self._saved_step == self.step:
-            self._checkpoints.prune(experiment.keep_checkpoints, [best.step for best in self._book.winners()])
-        if not is_last and (validates or is_due(experiment.log_every)):
+            _prune(self._job, self._book)
+        if "train" in provisional:
+            self._log()
+        if "validation" in provisional:
+            self._validate(is_saved=True, is_provisional=True)
+        if is_stopping or self.step == self._total:
+            return
+        if validates or self.step // experiment.log_every > before // experiment.log_every:
             self._report.refresh(has_new_scores=validates)
-        if validates and not is_last:
+        if validates:
             gc.collect()  # A validation's graphs have reference cycles, and would accumulate.
 
-    def _save(self) -> None:
+    def _validate(self, is_saved: bool, is_provisional: bool = False) -> None:
+        self.metrics = self._validator(self.step, is_saved, is_provisional)
+        if self.metrics:
+            console.say(f"Validation at step {self.step}: {console.metrics_text(self.metrics)}")
+
+    def _save(self, loop: LoopState) -> None:
         weights = self._engine.weights()
         for name, values in weights.items():
             if not np.isfinite(values).all():
                 raise self._diverged(f"the variable {name}")
         self._logs.keep_through(self.step)
-        self._checkpoints.write(weights)
+        self._checkpoints.write(weights, loop)
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
     def _diverged(self, what: str) -> RunError:
         return RunError(
             f"At step {self.step}, {what} is not finite. {self._describe_saved()} "
-            "Try a lower learning rate, or an optimizer's clip_norm."
+            "Try a lower learning rate, or an optimizer's clip_norm. --debug finds where it began."
         )
 
     def _failure(self, cause: str, error: tf.errors.OpError) -> RunError:

@@ -1,19 +1,21 @@
 """The few lines that say what is about to be trained."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from tpugan.data.sources.base import some_of
-from tpugan.layers.hazards import shard_dependent_layers
 from tpugan.layers.paths import layers_by_path
+from tpugan.run.resuming import describe
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart
 from tpugan.state import State
 from tpugan.training.job import Job
+from tpugan.training.start import Start
 
 _LISTED = 12
 
 
-def describe_plan(job: Job, state: State, step: int, changes: Sequence[str], warm: WarmStart | None) -> str:
+def describe_plan(job: Job, start: Start) -> str:
     experiment, prepared, cluster, folder = job
+    state, step, warm = start.state, start.step, start.warm
     counts = state.parameter_counts()
     networks = ", ".join(f"{name} {count:,}" for name, count in counts.items())
     splits = ", ".join(f"{count:,} {split}" for split, count in prepared.counts.items() if count)
@@ -26,19 +28,43 @@ def describe_plan(job: Job, state: State, step: int, changes: Sequence[str], war
         ("Steps", f"{resuming}up to {job.total_steps:,} at batch {experiment.batch_size}"),
         ("Output", folder),
         *(_warm_start_rows(warm) if warm else ()),
-        *(("Changed", change) for change in changes),
-        *(("Note", note) for note in prepared.notes),
+        *([("Branch", "of {model_dir} at step {step:,}".format(**start.parent))] if start.parent else ()),
+        *(("Changed", describe(change)) for change in start.changes),
+        *(("Note", note) for note in (*start.notes, *prepared.notes)),
+        *_untrained_rows(start),
     ]
     if (classes := prepared.spec.class_count) and not state.capabilities.takes_labels:
         rows.append(("Note", f"The data has {classes} classes, and this model ignores labels."))
-    for name, network in state.networks.items():
-        rows += [("Warning", problem) for problem in shard_dependent_layers(network.layer, name)]
+    rows += [("Warning", problem) for problem in state.shard_dependent_layers()]
     if ignored := _ignored_keras_options(state):
         fix = (
             "Write a loss or regularizer into the model's `losses`, and a constraint into its `after_update`."
         )
         rows.append(("Warning", f"These Keras options have no effect: {some_of(ignored)}. {fix}"))
     return "\n".join(f"{label:<9}{text}" for label, text in rows)
+
+
+def _untrained_rows(start: Start) -> Iterator[tuple[str, str]]:
+    state, trained_by = start.state, start.state.trained_by()
+    shapes = {
+        name: [(path.removeprefix(name), tuple(x.variable.shape)) for path, x in network.weights.items()]
+        for name, network in state.networks.items()
+    }
+    for name, network in state.networks.items():
+        # An average of another network has its layers, and changes by a rule of the model's.
+        is_copy = any(shapes[other] == shapes[name] for other in shapes if trained_by[other])
+        is_given = not state.given.isdisjoint(network.weights)
+        if is_given:
+            yield (
+                "Given",
+                f"{name} has weights that you set, and is {'trained' if trained_by[name] else 'frozen'}",
+            )
+        elif network.is_untrained and not is_copy:
+            yield (
+                "Warning",
+                f"No objective trains {name}, so it keeps its first weights. List it in an objective, or say "
+                "that this is meant by setting its `trainable` to False.",
+            )
 
 
 def _ignored_keras_options(state: State) -> list[str]:

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 import statistics
 from typing import Any
 
@@ -10,13 +11,16 @@ from tqdm import tqdm
 
 from tpugan import console
 from tpugan.engines.engine import Logs
+from tpugan.run.loop_state import LoopState
 from tpugan.steps.logs import SCALAR
 
 _WARM_UP_CALLS = 3
 
 
 class Progress:
-    def __init__(self, step: int, total: int, examples_per_step: int, visible: bool) -> None:
+    def __init__(
+        self, step: int, total: int, examples_per_step: int, visible: bool, resumed: LoopState
+    ) -> None:
         self._examples_per_step = examples_per_step
         self._total = total
         layout = "{n_fmt}/{total_fmt} |{bar}| {desc}"
@@ -25,7 +29,11 @@ class Progress:
         )
         self._warm_up: list[float] = []
         self._seconds: collections.deque[float] = collections.deque(maxlen=2000)
-        self._scalars: dict[str, list[float]] = collections.defaultdict(list)
+        # Of each scalar, since the last row.
+        self.sums, self.counts = dict(resumed.sums), dict(resumed.counts)
+        self._recent: dict[str, collections.deque[float]] = collections.defaultdict(
+            lambda: collections.deque(maxlen=20)
+        )
         self._others: Logs = {}
 
     @property
@@ -43,7 +51,9 @@ class Progress:
             if np.isnan(value).all():  # Periodic work that was not due.
                 continue
             if name.startswith(SCALAR):
-                self._scalars[name].append(float(value))
+                self.sums[name] = self.sums.get(name, 0.0) + float(value)
+                self.counts[name] = self.counts.get(name, 0) + 1
+                self._recent[name].append(float(value))
             else:
                 self._others[name] = value
         self._describe(seconds_left)
@@ -51,10 +61,9 @@ class Progress:
 
     def take_logs(self) -> dict[str, Any]:
         """Each scalar's mean since the last call, and the latest of the other logs."""
-        logs = {**self._others, **{name: statistics.fmean(values) for name, values in self._scalars.items()}}
-        self._scalars.clear()
-        self._others = {}
-        return {**logs, f"{SCALAR}seconds_per_step": self.seconds_per_step} if logs else {}
+        logs = {**self._others, **{name: total / self.counts[name] for name, total in self.sums.items()}}
+        self.sums, self.counts, self._others = {}, {}, {}
+        return {**logs, f"{SCALAR}seconds_per_step": self.seconds_per_step or math.nan} if logs else {}
 
     def close(self) -> None:
         self._bar.close()
@@ -63,8 +72,8 @@ class Progress:
         pace = statistics.fmean([*itertools.islice(reversed(self._seconds), 20)] or self._warm_up[-1:])
         left = min(pace * (self._total - self._bar.n - 1), seconds_left)
         parts = [
-            f"{name.removeprefix(SCALAR).removesuffix('_loss')} {statistics.fmean(values[-20:]):.3g}"
-            for name, values in sorted(self._scalars.items())
+            f"{name.removeprefix(SCALAR).removesuffix('_loss')} {statistics.fmean(values):.3g}"
+            for name, values in sorted(self._recent.items())
             if name.endswith("_loss")
         ]
         parts += [f"{self._examples_per_step / pace:,.0f} images/s", f"{tqdm.format_interval(left)} left"]

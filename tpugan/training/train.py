@@ -6,26 +6,27 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-import tensorflow as tf
-
 from tpugan import console, files
 from tpugan.data import Data, prepare
+from tpugan.data.checksums import refusing_damage
+from tpugan.engines.debug import DebugCluster
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, Recipe, load_recipe
+from tpugan.run.branching import Source
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.lock import training_lock
+from tpugan.run.loop_state import LoopState
 from tpugan.run.record import RECORD_FILE, Record, require_usable
-from tpugan.run.resuming import check_resumable, check_same_variables
-from tpugan.run.warm_start import WARM_START_FILE, WarmStart, warm_started
-from tpugan.state import STEP, State, Weights, with_data_weights
-from tpugan.tracebacks import describe_error
+from tpugan.run.warm_start import WarmStart
 from tpugan.training.job import Job
-from tpugan.training.loop import TrainingLoop
+from tpugan.training.loop import TrainingLoop, tidy_finished_run
 from tpugan.training.plan import describe_plan
+from tpugan.training.start import find_start
 from tpugan.training.stopping import StopRequests
+from tpugan.training.validation import lacks_validation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +59,8 @@ def train(
     seed: int | None = None,
     overrides: Iterable[str] = (),
     warm_start: str | os.PathLike[str] | None = None,
+    branch_from: str | os.PathLike[str] | None = None,
+    debug: bool = False,
     trust_code: bool = False,
     **placement: Any,
 ) -> TrainResult:
@@ -67,17 +70,25 @@ def train(
     data, steps, epochs, batch_size, seed, overrides: change the experiment. Overrides are `KEY=VALUE` strings.
     minutes: saves and stops after this long.
     warm_start: a run whose weights this one begins with, where they fit, if it has no checkpoint yet.
+    branch_from: a run, or one of its checkpoints, whose whole state and step this one begins with. Any setting
+        may change. Without an `experiment`, that run's is used.
+    debug: runs each step eagerly on one replica, whatever the placement, and traces a NaN to its source.
     trust_code: runs the code in a model directory that someone else trained.
     placement: `engine`, `replicas`, `tpu`, `tpu_zone`, `gcp_project`, `iterations_per_loop`, `xla` and
         `deterministic`.
     """
     if minutes is not None and not minutes > 0:
         raise UserError(f"--minutes must be above 0, not {minutes}.")
+    if warm_start and branch_from:
+        raise UserError("Give --warm_start, which takes weights alone, or --branch_from, but not both.")
     where = Placement(**placement)
-    cluster = open_cluster(where)
-    recipe = _find_recipe(experiment, model_dir, trust_code)
+    cluster = DebugCluster() if debug else open_cluster(where)
+    source = Source.named(branch_from) if branch_from else None
+    recipe = _find_recipe(experiment, model_dir, source, trust_code)
     folder = files.absolute(model_dir or os.path.join("runs", recipe.name))
     require_usable(folder)
+    if source and folder == source.folder:
+        raise UserError(f"A branch leaves {folder} as it is, so give it a --model_dir of its own.")
     if experiment and recipe.revision:
         recipe = _at_stored_revision(recipe, folder, trust_code, cluster.is_chief)
     changed = recipe.experiment.overridden(
@@ -89,17 +100,25 @@ def train(
             f"{folder} holds the data, and the run's files would join it. Choose another --model_dir."
         )
     prepared = prepare(changed.data)
-    with gpu_settings(where), training_lock(folder) if cluster.is_chief else contextlib.nullcontext():
+    changed.require_bearable_input(prepared.spec)
+    lock = training_lock(folder) if cluster.is_chief else contextlib.nullcontext()
+    with gpu_settings(where), lock, refusing_damage():
         recipe = dataclasses.replace(recipe, experiment=changed)
-        return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start)
+        return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start, source)
 
 
-def _find_recipe(experiment: Any, model_dir: str | os.PathLike[str] | None, trust_code: bool) -> Recipe:
+def _find_recipe(
+    experiment: Any, model_dir: str | os.PathLike[str] | None, source: Source | None, trust_code: bool
+) -> Recipe:
     if experiment:
         return load_recipe(experiment)
+    if source and not model_dir:
+        raise UserError("--branch_from needs a --model_dir for the new run.")
     if not model_dir:
         raise UserError("Give --experiment (see --list), or the --model_dir of a run to continue.")
     folder = files.absolute(model_dir)
+    if source and not Checkpoints(folder).steps():
+        folder = source.folder
     return Record.read(folder).recipe(folder, trust_code)
 
 
@@ -122,48 +141,33 @@ def _at_stored_revision(recipe: Recipe, folder: str, trust_code: bool, is_chief:
 
 
 def _train(
-    job: Job, recipe: Recipe, minutes: float | None, warm_start: str | os.PathLike[str] | None
+    job: Job,
+    recipe: Recipe,
+    minutes: float | None,
+    warm_start: str | os.PathLike[str] | None,
+    source: Source | None,
 ) -> TrainResult:
-    experiment, prepared, cluster, folder = job
-    record, checkpoints = Record.of(recipe, prepared), Checkpoints(folder)
-    # A warm start that is still at step 0 may be repeated, with a smaller batch for instance.
-    restarts = warm_start and checkpoints.steps() == [0] and files.is_file(f"{folder}/{WARM_START_FILE}")
-    stored, changes = (None, []) if restarts else _stored_weights(record, experiment, folder)
-    try:
-        state = State.initial(experiment.setup(prepared.spec))
-    except UserError:
-        raise
-    except Exception as error:  # Mismatched layers fail inside Keras, outside the user's code.
-        raise UserError(f"The networks cannot be built. {describe_error(error)}") from error
-    weights, warm = state.read(), None
-    if stored is not None:
-        check_same_variables(stored, weights, folder)
-        weights = stored
-        if warm_start:
-            job.say(f"{folder} has a checkpoint of its own, so --warm_start is not used.")
-    elif warm_start:
-        weights, warm = warm_started(weights, warm_start)
-    if stored is None:
-        weights = with_data_weights(weights, experiment.model, prepared)
-    step = int(weights[STEP])
+    cluster, folder, total = job.cluster, job.folder, job.total_steps
+    start = find_start(job, recipe, warm_start, source)
+    step, setup, resumed, warm = start.step, start.state.setup, start.loop, start.warm
     if cluster.total(step) != step * cluster.total(1):
         raise UserError(
             f"The workers found different checkpoints in {folder}. It must be a folder that all share."
         )
     if cluster.is_chief:
-        checkpoints.clean_up(step)
-        earlier = None if stored is None else Record.read(folder)
-        record.starting_at(step, earlier, state.capabilities).write(folder, recipe.file)
-        if warm:
-            warm.write(folder)
-            # From here on the run can resume without the other, and without the flag.
-            checkpoints.write(weights)
-    if step >= record.total_steps:
+        start.write(job, recipe)
+    # The last process may have been cut off after its last checkpoint.
+    is_unfinished = (
+        cluster.is_chief and step == total and (resumed != LoopState() or lacks_validation(job, step))
+    )
+    if step >= total and not cluster.total(is_unfinished):
+        if cluster.is_chief and step == total:
+            tidy_finished_run(job)
         job.say(f"{folder} is already at step {step}. Raise --steps to train on.")
         return TrainResult(step, None, folder)
-    job.say(describe_plan(job, state, step, changes, warm))
-    setup = state.setup
-    del state, stored  # A large model is then held once, by the engine.
+    job.say(describe_plan(job, start))
+    weights = start.weights
+    del start  # A large model is then held once, by the engine.
 
     with (
         StopRequests(minutes) as requests,
@@ -171,20 +175,7 @@ def _train(
     ):
         engine.load(weights)
         del weights
-        loop = TrainingLoop(job, engine, step)
+        loop = TrainingLoop(job, engine, setup, step, resumed)
         loop.run(requests)
         cluster.total(0)  # No worker leaves while the chief still saves.
     return TrainResult(loop.step, loop.progress.seconds_per_step, folder, loop.stopped_by, loop.metrics, warm)
-
-
-def _stored_weights(record: Record, experiment: Experiment, folder: str) -> tuple[Weights | None, list[str]]:
-    """The checkpoint to resume from, if any, and the permitted changes to the experiment."""
-    checkpoints = Checkpoints(folder)
-    if not (checkpoints.steps() or tf.io.gfile.exists(os.path.join(folder, "checkpoint"))):
-        return None, []
-    if not tf.io.gfile.exists(os.path.join(folder, RECORD_FILE)):
-        raise UserError(
-            f"{folder} holds checkpoints that tpugan-train did not write. Choose another --model_dir."
-        )
-    changes = check_resumable(Record.read(folder), record, experiment.model, folder)
-    return checkpoints.read_latest(), changes

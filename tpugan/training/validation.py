@@ -17,16 +17,30 @@ from tpugan.evaluation import image_sets
 from tpugan.evaluation.conditions import model_hash, scoring_conditions
 from tpugan.metrics.extractors import open_extractor
 from tpugan.metrics.generated import NO_SCORES, Scores, score_generated
-from tpugan.run.logs import RunLogs
+from tpugan.run.logs import RunLogs, read_metrics, sheet_paths
 from tpugan.run.ranking import parse_criterion, run_criterion
 from tpugan.run.record import Record
-from tpugan.run.scores import Result, ScoreBook
+from tpugan.run.scores import PROVISIONAL, Result, ScoreBook
+from tpugan.state import Setup
 from tpugan.steps.logs import SCALAR
 from tpugan.training.job import Job
 
 _SHEET_CELLS = 64
 _SPLIT = "validation"
 _SAMPLE_METRICS = ("frechet_distance", "diversity")
+
+
+def lacks_validation(job: Job, step: int) -> bool:
+    """Whether one is due at the step that a run resumes from, and was cut off or never begun."""
+    if not job.is_due(job.experiment.validate_every, step):
+        return False
+    if job.prepared.counts.get(_SPLIT):
+        return not any((row["step"], row["split"]) == (step, _SPLIT) for row in read_metrics(job.folder))
+    return _has_sheet(job.experiment.setup(job.prepared.spec)) and step not in sheet_paths(job.folder)
+
+
+def _has_sheet(setup: Setup) -> bool:
+    return bool(setup.capabilities.shown) and is_picture_shape(setup.data.image_shape)
 
 
 class Validator:
@@ -45,18 +59,20 @@ class Validator:
         self._criterion = parse_criterion(experiment.best_by) if experiment.best_by else None
         self._has_ranked = False
 
-    def __call__(self, step: int) -> dict[str, float]:
-        """Validates the engine's current weights, logs the result and returns the metrics."""
-        setup = self._runner.setup
-        has_sheet = setup.capabilities.shown and is_picture_shape(setup.data.image_shape)
-        scores = self._sample(step) if has_sheet else NO_SCORES
+    def __call__(self, step: int, is_saved: bool, is_provisional: bool = False) -> dict[str, float]:
+        """Validates the engine's current weights, logs the result and returns the metrics.
+
+        is_saved: whether the step has a checkpoint that may be ranked.
+        The row is written last, so a validation that has one is whole.
+        """
+        scores = self._sample(step) if _has_sheet(self._runner.setup) else NO_SCORES
         if not self._examples:
             return {}
         metric_fn = self._experiment.metric_fn
         metrics, _ = self._runner.means(self._prepared, _SPLIT, metric_fn, limit=self._examples)
         metrics.update(scores.metrics)
+        self._store(step, metrics, scores, is_saved, is_provisional)
         self._logs.write(_SPLIT, step, {SCALAR + name: value for name, value in metrics.items()})
-        self._store(step, metrics, scores)
         return metrics
 
     def _sample(self, step: int) -> Scores:
@@ -103,12 +119,17 @@ class Validator:
             self._scores_samples = False
             return NO_SCORES
 
-    def _store(self, step: int, metrics: dict[str, float], scores: Scores) -> None:
+    def _store(
+        self, step: int, metrics: dict[str, float], scores: Scores, is_saved: bool, is_provisional: bool
+    ) -> None:
         extractor = open_extractor() if scores.metrics else None
         conditions = scoring_conditions(
             self._model, self._prepared, _SPLIT, self._examples, list(metrics), extractor, self._examples
         )
-        result = Result.of(step, self._book.checkpoint_hash(step), conditions, metrics, scores)
+        if is_provisional:
+            conditions[PROVISIONAL] = True
+        checkpoint = self._book.checkpoint_hash(step) if is_saved else None
+        result = Result.of(step, checkpoint, conditions, metrics, scores)
         self._book.add(result)
         if not self._has_ranked:
             self._has_ranked = True

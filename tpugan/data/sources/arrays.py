@@ -3,9 +3,11 @@
 import io
 import itertools
 import math
+import os
 import re
+import tokenize
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -63,16 +65,36 @@ def _read_split(tree: Tree, data: DataSettings, split: str | None, roles: dict[s
 
 
 def load(tree: Tree, name: str) -> np.ndarray:
-    location = tree.location(name)
+    location, where = tree.location(name), f"{name} in {tree.path}"
     try:
         if location and files.is_local(location):
+            with open(location, "rb") as file:
+                _require_as_long_as_claimed(file, os.path.getsize(location), where)
             return np.asarray(np.load(location, mmap_mode="r"))
-        return np.load(io.BytesIO(base.read_whole(tree, name)))
-    except (ValueError, OSError, EOFError) as error:
+        content = base.read_whole(tree, name)
+        _require_as_long_as_claimed(io.BytesIO(content), len(content), where)
+        return np.load(io.BytesIO(content))
+    except UserError:
+        raise
+    except (ValueError, OSError, EOFError, TypeError, SyntaxError, tokenize.TokenError) as error:
         raise UserError(
             f"{name} in {tree.path} is damaged, or holds Python objects, which are not loaded. "
             "Save one array of numbers with np.save."
         ) from error
+
+
+def _require_as_long_as_claimed(file: IO[bytes], length: int, where: str) -> None:
+    """NumPy would set aside all the memory that the header asks for."""
+    npy = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    claimed = math.prod(shape) * dtype.itemsize
+    if not dtype.hasobject and (
+        claimed > length - file.tell() or (not claimed and max(shape, default=0) > 2**20)
+    ):
+        raise UserError(
+            f"{where} is damaged or cut short: its header claims {dtype} of shape {shape}, and it has {length:,} bytes."
+        )
 
 
 def contents_of(images: Any, labels: Any = None, targets: Any = None, split: str | None = None) -> Contents:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tpugan.console import one_line
 from tpugan.data import trees
 from tpugan.data.settings import DataSettings
 from tpugan.errors import UserError, unknown_name
@@ -124,4 +125,4 @@ def count_in(source: str, default: int, least: int, example: int) -> int:
 
 def some_of(items: Sequence[str], most: int = 5) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+    return ", ".join(map(one_line, items[:most])) + more

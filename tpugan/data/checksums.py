@@ -1,0 +1,75 @@
+"""A block's checksum, which NumPy and a `tf.data` graph both compute at the speed of memory.
+
+It is the sum of the block's 64-bit words, each times its own odd number, modulo 2 ** 64. So a change to any one
+word changes it. A cache of tpugan 0.1 has only a hash of each segment, from which its checksums are made once.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tpugan import files
+from tpugan.errors import RunError, UserError
+from tpugan.shapes import has_shape
+
+_MARK = "Damaged block: "
+_MARKED = re.compile(rf"{_MARK}(.+?\.block)")
+
+
+def checksum(content: bytes) -> int:
+    words = np.frombuffer(content + bytes(-len(content) % 8), "<i8")
+    return int(words @ np.arange(1, 2 * len(words), 2, dtype=np.int64))
+
+
+def read_checked(path: tf.Tensor, size: tf.Tensor, expected: tf.Tensor) -> tf.Tensor:
+    """The block's `size` bytes. Inside `refusing_damage`, a block that has changed gives a `UserError`."""
+    content, count = tf.io.read_file(path), (size + 7) // 8
+    words = tf.raw_ops.DecodePaddedRaw(
+        input_bytes=content, fixed_length=tf.cast(8 * count, tf.int32), out_type=tf.int64
+    )
+    total = tf.reduce_sum(words * tf.range(1, 2 * count, 2, dtype=tf.int64))
+    is_whole = tf.equal(total, expected) & tf.equal(tf.cast(tf.strings.length(content), tf.int64), size)
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=is_whole, data=[_MARK + path])]):
+        return tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size]
+
+
+@contextlib.contextmanager
+def refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (tf.errors.OpError, RunError) as error:
+        if found := _MARKED.search(getattr(error, "message", None) or str(error.__cause__)):
+            raise damaged(found[1]) from error
+        raise
+
+
+def damaged(block: str, what: str = "") -> UserError:
+    """The error for a block that has changed. In tpugan's own folder it is set aside, so that it is made again."""
+    advice = "Copy or prepare the data again."
+    if block.startswith(f"{files.home()}/prepared/"):
+        with contextlib.suppress(tf.errors.OpError):
+            tf.io.gfile.rename(block, f"{block}.damaged", overwrite=True)
+            advice = "Run the same command again: it prepares the data anew, and carries on."
+    return UserError(f"{what or block} is damaged, and nothing in it was used. {advice}")
+
+
+def of_unchecked_segment(blocks: Sequence[str], sha256: str) -> list[int]:
+    """Kept under TPUGAN_HOME, since the cache may be read-only."""
+    path = os.path.join(files.home(), "checksums", hashlib.sha256(sha256.encode()).hexdigest())
+    with contextlib.suppress(UserError):
+        if has_shape(stored := files.read_json(path), list[int]) and len(stored) == len(blocks):
+            return stored
+    digest, checksums = hashlib.sha256(), []
+    for block in blocks:
+        digest.update(content := files.read_bytes(block))
+        checksums.append(checksum(content))
+    if digest.hexdigest() != sha256:
+        raise damaged(blocks[0], f"One of the blocks {blocks[0].rpartition('-')[0]}-*.block")
+    with contextlib.suppress(RunError):
+        files.write_json(path, checksums)
+    return checksums

@@ -1,0 +1,123 @@
+"""Where a run starts: from its seed, its own checkpoint, or another run's weights or whole state."""
+
+import dataclasses
+import os
+
+import tensorflow as tf
+
+from tpugan import files
+from tpugan.errors import UserError
+from tpugan.experiment import Recipe
+from tpugan.run.branching import Source, branched
+from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.code import RunCode
+from tpugan.run.logs import read_metrics
+from tpugan.run.loop_state import LoopState
+from tpugan.run.record import RECORD_FILE, Change, Parent, Record
+from tpugan.run.resuming import changes_at, check_resumable, check_same_variables
+from tpugan.run.warm_start import WARM_START_FILE, WarmStart, warm_started
+from tpugan.state import STEP, State, Weights, with_data_weights
+from tpugan.tracebacks import describe_error
+from tpugan.training.job import Job
+
+
+@dataclasses.dataclass
+class Start:
+    """earlier: the record of the run that it goes on from. is_stored: whether the run has these weights already."""
+
+    state: State
+    weights: Weights
+    earlier: Record | None = None
+    is_stored: bool = False
+    changes: list[Change] = dataclasses.field(default_factory=list)
+    loop: LoopState = dataclasses.field(default_factory=LoopState)
+    warm: WarmStart | None = None
+    parent: Parent | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def step(self) -> int:
+        return int(self.weights[STEP])
+
+    def write(self, job: Job, recipe: Recipe) -> None:
+        checkpoints = Checkpoints(job.folder)
+        checkpoints.clean_up(self.step)
+        record = dataclasses.replace(Record.of(recipe, job.prepared), parent=self.parent)
+        record.starting_at(self.step, self.earlier, self.state.capabilities, self.changes).write(
+            job.folder, recipe.file
+        )
+        if self.warm:
+            self.warm.write(job.folder)
+        if (self.warm or self.parent) and not self.is_stored:
+            # From here on the run can resume without the other, and without the flag.
+            checkpoints.write(self.weights, self.loop)
+
+
+def find_start(
+    job: Job, recipe: Recipe, warm_start: str | os.PathLike[str] | None, branch_from: Source | None
+) -> Start:
+    folder, steps = job.folder, Checkpoints(job.folder).steps()
+    # A warm start or a branch that has saved no step of its own may be repeated, with a smaller batch for instance.
+    restarts = warm_start and steps == [0] and files.is_file(f"{folder}/{WARM_START_FILE}")
+    if restarts or not (steps or tf.io.gfile.exists(os.path.join(folder, "checkpoint"))):
+        return _branch(job, recipe, branch_from) if branch_from else _begin(job, warm_start)
+    if not tf.io.gfile.exists(os.path.join(folder, RECORD_FILE)):
+        raise UserError(
+            f"{folder} holds checkpoints that tpugan-train did not write. Choose another --model_dir."
+        )
+    earlier = Record.read(folder)
+    read_metrics(folder)  # Refuses a damaged file before anything is changed.
+    if branch_from and not (earlier.parent and earlier.parent["model_dir"] == branch_from.folder):
+        raise UserError(
+            f"{folder} holds a run that is no branch of {branch_from.folder}. Choose another --model_dir."
+        )
+    if branch_from and earlier.parent and steps == [earlier.parent["step"]]:
+        return dataclasses.replace(_branch(job, recipe, Source(folder, folder)), parent=earlier.parent)
+    if (weights := Checkpoints(folder).read_latest()) is None:
+        return _begin(job, warm_start)
+    if warm_start:
+        job.say(f"{folder} has a checkpoint of its own, so --warm_start is not used.")
+    step = int(weights[STEP])
+    changes = _changes(job, recipe, step, earlier, folder)
+    check_resumable(changes, Record.of(recipe, job.prepared), job.experiment.model, folder)
+    state = _initial_state(job, strict=False)
+    check_same_variables(weights, state.variables, folder)
+    loop = LoopState.read(Checkpoints(folder).prefix(step))
+    return Start(state, weights, earlier, True, changes, loop, parent=earlier.parent)
+
+
+def _begin(job: Job, warm_start: str | os.PathLike[str] | None) -> Start:
+    state = _initial_state(job, strict=True)
+    weights, warm = warm_started(state.read(), warm_start) if warm_start else (state.read(), None)
+    return Start(state, with_data_weights(weights, job.experiment.model, job.prepared), warm=warm)
+
+
+def _branch(job: Job, recipe: Recipe, source: Source) -> Start:
+    earlier, stored = source.read()
+    step, state = int(stored[STEP]), _initial_state(job, strict=True)
+    weights, notes = branched(with_data_weights(state.read(), job.experiment.model, job.prepared), stored)
+    theirs = LoopState.read(Checkpoints(source.folder).prefix(step))
+    changes, parent = (
+        _changes(job, recipe, step, earlier, source.folder),
+        Parent(model_dir=source.folder, step=step),
+    )
+    return Start(
+        state, weights, earlier, False, changes, LoopState(theirs.sums, theirs.counts), None, parent, notes
+    )
+
+
+def _changes(job: Job, recipe: Recipe, step: int, earlier: Record, folder: str) -> list[Change]:
+    try:
+        before = earlier.stored_code(folder)
+    except UserError:  # A copy is missing, and is about to be written again.
+        before = RunCode()
+    return changes_at(step, earlier, Record.of(recipe, job.prepared), (before, RunCode.of(recipe.file)))
+
+
+def _initial_state(job: Job, strict: bool) -> State:
+    try:
+        return State.initial(dataclasses.replace(job.experiment.setup(job.prepared.spec), strict=strict))
+    except UserError:
+        raise
+    except Exception as error:  # Mismatched layers fail inside Keras, outside the user's code.
+        raise UserError(f"The networks cannot be built. {describe_error(error)}") from error
