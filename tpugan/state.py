@@ -242,12 +242,16 @@ def _initializer_settings(initializer: object) -> dict[str, object]:
 def _keras_defaults(setup: Setup) -> Iterator[None]:
     """Keras takes the precision from a global, and seeds an unseeded initializer from `random`."""
     policy, random_state = tf.keras.mixed_precision.global_policy(), random.getstate()
-    tf.keras.mixed_precision.set_global_policy(_POLICIES[setup.precision])
+    # After `disable_v2_behavior` Keras has no policy, and refuses to set one.
+    has_policy = policy.compute_dtype is not None or setup.precision != "float32"
+    if has_policy:
+        tf.keras.mixed_precision.set_global_policy(_POLICIES[setup.precision])
     random.seed(setup.seed)
     try:
         yield
     finally:
-        tf.keras.mixed_precision.set_global_policy(policy)
+        if has_policy:
+            tf.keras.mixed_precision.set_global_policy(policy)
         random.setstate(random_state)
 
 

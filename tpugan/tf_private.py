@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, op_callbacks, ops
+from tensorflow.python.ops import gen_tpu_ops
 from tensorflow.python.tpu import tpu_system_metadata
 
 IS_2_15 = tf.__version__.startswith("2.15.")
@@ -100,6 +101,16 @@ def watching_ops(watch: Callable[[str, Sequence[Any], Sequence[Any]], None]) -> 
         yield
     finally:
         op_callbacks.remove_op_callback(callback)
+
+
+def hashable_tensors() -> contextlib.AbstractContextManager[Any]:
+    """As in a TensorFlow 1 graph, though inside a function. `tf.layers` keeps a custom getter's result in a set."""
+    return mock.patch.object(tf.Tensor, "__hash__", object.__hash__)
+
+
+def no_cross_replica_sums() -> contextlib.AbstractContextManager[Any]:
+    """For a pass that is traced outside the TPU's program, where the op cannot stand."""
+    return mock.patch.object(gen_tpu_ops, "cross_replica_sum", lambda values, *_, **__: tf.identity(values))
 
 
 def tensor_id(tensor: tf.Tensor) -> int:

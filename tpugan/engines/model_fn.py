@@ -1,5 +1,6 @@
 """The factory: any model as a `model_fn` that builds TPUEstimatorSpecs."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import steps, tf_private, tpu_random
-from tpugan.data.spec import POSITION, DataSpec
+from tpugan.data.spec import MASK, POSITION, DataSpec, Field
 from tpugan.engines.equality import elementwise_equality
 from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.errors import UserError
@@ -49,8 +50,30 @@ def make_model_fn(
             "make_model_fn takes a model and a spec: (tpugan.GAN(), DataSpec.of_images(28, 28, 1))."
         )
     setup = Setup(model, data, seed, precision)
-    given = functools.cache(functools.partial(_given_weights, setup))
-    return build_model_fn(setup, metric_fn, scaffold_fn, summary_ops, given=given)
+
+    def model_fn(features: Any, labels: Any, mode: str, params: Mapping[str, Any], config: Any = None) -> Any:
+        nonlocal setup
+        features = dict(features) if isinstance(features, Mapping) else {_bare_name(setup, mode): features}
+        if labels is not None:
+            features.update(labels if isinstance(labels, Mapping) else {"label": labels})
+        setup = _with_fields_of(features, setup)
+        try:
+            return build_model_fn(setup, metric_fn, scaffold_fn, summary_ops, has_weights=False)(
+                features, None, mode, params, config
+            )
+        except KeyError as error:
+            if (
+                not error.args
+                or error.args[0] not in {*setup.data.names, "label", "target"} - features.keys()
+            ):
+                raise
+            raise UserError(
+                f"The model reads {error.args[0]!r}, and input_fn gives only: {', '.join(features)}. Yield it under "
+                "that name, and declare it in the DataSpec."
+            ) from error
+
+    _require_estimator()
+    return model_fn
 
 
 def build_model_fn(
@@ -59,19 +82,15 @@ def build_model_fn(
     scaffold_fn: Callable[[], Any] | None,
     host_fn: HostFn,
     *,
-    given: Callable[[], Weights] | None,
+    has_weights: bool,
 ) -> ModelFn:
-    """given: returns the weights that the user set. None if the scaffold loads every weight."""
-    if not tf_private.has_estimator():
-        raise UserError(f"{tf_private.NO_ESTIMATOR}. tpugan.train runs the same model here.")
+    """It takes all of its input as a dict of features. has_weights: whether something else initialises them."""
+    _require_estimator()
     _, tpu_estimator = tf_private.estimator_modules()
 
     def model_fn(features: Any, labels: Any, mode: str, params: Mapping[str, Any], config: Any = None) -> Any:
-        features = dict(features) if isinstance(features, Mapping) else {_bare_name(setup, mode): features}
-        if labels is not None:
-            features.update(labels if isinstance(labels, Mapping) else {"label": labels})
         with xla_gradients() if "context" in params else kernel_gradients():  # It exists only on a TPU.
-            state = _make_state(setup, mode == "train", given)
+            state = _make_state(setup, mode == "train", has_weights)
             if mode == "train":
                 parts = _train(
                     state, features, _replicas(params), functools.partial(_host_call, host_fn, config)
@@ -86,6 +105,22 @@ def build_model_fn(
         )
 
     return model_fn
+
+
+def _require_estimator() -> None:
+    if not tf_private.has_estimator():
+        raise UserError(f"{tf_private.NO_ESTIMATOR}. tpugan.train runs the same model here.")
+
+
+def _with_fields_of(features: Features, setup: Setup) -> Setup:
+    """The pass that makes the variables has only the spec's fields, so it gains those that the input adds."""
+    known = {*setup.data.names, POSITION, MASK, tpu_random.OFFSET_FEATURE, "latent"}
+    added = [
+        Field(name, tuple(x.shape.as_list()[1:]), x.dtype.name)
+        for name, x in features.items()
+        if name not in known and x.shape.rank and x.shape[1:].is_fully_defined()
+    ]
+    return dataclasses.replace(setup, data=setup.data.replace(fields=(*setup.data.fields, *added)))
 
 
 def _given_weights(setup: Setup) -> Weights:
@@ -105,12 +140,12 @@ def _bare_name(setup: Setup, mode: str) -> str:
 
 
 @elementwise_equality()
-def _make_state(setup: Setup, training: bool, given: Callable[[], Weights] | None) -> State:
-    weights = given() if given else {}
+def _make_state(setup: Setup, training: bool, has_weights: bool) -> State:
+    weights = {} if has_weights else _given_weights(setup)
     # On a TPU the model_fn runs inside the compiled loop, where building has no place.
     with tf.init_scope():
         state = State(setup, training=training, step=v1.train.get_or_create_global_step())
-        if given:
+        if not has_weights:
             for name, value in {**state.initial_values(), **weights}.items():
                 tf_private.set_initializer(state.variables[name], value)
     v1.add_to_collection(STATE_COLLECTION, state)

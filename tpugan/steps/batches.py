@@ -30,7 +30,7 @@ def model_batch(model: Model, features: Features, seed: int | tf.Tensor, mode: s
 
 def row_count(features: Features) -> int | tf.Tensor:
     first = next(iter(features.values()))
-    return first.shape[0] or tf.shape(first)[0]
+    return tf.compat.dimension_value(first.shape[0]) or tf.shape(first)[0]
 
 
 def split_parts(features: Features, parts: int) -> list[Features]:

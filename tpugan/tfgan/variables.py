@@ -4,12 +4,12 @@ Such code creates its variables by name, and leaves updates and regularizers in 
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tpugan import step_context
+from tpugan import step_context, tf_private
 from tpugan.errors import UserError
 from tpugan.models.network import Networks
 
@@ -40,19 +40,23 @@ class ScopeLayer(tf.keras.layers.Layer):
 
 
 @contextlib.contextmanager
-def forward_pass(networks: Networks) -> Iterator[None]:
-    """One pass through the user's functions. The first makes the variables, and later ones reuse them."""
-    first = not networks.generator.layer.built
+def forward_pass(networks: Networks) -> Iterator[list[tf.Tensor]]:
+    """One pass through the user's functions. The first makes the variables, and later ones reuse them.
+
+    Add the pass's losses to the list that it yields.
+    """
+    first, losses = not networks.generator.layer.built, list[tf.Tensor]()
     with (
         _emptied(*_PER_PASS_COLLECTIONS),
         v1.variable_scope(
             v1.get_variable_scope(), reuse=v1.AUTO_REUSE, use_resource=True, auxiliary_name_scope=False
         ),
         v1.name_scope(""),
-        contextlib.nullcontext() if first else _reusing_variables(),
-        _restoring_frozen_state(networks),
+        tf_private.hashable_tensors(),
+        tf_private.no_cross_replica_sums() if first else _reusing_variables(),
+        _restoring_frozen_state(networks, losses),
     ):
-        yield
+        yield losses
     for network in networks.values() if first else ():
         network.layer.adopt_variables()
 
@@ -113,12 +117,30 @@ def _reusing_variables() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _restoring_frozen_state(networks: Networks) -> Iterator[None]:
-    """A `tf.function` runs every update traced into it, so undo those of the networks not being trained."""
+def _restoring_frozen_state(networks: Networks, losses: Sequence[tf.Tensor]) -> Iterator[None]:
+    """A `tf.function` runs every update traced into it, so undo those of the networks not being trained.
+
+    An update that a loss waits for, as it does for spectral norm's power iteration, runs in TF-GAN too, and stays.
+    """
     context = step_context.current()
     frozen = [net for name, net in networks.items() if context.training and name not in context.learning]
     state = [w.variable for network in frozen for w in network.weights.values() if not w.trainable]
     before = [variable.read_value() for variable in state]
+    earlier = set(v1.get_default_graph().get_operations()) if state else set()
     yield
+    written = _written_for(losses, earlier) if state else set()
     for variable, value in zip(state, before, strict=True):
-        variable.assign(value, read_value=False)
+        if v1.get_default_graph().capture(variable.handle).op not in written:
+            variable.assign(value, read_value=False)
+
+
+def _written_for(results: Sequence[tf.Tensor], earlier: set[tf.Operation]) -> set[tf.Operation]:
+    """The handles of the variables that are changed on the way to `results`, by ops other than the `earlier`."""
+    written, seen, waiting = set(), set(earlier), [result.op for result in results]
+    while waiting:
+        if (op := waiting.pop()) not in seen:
+            seen.add(op)
+            waiting += [*(x.op for x in op.inputs), *op.control_inputs]
+            if op.type.startswith(("Assign", "ResourceScatter", "ResourceStridedSliceAssign")):
+                written.add(op.inputs[0].op)
+    return written
