@@ -19,10 +19,18 @@ from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.layers import BatchNorm, Dropout
 from tpugan.losses import Wasserstein
-from tpugan.networks import ConvDecoder, ConvEncoder, DCGANDiscriminator, DCGANGenerator
-from tpugan.optimizers import SGD
+from tpugan.networks import (
+    ConvDecoder,
+    ConvEncoder,
+    DCGANDiscriminator,
+    DCGANGenerator,
+    DenseDecoder,
+    DenseEncoder,
+)
+from tpugan.optimizers import SGD, Adam
 from tpugan.penalties import GradientPenalty
 from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.logs import read_metrics
 from tpugan.state import State
 
 layers = tf.keras.layers
@@ -86,6 +94,17 @@ def small_experiment(model=None, **settings):
 
 def latest_weights(model_dir):
     return Checkpoints(str(model_dir)).read_latest()
+
+
+def rows(model_dir):
+    """Those of metrics.jsonl, without their times."""
+    return [{k: x for k, x in row.items() if k != "seconds_per_step"} for row in read_metrics(str(model_dir))]
+
+
+def dense_autoencoder(**settings):
+    """The quickest model to trace."""
+    networks = {"encoder": DenseEncoder((), 4), "decoder": DenseDecoder(())}
+    return tpugan.Autoencoder(**{**networks, "optimizer": Adam(0.01), **settings})
 
 
 def relative_difference(a, b):

@@ -110,3 +110,26 @@ def test_without_estimator_it_says_why(tmp_path):
         tpugan.make_model_fn(small_gan(), SPEC)
     with pytest.raises(tpugan.UserError, match=r"only with TensorFlow 2\.15"):
         tpugan.train("demo", model_dir=tmp_path, engine="estimator")
+
+
+class Weighted(tpugan.Autoencoder):
+    def losses(self, networks, batch, objectives):
+        loss = super().losses(networks, batch, objectives)["reconstruction_loss"]
+        return {"reconstruction_loss": loss * tf.cast(batch["label"], tf.float32)}
+
+
+@pytest.mark.estimator
+def test_a_feature_that_the_spec_lacks_reaches_the_model_and_a_missing_one_is_named(tmp_path):
+    def train(folder, name):
+        model = Weighted(**tiny.dense_autoencoder().settings())
+        model_fn, tpu = (
+            tpugan.make_model_fn(model, tpugan.DataSpec.of_images(2, 2, 1)),
+            tf.compat.v1.estimator.tpu,
+        )
+        estimator = tpu.TPUEstimator(model_fn, config=tpu.RunConfig(model_dir=str(folder)), use_tpu=False)
+        features = {"image": np.ones((2, 2, 2, 1), "float32"), name: np.int32([0, 0])}
+        return estimator.train(lambda params: tf.data.Dataset.from_tensors(features), steps=1)
+
+    assert not train(tmp_path / "given", "label").get_variable_value("decoder/layers/0/bias").any()
+    with pytest.raises(tpugan.UserError, match="reads 'label', and input_fn gives only: image, labels"):
+        train(tmp_path / "missing", "labels")

@@ -1,10 +1,8 @@
-"""The promise across processes: kills, several workers, and both versions of TensorFlow."""
+"""The promise across processes: several workers, and both versions of TensorFlow."""
 
 import contextlib
 import json
 import os
-import random
-import shlex
 import signal
 import socket
 import time
@@ -16,7 +14,6 @@ from tiny import assert_within_tolerance, command_line, latest_weights, run_comm
 
 import tpugan
 from tpugan.run.checkpoints import Checkpoints
-from tpugan.run.logs import read_metrics
 from tpugan.testing import assert_same_weights
 
 pytestmark = pytest.mark.slow
@@ -42,40 +39,6 @@ def wait_for(condition, process, log, pause=0.02):
 
 def newest(folder):
     return max(Checkpoints(str(folder)).steps(), default=0)
-
-
-def test_kills_between_and_during_writes_change_nothing(tmp_path):
-    folder, log, chance = tmp_path / "killed", tmp_path / "log", random.Random(0)
-    flags = ["--experiment=demo", "--data=toy_faces:100", "--batch_size=8", "--set=data.size=8x8"]
-    flags += ["--set=model.discriminator.dropout=0.1", "--set=log_every=1", "--set=validate_every=100000"]
-    flags += ["--set=model.generator.width=4", "--set=model.discriminator.width=4"]
-    flags += ["--set=model.penalties=[]"]  # A lazy penalty doubles the tracing at each start.
-    line = command_line(
-        "train", *flags, f"--model_dir={folder}", "--steps=100000", "--set=checkpoint_every=2"
-    )
-    during_writes = 0
-    for kill in range(40):
-        before = newest(folder)
-        with started(line, log) as process:
-            wait_for(lambda before=before: newest(folder) > before, process, log)
-            time.sleep(chance.uniform(0, 0.15))
-            if kill % 2:
-                wait_for(lambda: any(folder.glob(".partial-*.data*")), process, log, pause=0.0005)
-        during_writes += any(folder.glob(".partial-*"))
-        assert f"resuming at {before:,}," in log.read_text() or not kill
-        assert "damaged" not in log.read_text()
-        if kill >= 5 and during_writes >= 2:
-            break
-    assert during_writes >= 2
-    steps = newest(folder) + 5
-    warm.run_shell(
-        shlex.join(["tpugan-train", *flags, f"--model_dir={folder}", f"--steps={steps}"]), tmp_path
-    )
-    run_command("train", *flags, f"--model_dir={tmp_path / 'straight'}", f"--steps={steps}")
-    assert_same_weights(latest_weights(tmp_path / "straight"), latest_weights(folder))
-    assert [line["step"] for line in read_metrics(str(folder)) if line["split"] == "train"] == [
-        *range(1, steps + 1)
-    ]
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 import tiny
 import warm
+from tiny import rows
 
 import tpugan
 from tpugan.data import prepare
@@ -18,7 +19,6 @@ from tpugan.engines.engine import training_input
 from tpugan.engines.placement import Placement
 from tpugan.optimizers import Adam
 from tpugan.penalties import R1
-from tpugan.run.logs import read_metrics
 from tpugan.state import STEP, State
 from tpugan.testing import assert_same_weights
 from tpugan.training.progress import Progress
@@ -60,10 +60,6 @@ def loaded(experiment, **placement):
         engine.load(start)
         stream_from = functools.partial(training_input, prepared, setup)
         yield engine, start, functools.partial(engine.advance, stream_from, experiment.batch_size)
-
-
-def rows(folder):
-    return [{k: x for k, x in row.items() if k != "seconds_per_step"} for row in read_metrics(str(folder))]
 
 
 def test_long_calls_with_a_lazy_penalty_give_tensorflow_s_weights_logs_and_validations(long_calls, tmp_path):

@@ -2,10 +2,13 @@
 
 import functools
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+import warm
+from tfgan import small_sagan
 from tfgan.v1_script import BATCH, MOMENTUM, NOISE, estimator, fixed, input_from, original, weights
 
 pytestmark = [pytest.mark.estimator, pytest.mark.filterwarnings("ignore:.*tf.layers")]
@@ -163,3 +166,57 @@ def test_params_own_losses_and_an_optimizer_that_clips_agree(tfgan, tmp_path, mo
         },
     )
     assert_same_weights(weights(tmp_path / "ours"), weights(tmp_path / "theirs"))
+
+
+@pytest.mark.slow
+def test_a_small_sagan_gives_the_same_weights(tfgan, tmp_path):
+    """With enough rounds of power iteration, the order that TF-GAN leaves open no longer matters."""
+    with original() as their_library:
+        for library, name in ((their_library, "theirs"), (tfgan, "ours")):
+            estimator(library, tmp_path / name, **small_sagan.networks(20)).train(
+                small_sagan.input_fn, steps=STEPS
+            )
+    ours, theirs = weights(tmp_path / "ours"), weights(tmp_path / "theirs")
+    assert ours.keys() == theirs.keys()
+    for name in (name for name in ours if "moving_" not in name):
+        np.testing.assert_allclose(ours[name], theirs[name], atol=5e-6, rtol=1e-5, err_msg=name)
+    assert np.abs(ours["Generator/net/first/dense/kernel"] - fixed((3, 32))).max() > 1e-3
+
+
+def test_power_iteration_takes_one_round_in_every_update(tfgan, tmp_path):
+    still = v1.train.GradientDescentOptimizer(0.0)
+    optimizers = {"generator_optimizer": still, "discriminator_optimizer": still}
+    estimator(tfgan, tmp_path, **small_sagan.networks(1), **optimizers).train(small_sagan.input_fn, steps=1)
+    start, end = weights(tmp_path / "model.ckpt-0"), weights(tmp_path)
+    for kernel in ("Generator/net/first/dense/kernel", "Discriminator/net/all/conv2d/kernel"):
+        (name,) = (x for x in start if kernel in x and x.endswith("_u"))
+        matrix, vector = start[kernel].reshape(len(start[name]), -1), start[name]
+        for _ in range(2):  # The discriminator's update, and the generator's.
+            vector = matrix @ matrix.T @ vector
+        np.testing.assert_allclose(end[name], vector / np.linalg.norm(vector), atol=1e-6)
+
+
+V1_SCRIPT = """
+import pathlib, sys
+sys.path.insert(0, {tests!r})
+import tensorflow.compat.v1 as tf
+tf.disable_v2_behavior()
+from tpugan import tfgan
+from tpugan.engines.tpu_graph import AbsentTPU
+from tfgan import small_sagan, test_against_tfgan as against, v1_script
+
+against.train_both(tfgan, pathlib.Path("."), gan_train_steps=tfgan.GANTrainSteps(1, 2))
+against.assert_same_weights(v1_script.weights("ours"), v1_script.weights("theirs"))
+gan = v1_script.estimator(tfgan, "ours")
+assert gan.evaluate(v1_script.input_from(), steps=1)["global_step"] == against.STEPS
+assert next(gan.predict(v1_script.input_from()))["generated_data"].shape == (4, 4, 1)
+
+tpu = AbsentTPU(2)
+gan = v1_script.estimator(tfgan, "tpu", dict(cluster=tpu), use_tpu=True, **small_sagan.networks(1))
+tpu.graph_of(lambda: gan.train(small_sagan.input_fn, max_steps=2))
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_disables_v2_behavior(tmp_path):
+    warm.run_python(V1_SCRIPT.format(tests=str(Path(__file__).parents[1])), tmp_path)

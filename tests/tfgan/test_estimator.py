@@ -15,6 +15,7 @@ from tfgan.v1_script import BATCH, PICTURES, estimator, fixed, input_from, weigh
 from tiny import HAS_ESTIMATOR
 
 from tpugan import UserError, tpu_random
+from tpugan.penalties import GradientPenalty
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*tf.layers")
 v1 = tf.compat.v1
@@ -147,6 +148,21 @@ def test_the_tpu_graph_sums_each_gradient_once(tfgan, tmp_path, wrapped):
 
 @pytest.mark.estimator
 @pytest.mark.slow
+def test_cross_replica_batch_norm_leaves_no_sum_outside_the_tpu_s_program(tfgan, tmp_path):
+    from tpugan.engines.tpu_graph import AbsentTPU
+
+    def generator_fn(inputs, mode):
+        return tfgan.tpu.batch_norm(plain_generator(inputs), mode == "train", tf.one_hot(inputs["label"], 3))
+
+    tpu, networks = AbsentTPU(2), {**PLAIN, "generator_fn": generator_fn}
+    gan = estimator(tfgan, tmp_path, {"cluster": tpu}, use_tpu=True, **networks)
+    graph = tpu.graph_of(lambda: gan.train(input_from(), max_steps=2))
+    assert not [op.name for op in graph.get_operations() if op.type == "CrossReplicaSum"]
+    assert running_ops(graph)["CrossReplicaSum"] >= 6 + 6  # Gradients and losses, and moments in two passes.
+
+
+@pytest.mark.estimator
+@pytest.mark.slow
 def test_the_tpu_graph_for_evaluation_builds(tfgan, tmp_path):
     from tpugan.engines.tpu_graph import AbsentTPU
 
@@ -246,3 +262,16 @@ def test_the_guides_script_runs_in_a_process_of_its_own(tmp_path):
     guide = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text(encoding="utf-8")
     script = re.search(r"<!-- file: old_script.py -->\n```python\n(.*?)```", guide, re.DOTALL)[1]
     assert float(warm.run_python(script, tmp_path).split()[-1]) == pytest.approx(3, abs=0.5)
+
+
+def test_the_guide_s_penalty_is_compare_gan_s():
+    """There pixels span 0 to 1, and the penalty is lambda (|gradient| - 1)^2."""
+    guide = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text(encoding="utf-8")
+    target, times = re.search(r"is `target=([\d.]+)`, with (the same|\d+ times the) weight", guide).groups()
+    penalty = GradientPenalty(
+        weight=10.0 * int(times.replace("the same", "1").split()[0]), target=float(target)
+    )
+    slopes, pixels = tf.constant([3.0, 4.0]), tf.zeros((1, 2))
+    with tpu_random.at_offsets(tf.zeros(1, tf.int64), seed=0, mode="train"):
+        values = penalty(lambda x: tf.reduce_sum((x + 1) / 2 * slopes, 1), pixels, pixels)
+    assert penalty.weight * values[0].numpy() == pytest.approx(10 * (5 - 1) ** 2)

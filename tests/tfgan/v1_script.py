@@ -20,7 +20,7 @@ PICTURES = _random.uniform(-1, 1, (200, 4, 4, 1)).astype("float32")
 
 def fixed(shape, dtype=None, partition_info=None):
     shape = tf.TensorShape(shape).as_list()
-    return tf.constant(np.random.RandomState(np.prod(shape)).normal(0, 0.4, shape), tf.float32)
+    return tf.constant(np.random.RandomState(int(np.prod(shape))).normal(0, 0.4, shape), tf.float32)
 
 
 def norm(x, mode, name=None):

@@ -194,6 +194,9 @@ def _train(
 
     logs = train(features)
     losses = [logs[name] for objective in model.objectives() if (name := f"{SCALAR}{objective}_loss") in logs]
+    if replicas.count > 1 and not v1.control_flow_v2_enabled():
+        # With TensorFlow 1's loops, TPUEstimator refuses a graph unless it finds a sum outside any function.
+        losses = [total / replicas.count for total in replicas.sum(losses)]
     return {"loss": tf.add_n(losses), "train_op": tf.group(logs), "host_call": host_call(logs)}
 
 

@@ -86,18 +86,18 @@ class _ScriptModel(Model, kw_only=True):
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
         if self.script.mode == "infer":
             return {}
-        with self._forward(networks, batch) as (inputs, losses):
-            gan_model = self.script.gan_model(*inputs)
+        with self._forward(networks, batch) as (inputs, state):
+            gan_model = self.script.gan_model(*inputs, state)
             results = self._losses(gan_model, batch, objectives)
-            losses += results.values()
+            state.finish(results)
             if step_context.current().training:
                 requested = summaries.requested_logs(gan_model, self.summary_types)
                 results = {**summaries.collected_logs(), **requested, **results}
         return results
 
     def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
-        with self._forward(networks, batch) as (inputs, _):
-            gan_model = self.script.gan_model(*inputs)
+        with self._forward(networks, batch) as (inputs, state):
+            gan_model = self.script.gan_model(*inputs, state)
             results = self._losses(gan_model, batch, SCOPES)
         if self.prepare_metric_arguments:
             arguments = {name: getattr(gan_model, name) for name in _METRIC_ARGUMENTS}
@@ -115,17 +115,17 @@ class _ScriptModel(Model, kw_only=True):
 
     @contextlib.contextmanager
     def _forward(self, networks: Networks, batch: Batch) -> Iterator[Any]:
-        """A forward pass, which yields the script's inputs and a list for its losses."""
-        with forward_pass(networks) as losses:
+        """A forward pass, which yields the script's inputs and the pass's state."""
+        with forward_pass(networks) as state:
             if self.inputs.names[0] in batch:
-                yield self.inputs.unpack(batch), losses
+                yield self.inputs.unpack(batch), state
                 return
             # This pass creates the variables. Scripts often hard-code the batch size, so use the real one.
             placeholders = self.inputs.placeholders(len(self.sub_steps))
             rows = next((x.shape.as_list()[0] for x in tf.nest.flatten(placeholders) if x.shape.rank), None)
             offsets = tf.compat.v1.placeholder_with_default(tf.zeros([rows or 1], tf.int64), [rows])
             with tpu_random.at_offsets(offsets, seed=0, mode="build", consecutive=True, checked=False):
-                yield placeholders, losses
+                yield placeholders, state
 
     def _losses(self, gan_model: Any, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
         # TF-GAN's losses are scalars. Each is repeated for every example, so the step's mean returns it.

@@ -12,6 +12,7 @@ import tensorflow_gan
 
 from tpugan import tpu_random
 from tpugan.errors import UserError
+from tpugan.tfgan.variables import PassState
 
 v1 = tf.compat.v1
 _losses = tensorflow_gan.losses
@@ -51,8 +52,8 @@ class Script:
         with v1.variable_scope(SCOPES["generator"]):
             return self._network("generator")(inputs)
 
-    def gan_model(self, inputs: Any, real: Any) -> Any:
-        networks = self._network("generator"), self._network("discriminator")
+    def gan_model(self, inputs: Any, real: Any, state: PassState) -> Any:
+        networks = (state.from_the_same_state(self._network(name)) for name in ("generator", "discriminator"))
         return tensorflow_gan.gan_model(*networks, real, inputs, check_shapes=False)
 
     def loss(self, network: str, gan_model: Any, add_summaries: bool) -> tf.Tensor:

@@ -4,7 +4,8 @@ Such code creates its variables by name, and leaves updates and regularizers in 
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -40,12 +41,9 @@ class ScopeLayer(tf.keras.layers.Layer):
 
 
 @contextlib.contextmanager
-def forward_pass(networks: Networks) -> Iterator[list[tf.Tensor]]:
-    """One pass through the user's functions. The first makes the variables, and later ones reuse them.
-
-    Add the pass's losses to the list that it yields.
-    """
-    first, losses = not networks.generator.layer.built, list[tf.Tensor]()
+def forward_pass(networks: Networks) -> Iterator["PassState"]:
+    """One pass through the user's functions. The first makes the variables, and later ones reuse them."""
+    first = not networks.generator.layer.built
     with (
         _emptied(*_PER_PASS_COLLECTIONS),
         v1.variable_scope(
@@ -54,9 +52,8 @@ def forward_pass(networks: Networks) -> Iterator[list[tf.Tensor]]:
         v1.name_scope(""),
         tf_private.hashable_tensors(),
         tf_private.no_cross_replica_sums() if first else _reusing_variables(),
-        _restoring_frozen_state(networks, losses),
     ):
-        yield losses
+        yield PassState(networks)
     for network in networks.values() if first else ():
         network.layer.adopt_variables()
 
@@ -116,31 +113,66 @@ def _reusing_variables() -> Iterator[None]:
             )
 
 
-@contextlib.contextmanager
-def _restoring_frozen_state(networks: Networks, losses: Sequence[tf.Tensor]) -> Iterator[None]:
-    """A `tf.function` runs every update traced into it, so undo those of the networks not being trained.
+class PassState:
+    """The variables that no optimizer trains, during one pass of training.
 
-    An update that a loss waits for, as it does for spectral norm's power iteration, runs in TF-GAN too, and stays.
+    A `tf.function` runs every update that is traced into it, in order. TF-GAN's graph runs only those that a loss
+    waits for, such as spectral norm's power iteration, and those collected for the network that is being trained.
     """
-    context = step_context.current()
-    frozen = [net for name, net in networks.items() if context.training and name not in context.learning]
-    state = [w.variable for network in frozen for w in network.weights.values() if not w.trainable]
-    before = [variable.read_value() for variable in state]
-    earlier = set(v1.get_default_graph().get_operations()) if state else set()
-    yield
-    written = _written_for(losses, earlier) if state else set()
-    for variable, value in zip(state, before, strict=True):
-        if v1.get_default_graph().capture(variable.handle).op not in written:
-            variable.assign(value, read_value=False)
+
+    def __init__(self, networks: Networks) -> None:
+        self._graph, context = v1.get_default_graph(), step_context.current()
+        self._state = [
+            _Held(weight.variable, weight.variable.read_value(), name in context.learning)
+            for name, network in (networks.items() if context.training else ())
+            for weight in network.weights.values()
+            if not weight.trainable
+        ]
+        self._earlier = set(self._graph.get_operations() if self._state else ())
+
+    def from_the_same_state(self, network: Callable[..., Any]) -> Callable[..., Any]:
+        """Each call starts from the pass's first power-iteration vectors, so all share one normalised weight."""
+        overwritten: list[_Held] = []
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            for held in overwritten:
+                held.restore()
+            earlier = set(self._graph.get_operations() if self._state else ())
+            outputs = network(*arguments, **options)
+            overwritten[:] = self._written_for(outputs, earlier, "AssignVariableOp")
+            return outputs
+
+        return call
+
+    def finish(self, losses: Any) -> None:
+        """Undoes the updates that TF-GAN would not have run for these losses."""
+        needed = self._written_for(
+            losses, self._earlier, ("Assign", "ResourceScatter", "ResourceStridedSlice")
+        )
+        for held in self._state:
+            if not (held.is_learning or held in needed):
+                held.restore()
+
+    def _written_for(
+        self, results: Any, earlier: set[tf.Operation], kinds: str | tuple[str, ...]
+    ) -> list["_Held"]:
+        """Those that an op of these `kinds`, and not among the `earlier`, changes on the way to `results`."""
+        handles, seen = set(), set(earlier)
+        waiting = [x.op for x in tf.nest.flatten(results) if self._state and tf.is_symbolic_tensor(x)]
+        while waiting:
+            if (op := waiting.pop()) not in seen:
+                seen.add(op)
+                waiting += [*(x.op for x in op.inputs), *op.control_inputs]
+                if op.type.startswith(kinds):
+                    handles.add(op.inputs[0].op)
+        return [held for held in self._state if self._graph.capture(held.variable.handle).op in handles]
 
 
-def _written_for(results: Sequence[tf.Tensor], earlier: set[tf.Operation]) -> set[tf.Operation]:
-    """The handles of the variables that are changed on the way to `results`, by ops other than the `earlier`."""
-    written, seen, waiting = set(), set(earlier), [result.op for result in results]
-    while waiting:
-        if (op := waiting.pop()) not in seen:
-            seen.add(op)
-            waiting += [*(x.op for x in op.inputs), *op.control_inputs]
-            if op.type.startswith(("Assign", "ResourceScatter", "ResourceStridedSliceAssign")):
-                written.add(op.inputs[0].op)
-    return written
+@dataclasses.dataclass(eq=False)
+class _Held:
+    variable: tf.Variable
+    first_value: tf.Tensor
+    is_learning: bool
+
+    def restore(self) -> None:
+        self.variable.assign(self.first_value, read_value=False)
