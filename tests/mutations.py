@@ -132,7 +132,7 @@ def source_files():
         Image.fromarray(picture).save(content := io.BytesIO(), kind)
         return content.getvalue()
 
-    os.mkdir("mnist")
+    os.mkdir("digits")
     np.save("a.npy", PICTURES)
     np.savez("b.npz", images=PICTURES, labels=np.arange(6))
     np.savez_compressed("c.npz", PICTURES)
@@ -154,20 +154,23 @@ def source_files():
     kinds = ("png", "jpeg", "gif", "tiff", "webp", "bmp")
     for kind in kinds:
         Path(f"k.{kind}").write_bytes(encoded(PICTURES[0], kind))
-    Path("mnist/train-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, 18, 8, 8) + PICTURES.tobytes())
-    Path("mnist/train-labels-idx1-ubyte.gz").write_bytes(
+    Path("digits/train-images-idx3-ubyte").write_bytes(
+        struct.pack(">4I", 2051, 18, 8, 8) + PICTURES.tobytes()
+    )
+    Path("digits/train-labels-idx1-ubyte.gz").write_bytes(
         gzip.compress(struct.pack(">2I", 2049, 18) + bytes(18))
     )
 
     def read(path):
         shutil.rmtree("home", ignore_errors=True)
-        prepared = prepare(tpugan.Data(str(path.parent if path.parent.name else path), validation=0))
+        source = (path.parent if path.parent.name else path).absolute()  # Never a name that would download.
+        prepared = prepare(tpugan.Data(str(source), validation=0))
         found = next(prepared.read("train", 99))["image"]
         if path.suffix in (".npz", ".zip", ".tfrecord"):  # These formats have checksums.
             assert {x.tobytes() for x in found} <= {x.tobytes() for x in PICTURES}
 
     return [
-        (path, functools.partial(read, path)) for path in (*Path().glob("[a-k].*"), *Path().glob("mnist/*"))
+        (path, functools.partial(read, path)) for path in (*Path().glob("[a-k].*"), *Path().glob("digits/*"))
     ]
 
 

@@ -225,7 +225,8 @@ def with_data_weights(weights: Weights, model: Model, data: Prepared) -> Weights
 def _prepare_layers(layers: Mapping[str, tf.keras.layers.Layer]) -> None:
     for path, layer in layers.items():
         if not getattr(layer, "trainable", True):
-            layer.trainable = False  # Again, for the inner layers that were made after it was frozen.
+            for inner in layers_by_path(layer, path).values():  # Keras misses those that were made later.
+                inner.trainable = False
         if isinstance(layer, RandomLayer):
             layer.stream = path
         elif isinstance(layer, tf.keras.layers.BatchNormalization) and getattr(layer, "fused", False):

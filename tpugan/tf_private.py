@@ -89,8 +89,10 @@ def no_keras_session() -> contextlib.AbstractContextManager[Any]:
 def watching_ops(watch: Callable[[str, Sequence[Any], Sequence[Any]], None]) -> Iterator[None]:
     """Calls `watch(type, inputs, outputs)` after each eager op of this thread, with its eager tensors."""
 
-    def callback(kind: Any, inputs: Any, attributes: Any, outputs: Any, **where: Any) -> None:
-        if where.get("graph") is None:
+    def callback(
+        kind: Any, inputs: Any, attributes: Any, outputs: Any, op_name: Any = None, graph: Any = None
+    ) -> None:
+        if graph is None:
             eager = (
                 [x for x in tf.nest.flatten(xs) if isinstance(x, ops.EagerTensor)] for xs in (inputs, outputs)
             )

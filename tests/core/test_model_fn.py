@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tiny import HAS_ESTIMATOR, experiment, run_steps, small_autoencoder, small_gan
+from tiny import HAS_ESTIMATOR, dense_autoencoder, experiment, run_steps, small_autoencoder, small_gan
 
 import tpugan
 from tpugan import tpu_random
@@ -121,7 +121,7 @@ class Weighted(tpugan.Autoencoder):
 @pytest.mark.estimator
 def test_a_feature_that_the_spec_lacks_reaches_the_model_and_a_missing_one_is_named(tmp_path):
     def train(folder, name):
-        model = Weighted(**tiny.dense_autoencoder().settings())
+        model = Weighted(**dense_autoencoder().settings())
         model_fn, tpu = (
             tpugan.make_model_fn(model, tpugan.DataSpec.of_images(2, 2, 1)),
             tf.compat.v1.estimator.tpu,

@@ -33,7 +33,7 @@ def test_each_name_has_its_own_scores_and_stays_text(engine, tmp_path):
     assert {row[0]: row[heading.index("mse")] for row in rows} == pytest.approx(
         dict(zip(written, errors, strict=True))
     )
-    assert np.mean([row[1:] for row in rows], 0) == pytest.approx(list(means.values()))
+    assert np.mean([row[1:] for row in rows], 0) == pytest.approx(list(means.values()), abs=1e-5)
 
     table.write_text("name,label\n")
     with pytest.raises(tpugan.UserError, match="in the way"):

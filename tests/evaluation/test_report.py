@@ -16,7 +16,7 @@ from tpugan import files, report
 from tpugan.models.conditional_gan import ConditionalGAN
 from tpugan.report.advice import advice
 from tpugan.report.charts import chart
-from tpugan.report.page import TEMPLATES
+from tpugan.report.page import TEMPLATES, _charts
 from tpugan.run.scores import Best, Result, ScoreBook
 from tpugan.training.loop import TrainingLoop
 
@@ -188,3 +188,14 @@ def test_only_present_troubles_are_shown():
     aside = result(2, 1.0, "Few samples: 5", "Most are copies")
     assert advice([], [*history, aside], best) == ["Most are copies"]
     assert "--checkpoint=best" in advice([], [*history, result(3, 2.0)], best)[0]
+
+
+def test_two_extractors_of_one_name_get_a_chart_each():
+    def result(step, weights):
+        samples = {"extractor": "run", "weights": weights, "count": 9}
+        conditions = {"data": "", "split": "test", "examples": 9, "model": "", "samples": samples}
+        return Result(step, None, conditions, {"frechet_distance": float(step)}, ["frechet_distance"])
+
+    charts, _ = _charts([], [result(1, "a"), result(2, "a"), result(3, "b"), result(4, "b")], None, [])
+    steps = {x.note: [[point[2] for point in line.points] for line in x.lines] for x in charts}
+    assert steps == {"run, lower is better": [[1, 2]], "run no. 2, lower is better": [[3, 4]]}

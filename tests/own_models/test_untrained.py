@@ -109,5 +109,5 @@ def test_a_run_that_began_so_goes_on_with_a_warning(tmp_path, capsys, monkeypatc
         before.setattr(State, "initial", lambda setup: initial(dataclasses.replace(setup, strict=False)))
         train(WithSpare(), tmp_path, steps=1)
     capsys.readouterr()
-    assert train(WithSpare(), tmp_path).step == 2
+    assert train(WithSpare(), tmp_path, steps=4).step == 4
     assert capsys.readouterr().err.count("Warning: No gradient") == 1

@@ -4,14 +4,14 @@ import json
 
 import tiny
 
-import tpugan
 from tpugan.run.scores import ScoreBook
 
 _TIMED = ("report.html", ".training.lock", "metrics.jsonl")
 
-# Nothing divides anything else, and the rate is so high that the best checkpoint is not the last.
+# Nothing divides anything else, and the best checkpoint is an early one.
 experiment = tiny.small_experiment(
-    tiny.dense_autoencoder(optimizer=tpugan.optimizers.Adam(0.3)),
+    tiny.dense_autoencoder(),
+    best_by="max:mse",
     steps=25,
     log_every=5,
     validate_every=3,

@@ -5,7 +5,7 @@ import functools
 import tensorflow as tf
 
 from tpugan.data import DataSpec, Prepared, eval_stream
-from tpugan.data.cache import Segment
+from tpugan.data.cache import Segment, block_rows
 from tpugan.engines.engine import training_input
 from tpugan.experiment import Experiment
 
@@ -18,9 +18,9 @@ def tpu_graph(experiment: Experiment, spec: DataSpec, mode: str, cores: int, hos
 
     setup, examples = experiment.setup(spec), experiment.batch_size
     # Building a stream reads no file.
-    data = Prepared(
-        "absent", spec, {"train": examples}, {}, {}, (), (Segment("0", "train", examples, "", (), ()),), {}
-    )
+    checksums = [0] * -(-examples // block_rows(spec.fields))
+    segment = Segment("0", "train", examples, "", (), (), checksums)
+    data = Prepared("absent", spec, {"train": examples}, {}, {}, (), (segment,), {})
     stream = (
         training_input(data, setup, 0) if mode == "train" else functools.partial(eval_stream, data, "train")
     )
