@@ -71,7 +71,7 @@ test-current: $(CURRENT_VENV)/.test
 	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not estimator and not jax"
 
 test-jax: $(JAX_VENV)/.test
-	$(JAX_VENV)/bin/python $(PYTEST) -m jax tests/jax_engine tests/conformance tests/core tests/check
+	$(JAX_VENV)/bin/python $(PYTEST) -m jax $$(grep -rl --include='test_*.py' mark.jax tests)
 
 test-compiler: export TPUGAN_COMPILER_PYTHON = $(abspath $(COMPILER_HOME))/compiler/bin/python
 test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test

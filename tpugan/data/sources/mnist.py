@@ -61,7 +61,7 @@ def _read_idx(tree: Tree, name: str, rank: int) -> np.ndarray:
             raise ValueError("it has no idx header")
         shape = np.frombuffer(content, ">u4", rank, 4).tolist()
         return np.frombuffer(content, np.uint8, math.prod(shape), 4 + 4 * rank).reshape(shape)
-    except (UnreadableError, ValueError, OSError, EOFError, zlib.error) as error:
+    except (UnreadableError, ValueError, OverflowError, OSError, EOFError, zlib.error) as error:
         raise UserError(
             f"{name} in {tree.path} is damaged or cut short ({error}). Fetch it again."
         ) from error
