@@ -1,28 +1,30 @@
 """From a source's examples to a cache: decode them in parallel to a scratch file, then split and shuffle."""
 
 import collections
+import dataclasses
 import itertools
 import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from more_itertools import constrained_batches, spy
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import cache, decoding, splits, trees
+from tpugan.data import cache, encoding, levels, splits, trees
+from tpugan.data.encoding import Encoded, Encoder
+from tpugan.data.levels import Extents
 from tpugan.data.settings import MAX_CLASSES, DataSettings
-from tpugan.data.sources.base import DEFAULT_SIZE, Contents, Example, Value, some_of
-from tpugan.data.spec import DataSpec, Field, is_picture
+from tpugan.data.sources.base import Contents, Example, some_of
+from tpugan.data.spec import DataSpec, Field
 from tpugan.data.text import natural_order
 from tpugan.data.trees import UnreadableError
 from tpugan.errors import UserError
 
-_MAX_OWN_SIDE = 256
 _FIRST_EXAMPLES = 32  # These decide the fields.
 _CHUNK_EXAMPLES = 32
 _CHUNK_BYTES = 4 << 20
@@ -32,8 +34,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def build(data: DataSettings, contents: Contents, folder: str) -> cache.Prepared:
-    """Prepares `contents` into `folder`. The same contents always give the same bytes."""
+def build(data: DataSettings, read: Callable[[], Contents], folder: str) -> cache.Prepared:
+    """Prepares what `read` gives into `folder`. The same contents always give the same bytes."""
+    contents = read()
     with (
         files.reporting_write_failure(files.home()),
         trees.scratch_file() as scratch,
@@ -41,83 +44,76 @@ def build(data: DataSettings, contents: Contents, folder: str) -> cache.Prepared
     ):
         warnings.filterwarnings("ignore", module="PIL")  # They name no file, and concern only metadata.
         first, examples = spy(contents.examples, _FIRST_EXAMPLES)
-        fields = fields_for(data, first)
-        decoded = _decode(data, fields, examples, contents.total, scratch)
-        return _write(data, contents, fields, decoded, scratch, folder)
+        fields = encoding.fields_for(data, first)
+        if contents.is_numbers:
+            fields = (fields[0].replace(standardized=True, columns=contents.columns), *fields[1:])
+        guess = Encoder(data, fields).guessing_from(first)
+        decoded = _decode(guess, examples, contents.total, scratch)
+        if (encoder := guess.settled(decoded.extents)) != guess:
+            scratch.seek(0)
+            decoded = _decode(encoder, read().examples, contents.total, scratch)
+        notes = [*contents.notes, *levels.notes_on(data, decoded.extents, encoder.ranges)]
+        notes += _side_by_side(first, fields)
+        if decoded.stacks:
+            notes.append(f"Each page of a TIFF stack is an example: {some_of(decoded.stacks)}.")
+        return _write(encoder, contents._replace(notes=notes), decoded, scratch, folder)
 
 
-def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...]:
-    """The fields other than the label, going by the `first` examples."""
-    fields = []
-    for name, value in first[0].values.items() if first else ():
-        if isinstance(value, np.ndarray) and not is_picture(value):
-            fields.append(Field(name, value.shape, value.dtype.name))
-            continue
-        channels = data.channels or (value.shape[-1] if isinstance(value, np.ndarray) else 3)
-        size = data.size or _own_size([example.values[name] for example in first])
-        fields.append(Field(name, (*size, channels)))
-    return tuple(fields)
+def _side_by_side(first: Sequence[Example], fields: Sequence[Field]) -> list[str]:
+    if len(fields) > 1 or not fields[0].is_picture:
+        return []
+    sizes = filter(None, (encoding.size_of(example.values["image"]) for example in first))
+    if not all(width == 2 * height for height, width in sizes):
+        return []
+    return [
+        "The pictures are twice as wide as high, so they may be pairs side by side. If they are, cut each in two, "
+        "and save the halves under one name in the folders input and target."
+    ]
 
 
-def _own_size(pictures: Sequence[Value]) -> tuple[int, ...]:
-    """The size that the pictures share, unless they are large files."""
-    sizes = set()
-    for picture in pictures:
-        if isinstance(picture, np.ndarray):
-            sizes.add(picture.shape[:2])
-            continue
-        try:
-            size = decoding.upright_size(picture() if callable(picture) else picture)
-        except UnreadableError:
-            continue
-        if max(size) > _MAX_OWN_SIDE:
-            return DEFAULT_SIZE
-        sizes.add(size)
-    return sizes.pop() if len(sizes) == 1 else DEFAULT_SIZE
-
-
-class _Decoded(NamedTuple):
+@dataclasses.dataclass
+class _Decoded:
     """What stays in memory of the examples, whose records are in the scratch file in the same order."""
 
-    names: list[str]
-    splits: list[str | None]
-    labels: list[Any]
-    unreadable: dict[str, str]
+    names: list[str] = dataclasses.field(default_factory=list)
+    splits: list[str | None] = dataclasses.field(default_factory=list)
+    labels: list[Any] = dataclasses.field(default_factory=list)
+    unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
+    stacks: list[str] = dataclasses.field(default_factory=list)
+    extents: Extents = dataclasses.field(default_factory=dict)
 
 
-def _decode(
-    data: DataSettings,
-    fields: Sequence[Field],
-    examples: Iterable[Example],
-    total: int | None,
-    scratch: IO[bytes],
-) -> _Decoded:
-    decoded, record_bytes = _Decoded([], [], [], {}), cache.record_type(fields).itemsize
+def _decode(encoder: Encoder, examples: Iterable[Example], total: int | None, scratch: IO[bytes]) -> _Decoded:
+    data, decoded, record_bytes = encoder.data, _Decoded(), cache.record_type(encoder.fields).itemsize
 
     def memory(example: Example) -> int:
         return record_bytes + sum(len(value) for value in example.values.values() if isinstance(value, bytes))
 
-    def decode_chunk(chunk: Sequence[Example]) -> list[tuple[Example, bytes | UnreadableError]]:
-        return [(example, encode_record(example, fields, data)) for example in chunk]
+    def decode_chunk(chunk: Sequence[Example]) -> list[tuple[Example, list[Encoded] | UnreadableError]]:
+        return [(example, encoder.encode(example)) for example in chunk]
 
     chunks = constrained_batches(examples, _CHUNK_BYTES, _CHUNK_EXAMPLES, get_len=memory, strict=False)
     results = itertools.chain.from_iterable(_in_parallel(decode_chunk, chunks))
-    for example, record in progress_bar("Preparing", total, " examples", iterable=results, delay=1):
-        if isinstance(record, UnreadableError):
-            decoded.unreadable[_printable(example.name)] = str(record)
+    for example, records in progress_bar("Preparing", total, " examples", iterable=results, delay=1):
+        if isinstance(records, UnreadableError):
+            decoded.unreadable[printable(example.name)] = str(records)
             refuse_unreadable(data, decoded.unreadable)
-        else:
-            scratch.write(record)
-            decoded.names.append(_printable(example.name))
+            continue
+        if len(records) > 1:
+            decoded.stacks.append(printable(example.name))
+        for record in records:
+            scratch.write(record.content)
+            decoded.names.append(printable(record.name))
             decoded.splits.append(example.split)
-            decoded.labels.append(_printable(example.label))
+            decoded.labels.append(printable(example.label))
+            decoded.extents = levels.merged(decoded.extents, record.extents)
     if not decoded.names:
         reasons = f": {list_unreadable(decoded.unreadable)}" if decoded.unreadable else ""
         raise UserError(f"{data.source} has no readable examples{reasons}.")
     return decoded
 
 
-def _printable(name: Any) -> Any:
+def printable(name: Any) -> Any:
     """A file's name need not be valid UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace") if isinstance(name, str) else name
 
@@ -132,33 +128,10 @@ def refuse_unreadable(data: DataSettings, unreadable: dict[str, str]) -> None:
         raise UserError(f"{name} cannot be read: {why}. Fix or remove it, or turn strict off to skip it.")
 
 
-def encode_record(example: Example, fields: Sequence[Field], data: DataSettings) -> bytes | UnreadableError:
-    """The example's fields end to end, or why it cannot be read."""
-    try:
-        return b"".join(_encode_field(example, field, data) for field in fields)
-    except UnreadableError as error:
-        return UnreadableError(str(error))  # Without the traceback, which holds the file's content.
-
-
 def record_values(record: bytes, layout: np.dtype, label: int) -> dict[str, Any]:
-    """The fields of a record from `encode_record`, and its label."""
+    """The fields of a record from an `Encoder`, and its label."""
     values = np.frombuffer(record, layout)
     return {name: values[name][0] for name in layout.names or ()} | {"label": label}
-
-
-def _encode_field(example: Example, field: Field, data: DataSettings) -> bytes:
-    value, size, channels = example.values[field.name], field.shape[:2], field.shape[-1:]
-    if not isinstance(value, np.ndarray):
-        content = value() if callable(value) else value
-        value = decoding.decode(content, (size[0], size[1]), channels[0], data.resize)
-    elif is_picture(value) and len(field.shape) == 3:
-        value = decoding.conform(value, (size[0], size[1]), channels[0], data.resize)
-    if value.shape != field.shape or value.dtype != field.dtype:
-        raise UserError(
-            f"The {field.name} of example {example.name} is {value.dtype} of shape {value.shape}, "
-            f"but that of the first is {field.dtype} of shape {field.shape}."
-        )
-    return value.tobytes()
 
 
 def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -179,21 +152,22 @@ def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
 
 
 def _write(
-    data: DataSettings,
-    contents: Contents,
-    fields: tuple[Field, ...],
-    decoded: _Decoded,
-    scratch: IO[bytes],
-    folder: str,
+    encoder: Encoder, contents: Contents, decoded: _Decoded, scratch: IO[bytes], folder: str
 ) -> cache.Prepared:
+    data, fields = encoder.data, encoder.fields
     labels = collections.Counter(decoded.labels)
     if None in labels and len(labels) > 1:
         raise UserError(f"Example {decoded.names[decoded.labels.index(None)]} has no label, and others do.")
     spec, numbers, per_class = number_classes(fields, labels, contents.class_names)
+    if contents.label_column:
+        spec = spec.replace(fields=(*fields, spec.field("label").replace(columns=(contents.label_column,))))
+    moves, notes = splits.moves_for(data, set(decoded.splits))
+    given = [moves.get(split, split) for split in decoded.splits]
+    classes = decoded.labels if data.is_corrected else None
     rows, layout, lock = segment_rows(spec), cache.record_type(fields), threading.Lock()
     plan = [
         (f"{split}-{number:05d}", split, members[start : start + rows])
-        for split, members in splits.assign(decoded.names, decoded.splits, data.validation).items()
+        for split, members in splits.assign(decoded.names, given, data.held_out_share, classes).items()
         for number, start in enumerate(range(0, len(members), rows))
     ]
 
@@ -212,8 +186,9 @@ def _write(
         for segment in _in_parallel(write, plan):
             segments.append(segment)
             bar.update(segment.examples)
+    notes = [*contents.notes, *notes]
     return cache.write_manifest(
-        folder, spec, segments, data, per_class, decoded.unreadable, contents.notes, contents.mean_picture
+        folder, spec, segments, data, per_class, decoded.unreadable, notes, contents.mean_picture, encoder.ranges
     )
 
 

@@ -17,8 +17,8 @@ from more_itertools import chunked
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import checksums, decoding, trees
-from tpugan.data.settings import DataSettings
+from tpugan.data import checksums, moments, trees
+from tpugan.data.settings import DataSettings, Range
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.splits import SPLITS
 from tpugan.errors import UserError, unknown_name
@@ -39,8 +39,8 @@ class Segment(NamedTuple):
     split: str
     examples: int
     sha256: str
-    sums: Sequence[int]  # Of `image`, by channel. Integers, so that the order of adding does not matter.
-    square_sums: Sequence[int]
+    sums: Sequence[float]  # Of `image`, by channel. For 8 bits they are integers, and exact.
+    square_sums: Sequence[float]
     checksums: Sequence[int] = ()  # Of each block. tpugan 0.1 wrote none.
 
 
@@ -62,10 +62,8 @@ def write_segment(
 ) -> Segment:
     """Writes (name, {field: value}) examples, already shuffled, as the segment `name`. A retry is harmless."""
     layout, digest = record_type(fields), hashlib.sha256()
-    has_pixels = any(field.name == "image" and field.is_picture for field in fields)
-    channels = layout["image"].shape[-1] if has_pixels else 0
-    histograms, names = np.zeros((channels, 256), np.int64), []
-    block_checksums = []
+    sums: list[np.ndarray] = []
+    names, block_checksums = [], []
     for index, rows in enumerate(chunked(examples, block_rows(fields))):
         columns = []
         for field in fields:
@@ -73,23 +71,16 @@ def write_segment(
             if column.shape[1:] != field.shape:
                 raise UserError(f"The field {field.name!r} has shape {field.shape}, not {column.shape[1:]}.")
             columns.append(column.tobytes())
-            if field.name == "image" and channels:
-                histograms += _histograms(column)
+            if field.name == "image" and (field.is_picture or field.standardized):
+                sums.append(moments.sums_of(column))
         content = b"".join(columns)
         digest.update(content)
         block_checksums.append(checksums.checksum(content))
         files.write_bytes(f"{folder}/{name}-{index}.block", content)
         names += [example_name for example_name, _ in rows]
     files.write_bytes(f"{folder}/{name}.names.json", json.dumps(names).encode())
-    levels = np.arange(256)
-    sums, square_sums = (histograms @ levels).tolist(), (histograms @ levels**2).tolist()
-    return Segment(name, split, len(names), digest.hexdigest(), sums, square_sums, block_checksums)
-
-
-def _histograms(pixels: np.ndarray) -> np.ndarray:
-    """How often each level occurs in each channel. Pillow counts several times as fast as NumPy."""
-    row = decoding.to_image(pixels.reshape(1, -1, pixels.shape[-1]))
-    return np.reshape(row.histogram(), (-1, 256))
+    totals = np.sum(sums, 0).tolist() if sums else ([], [])
+    return Segment(name, split, len(names), digest.hexdigest(), totals[0], totals[1], block_checksums)
 
 
 def write_manifest(
@@ -101,24 +92,22 @@ def write_manifest(
     unreadable: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
     mean_picture: np.ndarray | None = None,
+    ranges: Mapping[str, Range] | None = None,
 ) -> "Prepared":
     """Joins segments, in the order given, into a cache. Until this returns, the folder is not one."""
     filled = [segment for segment in segments if segment.examples]
     training = [segment for segment in filled if segment.split == "train"]
     if not training:
         raise UserError("There are no training examples: every one belongs to the validation or test split.")
-    mean = deviation = np.zeros(0)
-    if training[0].sums:
-        values = sum(segment.examples for segment in training) * np.prod(spec.image_shape[:-1])
-        mean = np.sum([segment.sums for segment in training], 0) / values / 255
-        square = np.sum([segment.square_sums for segment in training], 0) / values / 255**2
-        deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    totals = np.sum([(segment.sums, segment.square_sums) for segment in training], 0)
+    mean, deviation = moments.of(spec.field("image"), totals, sum(segment.examples for segment in training))
     manifest = {
         "format": FORMAT,
         "fields": [dataclasses.asdict(field) for field in spec.fields],
         "class_names": spec.class_names,
-        "mean": mean.tolist(),
-        "deviation": deviation.tolist(),
+        "mean": mean,
+        "deviation": deviation,
+        "ranges": dict(ranges or {}),
         "labels": dict(labels or {}),
         "unreadable": dict(unreadable or {}),
         "notes": list(notes),
@@ -139,6 +128,7 @@ class _Manifest(TypedDict):
     labels: dict[str, int]
     unreadable: dict[str, str]
     notes: list[str]
+    ranges: dict[str, list[float]]
 
 
 def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segment]) -> None:
@@ -158,6 +148,8 @@ def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segme
             raise KeyError("shards")
         if not all(-(2**63) <= checksum < 2**63 for checksum in segment.checksums):
             raise KeyError("checksums")
+    if not all(len(x) == 2 and x[0] < x[1] for x in manifest.get("ranges", {}).values()):
+        raise KeyError("ranges")
     if not any(segment.split == "train" for segment in segments):
         raise KeyError("shards")
 
@@ -179,6 +171,8 @@ class Prepared:
     shards: its segments, each the blocks that one writer wrote.
     settings: the `resize` and `label` that it was prepared with.
     mean_picture: the mean `image` from 0 to 1, if the source brought one.
+    ranges: by field, what counted as black and white among pictures of more than 8 bits.
+    mirror: whether `train_stream` flips half of the pictures.
     """
 
     path: str
@@ -190,6 +184,8 @@ class Prepared:
     shards: tuple[Segment, ...] = dataclasses.field(repr=False)
     settings: dict[str, Any] = dataclasses.field(repr=False)
     mean_picture: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
+    ranges: dict[str, Range] = dataclasses.field(default_factory=dict, repr=False)
+    mirror: bool = dataclasses.field(default=False, repr=False)
 
     @classmethod
     def open(cls, path: str) -> "Prepared":
@@ -221,6 +217,7 @@ class Prepared:
                 segments,
                 manifest.get("settings", {}),
                 mean.reshape(spec.image_shape) if mean.size else None,
+                {name: (low, high) for name, (low, high) in manifest.get("ranges", {}).items()},
             )
         except _OtherFormatError:
             raise
@@ -230,7 +227,8 @@ class Prepared:
     @property
     def fingerprint(self) -> str:
         """A hash of the content that a run reads. It does not depend on paths or times."""
-        fields = [(field.name, field.shape, field.dtype) for field in self.spec.fields]
+        fields: list[Any] = [(field.name, field.shape, field.dtype) for field in self.spec.fields]
+        fields += [(x.name, x.range, x.standardized) for x in self.spec.fields if x.range or x.standardized]
         segments = [
             (segment.examples, segment.sha256, split)
             for split in self.counts

@@ -1,20 +1,26 @@
-"""From a picture file, whatever wrote it, to upright uint8 pixels of a given size."""
+"""From a picture file, whatever wrote it, to its upright pictures."""
 
 import contextlib
 import functools
 import io
 import os
+import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
-from tpugan.data.settings import Resize
+from tpugan.data.levels import EIGHT_BITS, Deep, to_eight_bits
+from tpugan.data.resizing import PROFILE, Form, Picture, in_form
+from tpugan.data.settings import Range, Resize
 from tpugan.data.trees import MAX_FILE_BYTES, UnreadableError, is_web_page, read_file, required
 
 MAX_PIXELS = 120_000_000
+_MAX_PAGES = 20_000
+_MAX_STACK_PIXELS = 10**9
 # A file with one of these endings is meant as a picture, so it is reported if it is none.
-_SUFFIXES = (
+SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".avif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".tga", ".psd", ".ico", ".heic", ".heif", ".jxl", ".svg"),
     *(".cr2", ".cr3", ".nef", ".arw", ".dng"),
@@ -35,8 +41,9 @@ _FORMATS = (
     "ICO",
     "TGA",
 )
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*", b"\0\0\0\x0cjP  ")
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", *_TIFF[:2], b"\0\0\0\x0cjP  ")
+_SIXTEEN_BIT_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")
 
 
 def read_picture(
@@ -44,6 +51,7 @@ def read_picture(
     size: tuple[int, int] | None = None,
     channels: int = 3,
     resize: Resize = "crop",
+    range: Range | None = None,
 ) -> np.ndarray:
     """Reads one picture as preparation does, and returns uint8 [height, width, channels].
 
@@ -51,14 +59,19 @@ def read_picture(
     size: height and width. None is the picture's own.
     channels: 1 for grey, 3 for colour, 4 to keep transparency.
     resize: crop the centre, fit the whole picture on white, or stretch it.
+    range: black and white. With it, the result is float32 in the file's own units, and keeps every level.
     """
     name = "The picture" if isinstance(picture, bytes) else os.fspath(picture)
     with required(name):
-        return decode(picture if isinstance(picture, bytes) else read_file(name), size, channels, resize)
+        decoded = decode(picture if isinstance(picture, bytes) else read_file(name), size)
+    if range:
+        return in_form(decoded, Form(size, channels, resize, (range[0], range[1]), "float32"))
+    own = _own_range(decoded.levels) if isinstance(decoded, Deep) else EIGHT_BITS
+    return in_form(decoded, Form(size, channels, resize, own))
 
 
 def named_like_picture(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+    return name.lower().endswith(SUFFIXES)
 
 
 def starts_like_picture(head: object) -> bool:
@@ -69,27 +82,36 @@ def starts_like_picture(head: object) -> bool:
     return head.startswith(_SIGNATURES) or is_bitmap or head[8:12] in (b"WEBP", b"avif", b"heic")
 
 
-def to_image(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-
-
-def decode(content: bytes, size: tuple[int, int] | None, channels: int, resize: Resize) -> np.ndarray:
+def decode(content: bytes, size: tuple[int, int] | None, is_corrected: bool = True) -> Picture:
+    """The file's first picture, perhaps at less than its full size if `size` is all that is wanted."""
     with _opened(content) as image:
         if size:
             # A JPEG decodes much faster at a fraction of its size. Three times the size leaves room to antialias.
             image.draft(None, (3 * max(size), 3 * max(size)))
-        image.load()
-        # In place, so that the turn is kept if rewriting damaged metadata then fails.
-        with contextlib.suppress(Exception):
-            ImageOps.exif_transpose(image, in_place=True)
-        return _resized(_with_channels(_eight_bit(image), channels), size, resize)
+        return _picture(image, content) if is_corrected else _eight_bit(_upright(image))
 
 
-def conform(pixels: np.ndarray, size: tuple[int, int], channels: int, resize: Resize) -> np.ndarray:
-    """Brings uint8 pixels [H, W, C] to a size and a number of channels."""
-    if pixels.shape == (*size, channels):
-        return pixels
-    return _resized(_with_channels(to_image(pixels), channels), size, resize)
+def stack_pages(content: bytes) -> list[int]:
+    """The pages of a TIFF stack, and none for any other file. Pages of another size are previews."""
+    if not content.startswith(_TIFF):
+        return []
+    with _opened(content) as image:
+        size, pages = image.size, [0]
+        with contextlib.suppress(EOFError):
+            for page in range(1, _MAX_PAGES + 1):
+                image.seek(page)
+                pages += [page] if image.size == size else []
+    if len(pages) > _MAX_PAGES or len(pages) * size[0] * size[1] > _MAX_STACK_PIXELS:
+        raise UnreadableError(f"it has over {_MAX_PAGES:,} pages, or {_MAX_STACK_PIXELS:,} pixels in all")
+    return pages if len(pages) > 1 else []
+
+
+def decode_pages(content: bytes, pages: list[int]) -> Iterator[Picture]:
+    with _opened(content) as image:
+        for page in pages:
+            image.seek(page)
+            picture = _picture(image, content)
+            yield picture if isinstance(picture, Deep) else picture.copy()
 
 
 def upright_size(content: bytes) -> tuple[int, int]:
@@ -139,23 +161,83 @@ def _why_unidentified(content: bytes) -> str:
         return "it is a web page"
     if content[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in _formats():
         return "it is a HEIC photo, which needs the 'heic' extra: pip install '.[heic]'"
+    if content.startswith(_TIFF) and (kind := _tiff_samples(content)):
+        return f"it is a {kind}, which is not read; save 8-bit pictures, or all of them as one .npy"
     return "it is damaged" if starts_like_picture(content) else "it is in no known picture format"
+
+
+def _tiff_samples(content: bytes) -> str | None:
+    """What a sound TIFF file holds, for one whose kind of pixels Pillow does not know."""
+    with contextlib.suppress(Exception):
+        tags, file = TiffImagePlugin.ImageFileDirectory_v2(content[:8]), io.BytesIO(content)
+        file.seek(tags.next)
+        tags.load(file)
+        samples, bits = tags.get(ExifTags.Base.SamplesPerPixel, 1), tags[ExifTags.Base.BitsPerSample][0]
+        kind = {2: "signed", 3: "float"}.get(tags.get(ExifTags.Base.SampleFormat, (1,))[0], "unsigned")
+        channels = {1: "grey", 3: "colour", 4: "colour"}.get(samples, f"{samples}-channel")
+        if bits > 8 or samples > 4:
+            return f"{channels} TIFF with {kind} samples of {bits} bits"
+    return None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    # In place, so that the turn is kept if rewriting damaged metadata then fails.
+    with contextlib.suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _picture(image: Any, content: bytes) -> Picture:
+    codec, _, _, arguments = image.tile[0] if image.tile else ("", 0, 0, "")
+    raw_mode = str(arguments[0] if arguments and isinstance(arguments, tuple) else arguments)
+    _upright(image)
+    if _SIXTEEN_BIT_COLOUR.fullmatch(raw_mode) and "transparency" not in image.info:
+        return Deep(np.asarray(image, np.uint16) << 8 | _low_bytes(content, image.tell(), raw_mode))
+    if (image.mode == "F" or image.mode.startswith("I")) and "transparency" not in image.info:
+        levels = np.asarray(image)[..., None]
+        if codec.startswith("ppm"):  # Pillow stretches the file's levels to 16 bits.
+            levels = np.rint(levels * (arguments[-1] / 65535))
+        return Deep(levels.astype(np.uint16) if image.format != "TIFF" and image.mode != "F" else levels)
+    if raw_mode in ("L;2", "L;4") and image.info.get("transparency", 255) < 2 ** int(raw_mode[-1]):
+        # Pillow stretches such a PNG's levels to 8 bits, but not the level that is transparent.
+        image.info["transparency"] *= 255 // (2 ** int(raw_mode[-1]) - 1)
+    profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None
+    picture = _eight_bit(image)
+    if isinstance(profile, bytes):
+        picture.info[PROFILE] = profile
+    return picture
+
+
+def _low_bytes(content: bytes, page: int, raw_mode: str) -> np.ndarray:
+    """Pillow keeps the high byte of 16-bit colour. Read in the other byte order, that is the low one."""
+    swapped = raw_mode[:-1] + ("L" if raw_mode.endswith("B") else "B")
+    image: Any
+    with _opened(content) as image:
+        image.seek(page)
+        image.tile = [
+            tile._replace(args=swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:]))
+            for tile in image.tile
+        ]
+        return np.asarray(_upright(image))
+
+
+def _own_range(levels: np.ndarray) -> Range:
+    """For a picture that is part of no set."""
+    high = np.nan_to_num(levels).max() if levels.dtype.kind == "f" else 65535
+    return 0, 1 if high < 2 else 255 if high <= 255 else 65535
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
     """The picture in mode L, RGB or RGBA."""
     if image.mode == "F" or image.mode.startswith("I"):
-        levels = np.nan_to_num(np.asarray(image, np.float32))
-        fractions = image.mode == "F" and levels.max() < 2
-        white = 1 if fractions else 255 if image.mode == "F" and levels.max() <= 255 else 65535
-        grey = Image.fromarray(np.rint(np.clip(levels * (255 / white), 0, 255)).astype(np.uint8))
+        levels = np.nan_to_num(np.asarray(image))
+        grey = Image.fromarray(to_eight_bits(levels.astype(np.float32), _own_range(levels)))
         if "transparency" not in image.info:
             return grey
         alpha = Image.fromarray((levels != image.info["transparency"]).astype(np.uint8) * 255)
         return Image.merge("RGBA", (grey, grey, grey, alpha))
     if image.mode == "CMYK" and image.info.get("icc_profile"):
-        from PIL import ImageCms
-
         with contextlib.suppress(ImageCms.PyCMSError, OSError):
             profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
             screen = ImageCms.createProfile("sRGB")
@@ -163,28 +245,3 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         return image.convert("RGBA")
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
-def _with_channels(image: Image.Image, channels: int) -> Image.Image:
-    if image.mode == "RGBA" and channels != 4:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    return image if image.mode == _MODES[channels] else image.convert(_MODES[channels])
-
-
-def _resized(image: Image.Image, size: tuple[int, int] | None, resize: Resize) -> np.ndarray:
-    height, width = size or (image.height, image.width)
-    smooth = Image.Resampling.BICUBIC  # Pillow widens the filter as it shrinks, which antialiases.
-    if resize == "crop" and image.size != (width, height):
-        image = ImageOps.fit(image, (width, height), smooth)
-    elif resize == "fit":
-        scale = min(width / image.width, height / image.height)
-        inner = image.resize(
-            (max(1, round(image.width * scale)), max(1, round(image.height * scale))), smooth
-        )
-        image = Image.new(
-            image.mode, (width, height), (255, 255, 255, 0) if image.mode == "RGBA" else "white"
-        )
-        image.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))
-    else:
-        image = image.resize((width, height), smooth)
-    return np.array(image).reshape(height, width, -1)

@@ -9,6 +9,7 @@ from tpugan import files
 from tpugan.console import progress_bar
 from tpugan.data import pictures, trees
 from tpugan.data.cache import Prepared
+from tpugan.data.levels import to_eight_bits
 from tpugan.data.preparation import Data, prepare
 from tpugan.errors import UserError
 
@@ -31,7 +32,8 @@ def prepare_data(
     image = prepared.spec.field("image")
     if (dump or sheet) and not image.is_picture:
         raise UserError(
-            f"The examples are {image.dtype} of shape {image.shape}, so there are no pictures to draw."
+            f"The examples are {image.dtype} of shape {image.shape}, so there are no pictures to draw. "
+            + " ".join(prepared.notes)
         )
     if sheet:
         files.write_bytes(files.absolute(sheet), pictures.encode_png(_contact_sheet(prepared)))
@@ -44,6 +46,8 @@ def prepare_data(
 
 def _contact_sheet(prepared: Prepared) -> np.ndarray:
     batch = next(prepared.read("train", _SHEET_PICTURES))
+    for field in (x for x in prepared.spec.fields if x.is_picture):
+        batch[field.name] = to_eight_bits(batch[field.name], field.stored_range)
     if "target" in batch and batch["target"].shape == batch["image"].shape:
         pairs = np.stack([batch["image"], batch["target"]], 1)[: _SHEET_PICTURES // 2]
         return pictures.sheet(np.concatenate(pairs), columns=min(8, 2 * len(pairs)))
@@ -60,6 +64,7 @@ def _dump(prepared: Prepared, folder: str) -> None:
     total = sum(prepared.counts.values())
     for name, example in progress_bar("Dumping", total, " pictures", iterable=examples, delay=1):
         path = "/".join([folder, *trees.safe_parts(name)])
-        files.write_bytes(f"{path}.png", pictures.encode_png(example["image"][0]))
-        if "target" in example and prepared.spec.field("target").holds_pixels:
-            files.write_bytes(f"{path}.target.png", pictures.encode_png(example["target"][0]))
+        for field in (x for x in prepared.spec.fields if x.is_picture):
+            saved, part = pictures.FileFormat.of(field), "" if field.name == "image" else f".{field.name}"
+            levels = saved.levels(example[field.name][0], field.stored_range)
+            files.write_bytes(f"{path}{part}{saved.suffix}", pictures.encode_picture(levels))

@@ -1,16 +1,50 @@
-"""Pictures for people to look at: contact sheets and PNG files."""
+"""Pictures for people to look at: contact sheets, and files that keep their depth."""
 
 import io
 import math
+from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 from PIL import PngImagePlugin
 
-from tpugan.data.decoding import to_image
-from tpugan.data.spec import is_picture
+from tpugan import files
+from tpugan.data.levels import EIGHT_BITS, rescaled, to_eight_bits
+from tpugan.data.resizing import to_image
+from tpugan.data.settings import Range
+from tpugan.data.spec import Field, is_picture
 from tpugan.errors import UserError
 
 _GAP_LEVEL = 255
+_PNG_HEADER_BYTES = 33
+
+
+class FileFormat(NamedTuple):
+    """How a field's pictures are saved: with levels of `dtype`, and this `range` from black to white."""
+
+    dtype: str = "uint8"
+    range: Range = EIGHT_BITS
+
+    @classmethod
+    def of(cls, field: Field) -> "FileFormat":
+        """In the field's own units where a common format can hold them."""
+        black, white = field.stored_range
+        if (black, white) == EIGHT_BITS:
+            return cls()
+        if black >= 0 and black + 255 < white <= 65535:
+            return cls("uint16", (black, white))
+        return cls("float32", (black, white)) if field.shape[-1] == 1 else cls("uint16", (0, 65535))
+
+    @property
+    def suffix(self) -> str:
+        return ".tif" if self.dtype == "float32" else ".png"
+
+    def levels(self, values: np.ndarray, range_: Range) -> np.ndarray:
+        """What to save of `values`, whose black and white are `range_`."""
+        if self.dtype == "uint8":
+            return to_eight_bits(np.nan_to_num(values), range_)
+        scaled = rescaled(np.nan_to_num(values), range_, self.range).clip(*self.range)
+        return (np.rint(scaled) if self.dtype == "uint16" else scaled).astype(self.dtype)
 
 
 def sheet(images: np.ndarray, columns: int | None = None) -> np.ndarray:
@@ -37,6 +71,20 @@ def encode_png(image: np.ndarray, comment: str = "") -> bytes:
         text.add_text("Comment", comment)
     to_image(image).save(buffer, "PNG", pnginfo=text)
     return buffer.getvalue()
+
+
+def encode_picture(image: np.ndarray, comment: str = "") -> bytes:
+    """The file of `FileFormat.levels` [H, W, C]: a PNG of 8 or 16 bits, or a TIFF of floats."""
+    if image.dtype == np.uint8:
+        return encode_png(image, comment)
+    buffer = io.BytesIO()
+    if image.dtype == np.float32:
+        to_image(image).save(buffer, "TIFF", description=comment)
+        return buffer.getvalue()
+    with files.on_this_host():
+        content = tf.io.encode_png(image).numpy()  # Pillow writes no 16-bit colour.
+    PngImagePlugin.putchunk(buffer, b"tEXt", b"Comment\0" + comment.encode())
+    return content[:_PNG_HEADER_BYTES] + buffer.getvalue() + content[_PNG_HEADER_BYTES:]
 
 
 def _checked(pixels: np.ndarray, rank: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import filelock
@@ -14,16 +14,19 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.console import say
-from tpugan.data import building, cache, sources
+from tpugan.data import building, cache, encoding, sources
 from tpugan.data.cache import Prepared
-from tpugan.data.settings import DataSettings
+from tpugan.data.settings import DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
 from tpugan.data.sources.base import LEFT_OUT, Contents, some_of
 from tpugan.data.spec import DataSpec, Field
 from tpugan.errors import UserError
 
-# Raise this when the same files and settings would give other records, so that old caches are not reused.
-_VERSION = 2
+# How sources are read. Raise this when the same files and settings would give other records.
+READING = 3
+# That of tpugan 0.1, which its runs keep.
+FIRST_READING = 2
+_FIRST_SETTINGS = 10
 
 
 class Data(DataSettings):
@@ -35,11 +38,16 @@ class Data(DataSettings):
     resize: crop the centre, fit the whole picture on white, or stretch it.
     label: the attribute, column or feature to use as the label.
     image: the column or feature that holds the picture, where that is not obvious.
-    validation: the share of training examples held out, if the source has no validation split.
+    validation: the share of training examples held out, if the source has no validation split. With "test",
+        the test split is used, and all the other examples are trained on.
     strict: stop at an unreadable file, rather than skip it.
     classes: how many classes to assume where no data is read, as in `tpugan-check`.
     next_frame: the feature that holds a game's next frame. `image` then names the frames before it, and
         `label` the action.
+    dtype: "float32" keeps every level of pictures that have more than 8 bits.
+    range: the values of black and white. None is the least usual range that holds the whole set.
+    mirror: flips half of the training pictures left to right, and a pair together.
+    kind: whether arrays or a table hold "pictures", or "numbers" to standardise. None goes by their shape.
     """
 
     @classmethod
@@ -63,13 +71,14 @@ class Data(DataSettings):
     ) -> "Data":
         """Prepares arrays, one example a row, and returns the `Data` of their cache.
 
-        images: pictures [N, H, W], [N, H, W, C] or [N, C, H, W]. Any other shape is kept as float32.
+        images: pictures [N, H, W], [N, H, W, C] or [N, C, H, W]. Or vectors [N, D] or signals [N, T, C].
         labels: a whole number, a text or a one-hot row for each example.
         targets: a second array like `images`, for image-to-image models.
         class_names: the classes, in order. By default they are the labels that occur.
         settings: any of `Data`'s but `source`.
         """
-        return _store(cls("arrays", **settings), arrays.contents_of(images, labels, targets), class_names)
+        data = cls("arrays", **settings)
+        return _store(data, lambda: arrays.contents_of(data, images, labels, targets), class_names)
 
     @classmethod
     def from_dataset(cls, dataset: Any, *, class_names: Sequence[str] = (), **settings: Any) -> "Data":
@@ -79,7 +88,29 @@ class Data(DataSettings):
         class_names, settings: as for `from_arrays`.
         """
         data = cls("dataset", **settings)
-        return _store(data, datasets.contents_of({None: dataset}, data), class_names)
+        return _store(data, lambda: datasets.contents_of({None: dataset}, data), class_names)
+
+
+class _DataOfRun(Data):
+    """Data that is read as a run's own was.
+
+    is_corrected: False for a run of tpugan 0.1, whose examples must not change with a better reading.
+    ranges, columns: those of the run, for other data that its model is given.
+    """
+
+    is_corrected: bool = True  # type: ignore[misc]
+    ranges: dict[str, Range] = dataclasses.field(default_factory=dict)  # type: ignore[misc]
+    columns: tuple[str, ...] = ()  # type: ignore[misc]
+
+
+def as_read_by(data: Data, reading: int = READING, **known: Any) -> Data:
+    """`data` in a run's `reading`, with what else is `known` of that run's data."""
+    return _DataOfRun(**data.settings(), is_corrected=reading > FIRST_READING, **known)
+
+
+def depends_on_reading(data: Data) -> bool:
+    """False for a prepared cache, and for a built-in source, which every version reads alike."""
+    return data.source.startswith("tfds:") or not (sources.is_named(data.source) or _is_cache(data))
 
 
 def prepare(data: Data) -> Prepared:
@@ -108,7 +139,9 @@ def prepare(data: Data) -> Prepared:
             )
     if sources.is_named(data.source) and os.path.isdir(data.source):
         notes.append(f"This is the built-in {data.source}. For the folder here, use --data=./{data.source}.")
-    return dataclasses.replace(prepared, notes=tuple(notes))
+    if data.mirror and (not prepared.spec.field("image").is_picture or "history" in prepared.spec.names):
+        raise UserError("data.mirror flips pictures. It is not for numbers, nor for a game's frames and actions.")
+    return dataclasses.replace(prepared, notes=tuple(notes), mirror=data.mirror)
 
 
 def describe(data: Data) -> DataSpec:
@@ -120,6 +153,7 @@ def describe(data: Data) -> DataSpec:
     class_names = known.class_names(data)
     classes = len(class_names) if data.classes is None else data.classes
     spec = DataSpec.of_images(*_wanted_shape(data, known.shape), classes)
+    spec = spec.replace(fields=(encoding.picture_field(data, "image", spec.image_shape), *spec.fields[1:]))
     if known.has_frames:
         shape = spec.image_shape
         added = Field("history", (frames.USUAL_FRAMES - 1, *shape)), Field("target", shape)
@@ -127,11 +161,11 @@ def describe(data: Data) -> DataSpec:
     return spec.replace(class_names=class_names) if spec.class_count == len(class_names) else spec
 
 
-def _store(data: Data, contents: Contents, class_names: Sequence[str]) -> Data:
+def _store(data: Data, read: Callable[[], Contents], class_names: Sequence[str]) -> Data:
     """Prepares examples that exist only in this process, into a cache named after its content."""
     partial = files.partial_path(f"{_root()}/{data.source}")
     try:
-        built = building.build(data, contents._replace(class_names=tuple(class_names)), partial)
+        built = building.build(data, lambda: read()._replace(class_names=tuple(class_names)), partial)
         folder = f"{_root()}/{data.source}-{built.fingerprint[:16]}"
         with _locked(folder):
             if not _open_if_complete(folder) and files.is_local(folder) and not os.path.exists(folder):
@@ -176,14 +210,19 @@ def _open_at_size(data: Data) -> Prepared:
             f"{height}x{width}x{channels} is wanted. Use its source, or prepare that again with "
             f"tpugan-data --size={height}x{width} --channels={channels}."
         )
+    wants_floats = data.dtype == "float32" and image.dtype == "uint8"
+    if image.is_picture and (wants_floats or data.range not in (None, image.range)):
+        raise UserError(
+            f"{data.source} was prepared with another dtype or range. Use its source, or prepare that again with "
+            "tpugan-data --dtype and --range."
+        )
     return prepared
 
 
 def _find_or_build(data: Data) -> Prepared:
     source = sources.find(data)
-    settings = data.replace(strict=False, classes=None)
     title = re.sub(r"[^A-Za-z0-9_]+", "_", os.path.basename(data.source))[:40]
-    prefix = f"{title}-{_digest((cache.FORMAT, _VERSION, dataclasses.astuple(settings)))}"
+    prefix = f"{title}-{_digest(_key(data))}"
     folder = f"{_root()}/{prefix}-{_digest(source.signature)}"
     if prepared := _open_if_complete(folder):
         return prepared
@@ -192,13 +231,23 @@ def _find_or_build(data: Data) -> Prepared:
             return prepared
         if files.is_local(folder):  # Whatever is there is left from a build that was cut off.
             shutil.rmtree(folder, ignore_errors=True)
-        prepared = building.build(data, source.read(), folder)
+        prepared = building.build(data, source.read, folder)
     # A run may still be reading an older cache, so deleting it is for the user.
     others = [f"{_root()}/{name}" for name in files.names_in(_root()) if name.startswith(prefix)]
     if older := sorted(set(others) - {folder}):
         note = f"The files have changed. Once no run reads it, you can delete the old cache: {some_of(older)}"
         return dataclasses.replace(prepared, notes=(*prepared.notes, note))
     return prepared
+
+
+def _key(data: Data) -> tuple[Any, ...]:
+    """Settings that are newer than tpugan 0.1 count only if they are set, so that its caches are found."""
+    settings = data.replace(strict=False, classes=None)
+    first = tuple(getattr(settings, x.name) for x in dataclasses.fields(Data)[:_FIRST_SETTINGS])
+    newer = ("dtype", "range", "kind", "ranges", "columns")
+    changed = [(name, getattr(data, name)) for name in newer if getattr(data, name) != getattr(Data, name)]
+    reading = READING if data.is_corrected and depends_on_reading(data) else FIRST_READING
+    return cache.FORMAT, reading, first, *changed
 
 
 def _digest(value: object) -> str:

@@ -1,10 +1,11 @@
 """Where the examples come from, and how they are prepared."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from tpugan.config import Config
 
 Resize = Literal["crop", "fit", "stretch"]
+Range = tuple[float, float]  # The values of black and white.
 MAX_SIDE = 4096
 MAX_CLASSES = 100_000
 
@@ -18,17 +19,33 @@ class DataSettings(Config):
     resize: Resize = "crop"
     label: str | None = None
     image: str | None = None
-    validation: float = 0.05
+    validation: float | Literal["test"] = 0.05
     strict: bool = False
     classes: int | None = None
     next_frame: str | None = None
+    dtype: Literal["uint8", "float32"] = "uint8"
+    range: Range | None = None
+    mirror: bool = False
+    kind: Literal["pictures", "numbers"] | None = None
+
+    # No settings, but what a run knows of its data. See `preparation.as_read_by`.
+    is_corrected: ClassVar[bool] = True
+    ranges: ClassVar[dict[str, Range]] = {}
+    columns: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def held_out_share(self) -> float:
+        """Of the training examples, if the source has nothing else to validate on."""
+        return 0.05 if isinstance(self.validation, str) else self.validation
 
     def validate(self) -> None:
         self.require("source", bool(self.source.strip()), "a name or a path")
         sides_fit = self.size is None or all(1 <= side <= MAX_SIDE for side in self.size)
         self.require("size", sides_fit, f"a height and a width from 1 to {MAX_SIDE}")
         self.require("channels", self.channels in (None, 1, 3, 4), "1, 3 or 4")
-        self.require("validation", 0 <= self.validation < 1, "at least 0 and below 1")
+        self.require("validation", 0 <= self.held_out_share < 1, "at least 0 and below 1")
+        is_range = self.range is None or -1e30 < self.range[0] < self.range[1] < 1e30
+        self.require("range", is_range, "the value of black, then the higher one of white")
         self.require(
             "classes", self.classes is None or 0 <= self.classes <= MAX_CLASSES, f"from 0 to {MAX_CLASSES:,}"
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tpugan.config import Config
+from tpugan.data.settings import Range
 from tpugan.errors import UserError
 
 # Keys that a stream adds to each batch, beside the data's own fields.
@@ -28,19 +29,34 @@ class Field(Config):
     name: its key in a batch, such as `image`, `label` or `target`.
     shape: that of one example.
     dtype: as stored. A `uint8` field holds pixels, which the step scales to the model's range.
+    range: black and white in the user's own units, if `Data` set `dtype` or `range`. Then a `float32` field holds
+        pixels too, in those units.
+    standardized: whether the step subtracts the data's `mean` and divides by its `deviation`.
+    columns: the headers of the table that it came from.
     """
 
     name: str
     shape: tuple[int, ...]
     dtype: str = "uint8"
+    range: Range | None = None
+    standardized: bool = False
+    columns: tuple[str, ...] = ()
+
+    def validate(self) -> None:
+        self.require("range", self.range is None or self.range[0] < self.range[1], "black, then white")
 
     @property
     def holds_pixels(self) -> bool:
-        return self.dtype == "uint8"
+        return self.dtype == "uint8" or self.range is not None
+
+    @property
+    def stored_range(self) -> Range:
+        """Black and white among the pixels of a cache or a stream."""
+        return self.range if self.range and self.dtype != "uint8" else (0, 255)
 
     @property
     def is_picture(self) -> bool:
-        """Whether it is one 8-bit picture, as opposed to a vector, a label or a stack of frames."""
+        """Whether it is one picture, as opposed to a vector, a label or a stack of frames."""
         return self.holds_pixels and len(self.shape) == 3
 
     @property
@@ -54,13 +70,19 @@ class DataSpec(Config):
 
     fields: `image`, and `label` (int32) or `target` where the source has them.
     class_names: the name of each label, in order.
-    mean, deviation: those of the training images, by channel, on a scale of 0 to 1.
+    mean, deviation: those of the training images, by channel, on a scale of 0 to 1. For a `standardized`
+        field, by its last axis and in its own units.
     """
 
     fields: tuple[Field, ...]
     class_names: tuple[str, ...] = ()
     mean: tuple[float, ...] = ()
     deviation: tuple[float, ...] = ()
+
+    def validate(self) -> None:
+        for field in (x for x in self.fields if x.standardized and self.mean):
+            fits = (len(self.mean),) == (len(self.deviation),) == field.shape[-1:] and min(self.deviation) > 0
+            self.require("deviation", fits, "above 0, with a mean, for each column")
 
     @classmethod
     def of_images(cls, height: int, width: int, channels: int, classes: int = 0) -> "DataSpec":

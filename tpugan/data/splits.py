@@ -3,11 +3,15 @@
 import hashlib
 import struct
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from tpugan.data.settings import DataSettings
+
 SPLITS = ("train", "validation", "test")
+VALIDATES_ON_TEST = "Validation uses the test split, and training all the other examples."
 
 # An example's split hash, then anything that breaks ties between examples of one name.
 SplitKey = tuple[int, ...]
@@ -19,18 +23,51 @@ def name_hashes(name: str) -> tuple[int, int]:
     return struct.unpack_from("<QQ", digest)
 
 
-def is_held_out(key: SplitKey, least: SplitKey, greatest: SplitKey, share: float) -> bool:
-    """Whether a training example goes to validation. So that neither is empty, `least` goes and `greatest` stays."""
-    return share > 0 and key != greatest and (key == least or key[0] / 2.0**64 < share)
+class HoldOut(NamedTuple):
+    """Which training examples go to validation: a `share` of them, by their keys.
+
+    The greatest key of each class is `kept`, so that every class is trained. The `least` of the others goes,
+    so that validation is not empty.
+    """
+
+    share: float
+    kept: frozenset[SplitKey]
+    least: SplitKey | None
+
+    @classmethod
+    def of(cls, share: float, examples: Iterable[tuple[SplitKey, Hashable]]) -> "HoldOut":
+        """From keys and their classes. The least and the greatest key of each class are enough."""
+        greatest: dict[Hashable, SplitKey] = {}
+        least = None
+        for key, label in examples:
+            if (other := greatest.setdefault(label, key)) != key:
+                greatest[label], lesser = max(key, other), min(key, other)
+                least = min(lesser, least or lesser)
+        return cls(share, frozenset(greatest.values()), least)
+
+    def takes(self, key: SplitKey) -> bool:
+        is_chosen = key == self.least or key[0] / 2.0**64 < self.share
+        return self.share > 0 and is_chosen and key not in self.kept
 
 
-def assign(names: Sequence[str], given: Sequence[str | None], share: float) -> dict[str, np.ndarray]:
+def moves_for(data: DataSettings, given: Collection[str | None]) -> tuple[dict[str | None, str], list[str]]:
+    """The splits of the source that the settings put to another use, and a note that says so."""
+    if data.validation != "test":
+        return {}, []
+    if "test" not in given:
+        return {}, ["There is no test split to validate on, so validation has examples of its own."]
+    return {"validation": "train", "test": "validation"}, [VALIDATES_ON_TEST]
+
+
+def assign(
+    names: Sequence[str], given: Sequence[str | None], share: float, labels: Sequence[Hashable] | None = None
+) -> dict[str, np.ndarray]:
     """The indices in each split, shuffled. `share` of training is held out unless validation is `given`."""
     hashes = np.fromiter(map(name_hashes, names), np.dtype((np.uint64, 2)))
     splits = np.array([SPLITS.index(split or "train") for split in given])
     keys = [(int(hashes[index, 0]), index) for index in np.flatnonzero(splits == 0).tolist()]
-    if keys and "validation" not in given:
-        least, greatest = min(keys), max(keys)
-        splits[[key[1] for key in keys if is_held_out(key, least, greatest, share)]] = 1
+    if "validation" not in given:
+        hold_out = HoldOut.of(share, ((key, labels[key[1]] if labels else None) for key in keys))
+        splits[[key[1] for key in keys if hold_out.takes(key)]] = 1
     order = np.argsort(hashes[:, 1], kind="stable")
     return {split: order[splits[order] == number] for number, split in enumerate(SPLITS)}

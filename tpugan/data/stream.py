@@ -11,10 +11,11 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from tpugan import tpu_random
 from tpugan.data import cache, checksums
 from tpugan.data.cache import WINDOW_BLOCKS, Prepared
 from tpugan.data.options import in_order
-from tpugan.data.spec import MASK, POSITION
+from tpugan.data.spec import MASK, POSITION, DataSpec
 from tpugan.errors import UserError
 
 _FOREVER = 2**62
@@ -73,7 +74,8 @@ def train_stream(
         if sub_steps > 1:
             row = np.arange(rows * sub_steps)
             batch = _gather(batch, row % sub_steps * rows + row // sub_steps)
-        return {**batch, POSITION: tf.reshape(tf.transpose(positions(number)), [rows * sub_steps])}
+        batch = {**batch, POSITION: tf.reshape(tf.transpose(positions(number)), [rows * sub_steps])}
+        return _mirrored(batch, prepared.spec, seed) if prepared.mirror else batch
 
     windows = _windows(_Blocks(prepared, "train"), seed, start).prefetch(1)
     batches = windows.flat_map(pieces).rebatch(rows * sub_steps, drop_remainder=True)
@@ -188,6 +190,14 @@ def _windows(blocks: _Blocks, seed: int, start: tf.Tensor) -> tf.data.Dataset:
         return tf.data.Dataset.from_tensor_slices(tf.where(ends > start)[:, 0]).map(window)
 
     return tf.data.Dataset.range(start // (epochs * blocks.examples), _FOREVER).flat_map(windows_of)
+
+
+def _mirrored(batch: Batch, spec: DataSpec, seed: int) -> Batch:
+    """A row's position decides whether its pictures are flipped left to right."""
+    with tpu_random.at_offsets(batch[POSITION], seed=seed, mode="stream", consecutive=False):
+        flips = tpu_random.uniform([None, 1, 1, 1], "mirror") < 0.5
+    names = [field.name for field in spec.fields if field.is_picture]
+    return {**batch, **{name: tf.where(flips, tf.reverse(batch[name], [2]), batch[name]) for name in names}}
 
 
 def _gather(batch: Batch, rows: tf.Tensor) -> Batch:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tpugan.data import pictures
-from tpugan.data.decoding import conform
+from tpugan.data.resizing import conform
 
 _CAPTION_CHARACTERS = 28
 _CAPTION_HEIGHT = 12

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from tpugan.data import decoding
+from tpugan.data import resizing
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import arrays, tfrecords
 from tpugan.data.sources.base import Contents, Example, choose, split_in
@@ -32,6 +32,8 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     first = next(records, None)
     if first is None or not (data.next_frame or set(USUAL_NAMES.values()) <= first[2].keys()):
         return None
+    if data.dtype != "uint8" or data.range:
+        raise UserError("A game's frames have 8 bits. Leave out data.dtype and data.range.")
     keys = {setting: _feature(data, setting, first[2]) for setting in USUAL_NAMES}
     mean = _mean_file(tree)
     stack_length, frame_length = (len(_levels(first[0], first[2], keys[k])) for k in ("image", "next_frame"))
@@ -44,7 +46,7 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         )
 
     def resized(frame: np.ndarray) -> np.ndarray:
-        return decoding.conform(frame, data.size or shape[:2], data.channels or shape[2], data.resize)
+        return resizing.conform(frame, data.size or shape[:2], data.channels or shape[2], data.resize)
 
     def example(name: str, split: str | None, features: Features) -> Example:
         require_features(name, features, keys.values())

@@ -1,0 +1,149 @@
+"""From a source's example to the bytes of its record."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tpugan.data import decoding, levels
+from tpugan.data.levels import EIGHT_BITS, Deep, Extent, Extents, Ranges
+from tpugan.data.resizing import Form, in_form
+from tpugan.data.settings import DataSettings
+from tpugan.data.sources.base import DEFAULT_SIZE, Example, Value
+from tpugan.data.spec import Field, is_picture
+from tpugan.data.trees import UnreadableError
+from tpugan.errors import UserError
+
+_MAX_OWN_SIDE = 256
+
+
+class Encoded(NamedTuple):
+    """An example's fields end to end, and the extent of those that were deep pictures."""
+
+    name: str
+    content: bytes
+    extents: Extents
+
+
+def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...]:
+    """The fields other than the label, going by the `first` examples."""
+    fields = []
+    for name, value in first[0].values.items() if first else ():
+        if isinstance(value, np.ndarray) and not is_picture(value):
+            fields.append(Field(name, value.shape, value.dtype.name))
+            continue
+        array = _array_of(value)
+        channels = data.channels or (3 if array is None else array.shape[-1])
+        size = data.size or _own_size([example.values[name] for example in first])
+        fields.append(picture_field(data, name, (*size, channels)))
+    return tuple(fields)
+
+
+def picture_field(data: DataSettings, name: str, shape: tuple[int, ...]) -> Field:
+    """Unless the settings give its range, that is 8-bit until an `Encoder` has another."""
+    return Field(name, shape, data.dtype, data.range or (None if data.dtype == "uint8" else EIGHT_BITS))
+
+
+def size_of(picture: Value) -> tuple[int, int] | None:
+    """A picture's own height and width, unless it is unreadable."""
+    if (array := _array_of(picture)) is not None:
+        return array.shape[0], array.shape[1]
+    with contextlib.suppress(UnreadableError):
+        content = picture() if callable(picture) else picture
+        return decoding.upright_size(content) if isinstance(content, bytes) else None
+    return None
+
+
+def _array_of(value: Value) -> np.ndarray | None:
+    return value.levels if isinstance(value, Deep) else value if isinstance(value, np.ndarray) else None
+
+
+def _own_size(pictures: Sequence[Value]) -> tuple[int, ...]:
+    """The size that the pictures share, unless they are large files."""
+    sizes = set(filter(None, map(size_of, pictures)))
+    are_files = _array_of(pictures[0]) is None
+    if len(sizes) != 1 or (are_files and max(min(sizes)) > _MAX_OWN_SIDE):
+        return DEFAULT_SIZE
+    return sizes.pop()
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoder:
+    """`ranges` serve the deep pictures. They are a guess until all have been seen: see `settled`."""
+
+    data: DataSettings
+    wanted: tuple[Field, ...]
+    ranges: Ranges = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(x.replace(range=self._range(x)) if x.range else x for x in self.wanted)
+
+    def guessing_from(self, first: Sequence[Example]) -> "Encoder":
+        """A right guess saves a second pass."""
+        extents: Extents = {}
+        with contextlib.suppress(UserError, UnreadableError):
+            for example in first:
+                if not (extents := levels.merged(extents, next(self._records(example)).extents)):
+                    break
+            return self.settled(extents)
+        return self
+
+    def settled(self, extents: Extents) -> "Encoder":
+        """The encoder for a set of these extents. If it differs from this one, the set is encoded again."""
+        return dataclasses.replace(self, ranges=levels.choose_ranges(self.data, extents))
+
+    def encode(self, example: Example) -> list[Encoded] | UnreadableError:
+        """The example's record, or one for each page of a stack, or why it cannot be read."""
+        try:
+            return list(self._records(example))
+        except UnreadableError as error:
+            return UnreadableError(str(error))  # Without the traceback, which holds the file's content.
+
+    def pages(self, example: Example) -> Iterator[Example]:
+        """The example with its files read, or one for each page if they are stacks."""
+        values = {name: x() if callable(x) else x for name, x in example.values.items()}
+        files = {name: x for name, x in values.items() if isinstance(x, bytes) and self.data.is_corrected}
+        pages = {name: decoding.stack_pages(content) for name, content in files.items()}
+        if not any(pages.values()):
+            yield example._replace(values=values)
+            return
+        if len(files) < len(values) or len(set(map(len, pages.values()))) > 1:
+            raise UnreadableError("it and its partner differ in their number of pages")
+        stacks = [decoding.decode_pages(content, pages[name]) for name, content in files.items()]
+        for number, pictures in enumerate(zip(*stacks, strict=True)):
+            values = dict(zip(files, pictures, strict=True))
+            yield example._replace(name=f"{example.name}/{number}", values=values)
+
+    def pixels(
+        self, value: Value, field: Field, size: tuple[int, int] | None
+    ) -> tuple[np.ndarray, Extent | None]:
+        """One of a page's pictures at `size`, or at its own, and its extent if it is deep."""
+        assert not callable(value)
+        picture = decoding.decode(value, size, self.data.is_corrected) if isinstance(value, bytes) else value
+        form = Form(size, field.shape[2], self.data.resize, self._range(field), field.dtype)
+        return in_form(picture, form), Extent.of(picture.levels) if isinstance(picture, Deep) else None
+
+    def _range(self, field: Field) -> tuple[float, float]:
+        data = self.data
+        return data.range or data.ranges.get(field.name) or self.ranges.get(field.name, EIGHT_BITS)
+
+    def _records(self, example: Example) -> Iterator[Encoded]:
+        for page in self.pages(example):
+            parts, extents = [], {}
+            for field in self.fields:
+                value, extent = page.values[field.name], None
+                if field.is_picture and (not isinstance(value, np.ndarray) or is_picture(value)):
+                    value, extent = self.pixels(value, field, (field.shape[0], field.shape[1]))
+                if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (field.shape, field.dtype):
+                    kind = f"{value.dtype} of shape {value.shape}" if isinstance(value, np.ndarray) else "a picture"
+                    raise UserError(
+                        f"The {field.name} of example {page.name} is {kind}, "
+                        f"but that of the first is {field.dtype} of shape {field.shape}."
+                    )
+                parts.append(value.tobytes())
+                extents |= {field.name: extent} if extent else {}
+            yield Encoded(page.name, b"".join(parts), extents)

@@ -1,0 +1,112 @@
+"""Pictures of more than 8 bits, and the one range from black to white that serves a whole set of them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tpugan.data.settings import DataSettings, Range
+from tpugan.errors import UserError
+
+EIGHT_BITS: Range = (0, 255)
+_TOLERANCE = 0.01  # Resampling overshoots a range a little.
+# Floats that stay below this would be nearly black on a scale of 0 to 255.
+_LEAST_FLOAT_WHITE = 32
+
+
+class Deep(NamedTuple):
+    """A picture [H, W, C] in its source's own numbers."""
+
+    levels: np.ndarray
+
+
+class Extent(NamedTuple):
+    """The least and the greatest level among some deep pictures."""
+
+    low: float
+    high: float
+    dtype: str
+
+    @classmethod
+    def of(cls, levels: np.ndarray) -> "Extent":
+        finite = levels[np.isfinite(levels)] if levels.dtype.kind == "f" else levels
+        low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+        return cls(float(low), float(high), levels.dtype.name)
+
+    def merge(self, other: "Extent") -> "Extent":
+        dtype = np.promote_types(self.dtype, other.dtype).name
+        return Extent(min(self.low, other.low), max(self.high, other.high), dtype)
+
+
+# Both are by field.
+Extents = Mapping[str, Extent]
+Ranges = Mapping[str, Range]
+
+
+def merged(first: Extents, second: Extents) -> Extents:
+    return {**first, **{name: x.merge(first.get(name, x)) for name, x in second.items()}}
+
+
+def choose_ranges(data: DataSettings, extents: Extents) -> Ranges:
+    """The range of each field that has deep pictures. Refuses levels that follow no usual scale."""
+    return {
+        name: data.range or data.ranges.get(name) or _usual_range(_pooled(extents, extent, data), data)
+        for name, extent in sorted(extents.items())
+    }
+
+
+def _pooled(extents: Extents, extent: Extent, data: DataSettings) -> Extent:
+    """Inputs and targets that count in the same integers come from the same sensor."""
+    if data.is_corrected and np.dtype(extent.dtype).kind in "iu":
+        for other in (x for x in extents.values() if x.dtype == extent.dtype):
+            extent = extent.merge(other)
+    return extent
+
+
+def _usual_range(extent: Extent, data: DataSettings) -> Range:
+    low, high, dtype = extent
+    usual: list[Range] = [(0, 2**bits - 1) for bits in (range(8, 17) if data.is_corrected else (8, 16))]
+    if np.dtype(dtype).kind in "fb":
+        is_bright = high >= _LEAST_FLOAT_WHITE or not data.is_corrected
+        usual = [(0, 1), (-1, 1), EIGHT_BITS] if is_bright else [(0, 1), (-1, 1)]
+    for black, white in usual:
+        if black - _TOLERANCE <= low and high <= white + _TOLERANCE:
+            return black, white
+    raise UserError(
+        f"The pictures range from {low:g} to {high:g}, which is no usual scale. Set data.range to black and white: "
+        f"--set=data.range={low:g},{high:g}, or --range={low:g}..{high:g} for tpugan-data. "
+        "For arrays that are no pictures, set data.kind=numbers."
+    )
+
+
+def notes_on(data: DataSettings, extents: Extents, ranges: Ranges) -> list[str]:
+    notes = []
+    for name, (black, white) in ranges.items():
+        low, high, dtype = extents[name]
+        span, found = f"{black:g}..{white:g}", f"The pictures' levels span {low:g}..{high:g}"
+        if not (data.range or name in data.ranges):
+            notes.append(
+                f"The {dtype} pictures are taken to range from {black:g} (black) to {white:g} (white). "
+                f"If {span} is wrong, set data.range."
+            )
+        elif low < black - _TOLERANCE or high > white + _TOLERANCE:
+            notes.append(f"{found}, and are clipped to the range {span}.")
+        elif high - low < (white - black) / 16:
+            notes.append(f"{found}, which is a small part of the range {span}. Are they in other units?")
+    return list(dict.fromkeys(notes))
+
+
+def holds_eight_bit_levels(range_: Range) -> bool:
+    """Whether the levels of an 8-bit picture count in this range's units. If not, they are spread over it."""
+    return range_[0] >= 0 and 2 <= range_[1] <= 255
+
+
+def rescaled(values: np.ndarray, source: Range, target: Range) -> np.ndarray:
+    """From one range to another. It serves tensors too."""
+    if source == target:
+        return values
+    return (values - source[0]) * ((target[1] - target[0]) / (source[1] - source[0])) + target[0]
+
+
+def to_eight_bits(values: np.ndarray, range_: Range) -> np.ndarray:
+    return np.rint(rescaled(values, range_, EIGHT_BITS)).clip(0, 255).astype(np.uint8)
