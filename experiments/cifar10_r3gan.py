@@ -21,6 +21,8 @@ BURN_IN = 20_000_000 // BATCH
 adam = Adam(CosineDecay(2e-4, BURN_IN, end=5e-5), beta1=0.0, beta2=0.99)
 gamma = CosineDecay(0.05, BURN_IN, end=0.005)
 
+revision = 1
+
 experiment = Experiment(
     ConditionalGAN(
         generator=R3GANGenerator(width=768, blocks=2, group_size=16),
@@ -33,7 +35,7 @@ experiment = Experiment(
         augment=DiffAugment(("flip", "color", "translation", "cutout"), probability=0.55),
         ema=EMA(0.5 ** (BATCH / 5_000_000), ramp=0.25),  # A half-life of 5 million images.
     ),
-    Data("cifar10", size=(32, 32), channels=3),
+    Data("cifar10", size=(32, 32), channels=3, validation="test"),
     batch_size=BATCH,
     steps=400_000,
     precision="bfloat16",

@@ -14,6 +14,8 @@ from tpugan.optimizers import Adam, LinearDecay
 
 adam = Adam(LinearDecay(2e-4, steps=50_000), beta1=0.0, beta2=0.9)
 
+revision = 1
+
 experiment = Experiment(
     GAN(
         generator=SNGANGenerator(width=256),
@@ -24,7 +26,7 @@ experiment = Experiment(
         discriminator_optimizer=adam,
         discriminator_steps=5,
     ),
-    Data("cifar10", size=(32, 32), channels=3),
+    Data("cifar10", size=(32, 32), channels=3, validation="test"),
     batch_size=64,
     steps=50_000,
     validate_every=2500,

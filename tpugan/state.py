@@ -74,19 +74,29 @@ class Setup:
 
 
 class State:
-    """The networks, the optimizers' state unless `training` is false, and the step."""
+    """The networks, the optimizers' state unless `training` is false, and the step.
 
-    def __init__(self, setup: Setup, *, training: bool = True, step: tf.Variable | None = None) -> None:
+    made_for: the data that the networks are made for, if they are only to predict for data of another size.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        training: bool = True,
+        step: tf.Variable | None = None,
+        made_for: DataSpec | None = None,
+    ) -> None:
         self.setup = setup
         self.step = zeros_variable((), tf.int64) if step is None else step
         # The names of the weights that the user set or loaded. Only `initial` finds them.
         self.given: set[str] = set()
         self._warnings: set[str] = set()
         with _keras_defaults(setup), limited_weights(), tf_private.no_keras_session():
-            self.networks = Networks(setup.model.make_networks(setup.data))
+            self.networks = Networks(setup.model.make_networks(made_for or setup.data))
             # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
             for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
-                predictions = self._call_networks(rows)
+                predictions = self._call_networks(rows, with_losses=made_for is None)
         self.capabilities = capabilities_of(setup.model, predictions)
         if declares_capabilities(setup.model):
             self.capabilities.check(setup.data.names, predictions)
@@ -168,7 +178,7 @@ class State:
             console.warn(message)
 
     @tf.autograph.experimental.do_not_convert  # As in the steps.
-    def _call_networks(self, rows: int) -> list[str]:
+    def _call_networks(self, rows: int, with_losses: bool) -> list[str]:
         """Makes the variables, as Keras does that on a layer's first call. Returns the predictions' names."""
         model = self.setup.model
         batch = {POSITION: tf.range(rows, dtype=tf.int64)}
@@ -179,7 +189,8 @@ class State:
             tpu_random.at_offsets(batch[POSITION], seed=0, mode="build", consecutive=True, checked=False),
             mock.patch.object(sys, "breakpointhook", lambda *_, **__: None),  # It waits for real examples.
         ):
-            model.losses(self.networks, batch, tuple(model.objectives()))
+            if with_losses:
+                model.losses(self.networks, batch, tuple(model.objectives()))
             try:
                 predictions = model.predict(self.networks, batch)
             except NotImplementedError:  # A model with no `predict` still trains.

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tpugan import console, files
 from tpugan.checking.trials import Trial, with_sgd
 from tpugan.data import DataSpec, Field, Prepared, cache, prepare
+from tpugan.data.levels import EIGHT_BITS, rescaled
 from tpugan.engines.distribute import cpu_engine
 from tpugan.engines.engine import Cluster, Engine
 from tpugan.experiment import Experiment
@@ -50,7 +51,9 @@ def examples(experiment: Experiment, spec: DataSpec) -> Iterator[Prepared]:
     def drawn(field: Field) -> np.ndarray:
         if field.name == "label":
             return np.array(chance.integers(spec.class_count))
-        return chance.integers(256, size=field.shape) if field.holds_pixels else chance.random(field.shape)
+        if field.holds_pixels:
+            return rescaled(chance.integers(256, size=field.shape), EIGHT_BITS, field.stored_range)
+        return chance.random(field.shape)
 
     rows = ((str(number), {x.name: drawn(x) for x in spec.fields}) for number in range(_EXAMPLES))
     with tempfile.TemporaryDirectory() as folder:

@@ -1,9 +1,11 @@
 """tpugan-data."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome, parse_size
 from tpugan.console import one_line, say
+from tpugan.errors import UserError, brief
 
 if TYPE_CHECKING:
     from tpugan.data import Prepared
@@ -31,6 +33,14 @@ command.flag("resize", str, "crop", "crop the centre, fit on white, or stretch."
 command.flag("label", str, None, "The attribute, column or feature to use as the label.")
 command.flag("image", str, None, "The column, array or feature that holds the picture.")
 command.flag("validation", float, 0.05, "The share to hold out, if the source holds none out.")
+command.flag("validate_on_test", bool, False, "Train on all but the test split, and validate on that.")
+command.flag("dtype", str, "uint8", "float32 keeps every level of pictures that have more than 8 bits.")
+command.flag(
+    "range", str, None, "BLACK..WHITE, such as 0..4095. Default: the least usual range that holds the set."
+)
+command.flag(
+    "kind", str, None, "Whether arrays or a table hold pictures or numbers. Default: by their shape."
+)
 command.flag("strict", bool, False, "Stop at an unreadable file, rather than skip it.")
 command.flag("sheet", str, None, "Draw some training pictures in this PNG file.")
 command.flag("dump", str, None, "Write each prepared picture as DIR/<its path>.png.")
@@ -41,6 +51,9 @@ command.flag("out", str, None, "Copy the cache to this folder or bucket, to use 
 def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options: Any) -> Outcome:
     command.require("data")
     shape = parse_size(size)
+    options["range"] = _parse_range(options["range"])
+    if options.pop("validate_on_test"):
+        options["validation"] = "test"
     command.import_tensorflow()
     from tpugan.data import Data
     from tpugan.data.inspection import prepare_data
@@ -61,6 +74,16 @@ def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options
             say(note)
     written = [f"{title:12}{path}" for title, path in (("Sheet", sheet), ("Dump", dump)) if path]
     return Outcome(report, "\n".join([*_summary(prepared), *written, *prepared.notes]))
+
+
+def _parse_range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        black, white = map(float, re.split(r"\.\.|,", text.strip("()[]")))
+    except ValueError:
+        raise UserError(f"--range takes BLACK..WHITE, such as 0..4095, not {brief(text)}.") from None
+    return black, white
 
 
 def _summary(prepared: "Prepared") -> list[str]:

@@ -188,7 +188,15 @@ def _write(
             bar.update(segment.examples)
     notes = [*contents.notes, *notes]
     return cache.write_manifest(
-        folder, spec, segments, data, per_class, decoded.unreadable, notes, contents.mean_picture, encoder.ranges
+        folder,
+        spec,
+        segments,
+        data,
+        per_class,
+        decoded.unreadable,
+        notes,
+        contents.mean_picture,
+        encoder.ranges,
     )
 
 

@@ -18,7 +18,7 @@ from more_itertools import chunked
 from tpugan import files
 from tpugan.console import progress_bar
 from tpugan.data import checksums, moments, trees
-from tpugan.data.settings import DataSettings, Range
+from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.splits import SPLITS
 from tpugan.errors import UserError, unknown_name
@@ -79,7 +79,7 @@ def write_segment(
         files.write_bytes(f"{folder}/{name}-{index}.block", content)
         names += [example_name for example_name, _ in rows]
     files.write_bytes(f"{folder}/{name}.names.json", json.dumps(names).encode())
-    totals = np.sum(sums, 0).tolist() if sums else ([], [])
+    totals: Any = np.sum(sums, 0).tolist() if sums else ([], [])
     return Segment(name, split, len(names), digest.hexdigest(), totals[0], totals[1], block_checksums)
 
 
@@ -173,6 +173,7 @@ class Prepared:
     mean_picture: the mean `image` from 0 to 1, if the source brought one.
     ranges: by field, what counted as black and white among pictures of more than 8 bits.
     mirror: whether `train_stream` flips half of the pictures.
+    reading: which of tpugan's ways of reading a source `prepare` was asked for.
     """
 
     path: str
@@ -186,6 +187,7 @@ class Prepared:
     mean_picture: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
     ranges: dict[str, Range] = dataclasses.field(default_factory=dict, repr=False)
     mirror: bool = dataclasses.field(default=False, repr=False)
+    reading: int = dataclasses.field(default=READING, repr=False, compare=False)
 
     @classmethod
     def open(cls, path: str) -> "Prepared":

@@ -197,7 +197,7 @@ def _picture(image: Any, content: bytes) -> Picture:
     if (image.mode == "F" or image.mode.startswith("I")) and "transparency" not in image.info:
         levels = np.asarray(image)[..., None]
         if codec.startswith("ppm"):  # Pillow stretches the file's levels to 16 bits.
-            levels = np.rint(levels * (arguments[-1] / 65535))
+            levels = np.rint(levels * (int(arguments[-1]) / 65535))
         return Deep(levels.astype(np.uint16) if image.format != "TIFF" and image.mode != "F" else levels)
     if raw_mode in ("L;2", "L;4") and image.info.get("transparency", 255) < 2 ** int(raw_mode[-1]):
         # Pillow stretches such a PNG's levels to 8 bits, but not the level that is transparent.

@@ -56,7 +56,7 @@ def _append_the_rest(url: str, name: str, part: IO[bytes]) -> None:
             part.seek(part.truncate(0))
         while part.tell() <= _MAX_BYTES and (chunk := response.read1(1 << 18)):
             bar.update(part.write(chunk))
-        if part.tell() <= _MAX_BYTES and getattr(response, "length", 0):
+        if part.tell() <= _MAX_BYTES and getattr(response, "length", None):
             raise ConnectionError("the connection broke")
 
 

@@ -133,13 +133,21 @@ class Encoder:
 
     def _records(self, example: Example) -> Iterator[Encoded]:
         for page in self.pages(example):
-            parts, extents = [], {}
+            parts = []
+            extents: dict[str, Extent] = {}
             for field in self.fields:
                 value, extent = page.values[field.name], None
                 if field.is_picture and (not isinstance(value, np.ndarray) or is_picture(value)):
                     value, extent = self.pixels(value, field, (field.shape[0], field.shape[1]))
-                if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (field.shape, field.dtype):
-                    kind = f"{value.dtype} of shape {value.shape}" if isinstance(value, np.ndarray) else "a picture"
+                if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (
+                    field.shape,
+                    field.dtype,
+                ):
+                    kind = (
+                        f"{value.dtype} of shape {value.shape}"
+                        if isinstance(value, np.ndarray)
+                        else "a picture"
+                    )
                     raise UserError(
                         f"The {field.name} of example {page.name} is {kind}, "
                         f"but that of the first is {field.dtype} of shape {field.shape}."

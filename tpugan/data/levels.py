@@ -1,7 +1,7 @@
 """Pictures of more than 8 bits, and the one range from black to white that serves a whole set of them."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -101,7 +101,7 @@ def holds_eight_bit_levels(range_: Range) -> bool:
     return range_[0] >= 0 and 2 <= range_[1] <= 255
 
 
-def rescaled(values: np.ndarray, source: Range, target: Range) -> np.ndarray:
+def rescaled(values: Any, source: Range, target: Range) -> Any:
     """From one range to another. It serves tensors too."""
     if source == target:
         return values
@@ -109,4 +109,4 @@ def rescaled(values: np.ndarray, source: Range, target: Range) -> np.ndarray:
 
 
 def to_eight_bits(values: np.ndarray, range_: Range) -> np.ndarray:
-    return np.rint(rescaled(values, range_, EIGHT_BITS)).clip(0, 255).astype(np.uint8)
+    return np.rint(rescaled(values.clip(*range_), range_, EIGHT_BITS)).astype(np.uint8)

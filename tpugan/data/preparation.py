@@ -16,16 +16,12 @@ from tpugan import files
 from tpugan.console import say
 from tpugan.data import building, cache, encoding, sources
 from tpugan.data.cache import Prepared
-from tpugan.data.settings import DataSettings, Range
+from tpugan.data.settings import FIRST_READING, READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
 from tpugan.data.sources.base import LEFT_OUT, Contents, some_of
 from tpugan.data.spec import DataSpec, Field
 from tpugan.errors import UserError
 
-# How sources are read. Raise this when the same files and settings would give other records.
-READING = 3
-# That of tpugan 0.1, which its runs keep.
-FIRST_READING = 2
 _FIRST_SETTINGS = 10
 
 
@@ -140,8 +136,15 @@ def prepare(data: Data) -> Prepared:
     if sources.is_named(data.source) and os.path.isdir(data.source):
         notes.append(f"This is the built-in {data.source}. For the folder here, use --data=./{data.source}.")
     if data.mirror and (not prepared.spec.field("image").is_picture or "history" in prepared.spec.names):
-        raise UserError("data.mirror flips pictures. It is not for numbers, nor for a game's frames and actions.")
-    return dataclasses.replace(prepared, notes=tuple(notes), mirror=data.mirror)
+        raise UserError(
+            "data.mirror flips pictures. It is not for numbers, nor for a game's frames and actions."
+        )
+    if not data.is_corrected and depends_on_reading(data):
+        notes.append(
+            "This run keeps the examples, order and split that tpugan 0.1 read. A new run may get others."
+        )
+    reading = READING if data.is_corrected else FIRST_READING
+    return dataclasses.replace(prepared, notes=tuple(notes), mirror=data.mirror, reading=reading)
 
 
 def describe(data: Data) -> DataSpec:
@@ -150,6 +153,8 @@ def describe(data: Data) -> DataSpec:
     if files.is_local(data.source) and _is_cache(data):
         return _open_at_size(data).spec
     known = sources.known(data)
+    if data.kind == "numbers" or len(known.shape) == 1:  # A table's width is not known, so any serves.
+        return DataSpec((Field("image", known.shape[-1:], "float32", standardized=True),))
     class_names = known.class_names(data)
     classes = len(class_names) if data.classes is None else data.classes
     spec = DataSpec.of_images(*_wanted_shape(data, known.shape), classes)

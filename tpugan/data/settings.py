@@ -8,6 +8,9 @@ Resize = Literal["crop", "fit", "stretch"]
 Range = tuple[float, float]  # The values of black and white.
 MAX_SIDE = 4096
 MAX_CLASSES = 100_000
+# How sources are read. Raise this when the same files and settings would give other records.
+READING = 3
+FIRST_READING = 2  # That of tpugan 0.1, which its runs keep.
 
 
 class DataSettings(Config):

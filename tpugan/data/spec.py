@@ -55,9 +55,25 @@ class Field(Config):
         return self.range if self.range and self.dtype != "uint8" else (0, 255)
 
     @property
+    def served_range(self) -> Range:
+        """Black and white among the pixels that `tpugan.load` and the exports take and give."""
+        return self.range or (0, 1)
+
+    @property
     def is_picture(self) -> bool:
         """Whether it is one picture, as opposed to a vector, a label or a stack of frames."""
         return self.holds_pixels and len(self.shape) == 3
+
+    @property
+    def description(self) -> str:
+        units = " from {:g} to {:g}".format(*self.range) if self.range else ""
+        return f"{self.dtype} examples of shape {self.shape}{units}"
+
+    def fits(self, other: "Field") -> bool:
+        """Whether a model of this field can take the other's examples. Arrays have no headers to compare."""
+        return self.replace(columns=other.columns and self.columns) == other.replace(
+            columns=self.columns and other.columns
+        )
 
     @property
     def model_dtype(self) -> str:

@@ -12,6 +12,7 @@ import chardet
 from tpugan.errors import UserError
 
 DELIMITERS = ("\t", ",", ";", "|", " ")  # A space stands for any run of white space.
+LAST_SPACE = "last space"  # Leaves the spaces in a path that one word follows.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _PADDING = " \t\xa0\u200b\ufeff\x1a"
 
@@ -52,9 +53,12 @@ def rows(text: str, delimiter: str | None, name: str) -> Iterator[Row]:
 
 
 def _split(text: str, delimiter: str | None, name: str) -> Iterator[tuple[int, list[str]]]:
-    if delimiter in (None, " "):
+    if delimiter in (None, " ", LAST_SPACE):
         for number, line in enumerate(io.StringIO(text), 1):
-            cells = re.findall(r'"[^"]*"|\S+', line) if delimiter else [line.strip()]
+            if delimiter == " ":
+                cells = re.findall(r'"[^"]*"|\S+', line)
+            else:
+                cells = line.strip().rsplit(None, 1 if delimiter else 0)
             yield number, [cell.strip('"') for cell in cells]
         return
     reader = csv.reader(io.StringIO(text), delimiter=delimiter or ",", skipinitialspace=True)

@@ -1,22 +1,17 @@
-"""One interface to list and read folders and archives, local or in a bucket."""
+"""One interface to list and read the files of a source, local or in a bucket."""
 
 import contextlib
 import hashlib
-import lzma
 import os
-import tarfile
+import re
 import tempfile
-import threading
-import weakref
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import tensorflow as tf
 
 from tpugan import files
-from tpugan.errors import RunError, UserError
+from tpugan.errors import UserError
 
 MAX_FILE_BYTES = 512 << 20
 _SYSTEM_NAMES = {
@@ -25,10 +20,10 @@ _SYSTEM_NAMES = {
 }
 # These mark a model directory, whose sample sheets must not become the data of the folder that holds it.
 _RUN_FILES = {"experiment.json", "metrics.jsonl"}
-_ARCHIVE_ERRORS = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
-    *(EOFError, OSError, RuntimeError, UnicodeError),
+_FILE_ENDING = re.compile(
+    r"\.(jpe?g|png|gif|bmp|webp|tiff?|p[bgp]m|txt|cls|json|xml|npy|tar)$", re.IGNORECASE
 )
+_FILES_ASKED = 8
 
 
 class UnreadableError(Exception):
@@ -82,11 +77,12 @@ def stat(path: str) -> tuple[int, ...]:
         return (-1,)
 
 
-def signature(paths: Iterable[str]) -> str:
-    """A hash of the files' paths, sizes and times."""
-    digest = hashlib.sha256()
-    for path in paths:
-        digest.update(repr((path, stat(path))).encode())
+def signature(paths: Sequence[str], asks_each: bool = False) -> str:
+    """A hash of the files' paths, sizes and times. In a bucket each takes a request, so only a few are asked."""
+    digest, stride = hashlib.sha256(), 1 if asks_each else -(-len(paths) // _FILES_ASKED)
+    for index, path in enumerate(paths):
+        is_asked = index % stride == 0 or files.is_local(path)
+        digest.update(repr((path, stat(path) if is_asked else ())).encode())
     return digest.hexdigest()
 
 
@@ -104,6 +100,7 @@ class Tree:
     def __init__(self, path: str, names: list[str]) -> None:
         self.path = path
         self.names = names
+        self.notes: list[str] = []
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES + 1) -> bytes:
         raise NotImplementedError
@@ -137,7 +134,7 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]
         except OSError as error:
             raise UserError(f"The folder {folder} cannot be listed: {error.strerror}.") from error
     else:
-        entries = [(name, tf.io.gfile.isdir(f"{folder}/{name}")) for name in files.names_in(folder) if name]
+        entries = remote_entries(folder)
     if prefix and _RUN_FILES.issubset(name for name, _ in entries):
         return
     for name, is_folder in entries:
@@ -147,6 +144,18 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[str]
             yield from _walk(f"{folder}/{name}", f"{prefix}{name}/", ancestors)
         else:
             yield prefix + name
+
+
+def remote_entries(folder: str) -> list[tuple[str, bool]]:
+    """The names in a folder of a bucket, and whether each is a folder, with few requests beyond the listing."""
+    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
+
+    def is_folder(name: str) -> bool:
+        if name.endswith("/") or folder.startswith("gs://"):  # Cloud Storage marks every folder.
+            return name.endswith("/")
+        return not _FILE_ENDING.search(name) and tf.io.gfile.isdir(f"{folder}/{name}")
+
+    return [(name.rstrip("/"), is_folder(name)) for name in names if name.rstrip("/")]
 
 
 def _is_ordinary(entry: os.DirEntry[str]) -> bool:
@@ -159,101 +168,3 @@ def _is_ordinary(entry: os.DirEntry[str]) -> bool:
 def is_web_page(content: bytes) -> bool:
     head = content[:1024].lower()
     return head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") and (b"html" in head or b"<head" in head)
-
-
-def is_archive(head: bytes) -> bool:
-    """Whether a file's first 512 bytes are those of a zip, or of a tar that may be compressed."""
-    return (
-        head.startswith((b"PK\3\4", b"PK\5\6", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head[257:262] == b"ustar"
-    )
-
-
-class Archive(Tree):
-    """A zip or tar file, without any single top folder. Nothing is extracted under a member's name."""
-
-    def __init__(self, path: str) -> None:
-        super().__init__(path, [])
-        cleanup = contextlib.ExitStack()
-        weakref.finalize(self, cleanup.close)  # Its files stay open while an example can still be read.
-        self._lock = threading.Lock()
-        self._no_room = f"{path} is unpacked there. Free some space, or set TPUGAN_HOME to a larger disk."
-        self._zip: zipfile.ZipFile | None = None
-        self._members: dict[str, zipfile.ZipInfo | tuple[int, int]] = {}
-        try:
-            file = cleanup.enter_context(open_file(path))
-            head = file.read(1024)
-            file.seek(0)
-            if is_web_page(head):
-                raise UserError(
-                    f"{path} is a web page, not an archive: the download gave an error or a quota notice. "
-                    "Fetch it again in a browser."
-                )
-            if head.startswith(b"PK"):
-                self._zip = cleanup.enter_context(zipfile.ZipFile(file))
-                self._members = {_zip_name(info): info for info in self._zip.infolist()}
-            else:
-                with files.reporting_write_failure(files.home(), self._no_room):
-                    self._unpacked = scratch_file()
-                cleanup.callback(_discard, self._unpacked)
-                self._unpack(file)
-        except RunError:
-            raise
-        except _ARCHIVE_ERRORS as error:
-            raise UserError(
-                f"{path} cannot be read as an archive ({error}). If its download was cut short, fetch it again."
-            ) from error
-        self._members = _tidy_names(self._members)
-        self.names = sorted(self._members)
-
-    def _unpack(self, file: IO[bytes]) -> None:
-        """A compressed tar cannot seek, so its members are copied end to end to a scratch file."""
-        with tarfile.open(fileobj=file, mode="r:*") as tar:
-            for member in tar:
-                if member.islnk() and member.linkname in self._members:
-                    self._members[member.name] = self._members[member.linkname]
-                elif member.issparse() and member.size > MAX_FILE_BYTES:
-                    raise tarfile.TarError(f"{member.name} is a sparse file of {member.size:,} bytes")
-                elif member.isfile() and (content := tar.extractfile(member)):
-                    self._members[member.name] = (self._unpacked.tell(), member.size)
-                    while piece := content.read(1 << 20):
-                        with files.reporting_write_failure(files.home(), self._no_room):
-                            self._unpacked.write(piece)
-                            self._unpacked.flush()
-
-    def read(self, name: str, limit: int = MAX_FILE_BYTES + 1) -> bytes:
-        member = self._members[name]
-        with self._lock:
-            if isinstance(member, tuple):
-                self._unpacked.seek(member[0])
-                return self._unpacked.read(member[1] if limit < 0 else min(member[1], limit))
-            assert self._zip
-            if member.flag_bits & 1:
-                raise UserError(f"{self.path} has a password. Unpack it, and use the folder.")
-            try:
-                with self._zip.open(member) as file:
-                    return file.read(limit)
-            except _ARCHIVE_ERRORS as error:
-                raise UnreadableError(f"it cannot be unpacked ({error})") from error
-
-
-def _discard(scratch: IO[bytes]) -> None:
-    with contextlib.suppress(OSError):  # Closing tries again to write what a full disk refused.
-        scratch.close()
-
-
-def _zip_name(info: zipfile.ZipInfo) -> str:
-    if not info.flag_bits & 0x800:  # macOS writes UTF-8 names and does not say so.
-        with contextlib.suppress(UnicodeError):
-            return info.filename.encode("cp437").decode("utf-8")
-    return info.filename
-
-
-def _tidy_names(members: dict) -> dict:
-    visible = {}
-    for name, member in members.items():
-        parts = safe_parts(name.replace("\\", "/"))
-        if parts and not name.endswith(("/", "\\")) and not any(map(is_hidden, parts)):
-            visible["/".join(parts)] = member
-    if all("/" in name for name in visible) and len({name.split("/")[0] for name in visible}) == 1:
-        return {name.split("/", 1)[1]: member for name, member in visible.items()}
-    return visible

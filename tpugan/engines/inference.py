@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import files
-from tpugan.data import MASK, POSITION, Prepared, eval_stream, pictures
+from tpugan.data import MASK, POSITION, DataSpec, Prepared, eval_stream, pictures
+from tpugan.data.levels import to_eight_bits
 from tpugan.data.options import in_order
 from tpugan.engines.engine import Cluster, Engine, Input
 from tpugan.errors import RunError, UserError
@@ -42,7 +43,7 @@ class Inference:
         count = min(prepared.counts.get(split, 0), limit or prepared.counts.get(split, 0))
         if not count:
             raise UserError(f"The data has no {split} examples. It has: {prepared.counts}.")
-        metrics = functools.partial(_metrics, self.setup.model, reconstruction_metrics, metric_fn)
+        metrics = functools.partial(_metrics, self.setup, reconstruction_metrics, metric_fn)
         stream = functools.partial(eval_stream, prepared, split, limit=count)
         sums = dict(self._engine.evaluate(stream, count, self._batch_for(count), metrics))
         if (seen := round(sums.pop(EXAMPLES))) != count:
@@ -57,7 +58,7 @@ class Inference:
         reconstruction_metrics: Sequence[str],
     ) -> Iterator[Arrays]:
         """Batches of the values that `means` averages. The setup must be one that `evaluates`."""
-        metrics = functools.partial(_metrics, self.setup.model, reconstruction_metrics, metric_fn)
+        metrics = functools.partial(_metrics, self.setup, reconstruction_metrics, metric_fn)
         stream = functools.partial(eval_stream, prepared, split)
         for tensors in self._engine.predict(stream, self._batch_for(prepared.counts[split])):
             with files.on_this_host():
@@ -69,7 +70,8 @@ class Inference:
         batch_size, left = self._batch_for(count), count
         inputs = stream(batch_size=batch_size, shard=0, shards=1).as_numpy_iterator()
         for predicted, features in zip(self._engine.predict(stream, batch_size), inputs, strict=True):
-            yield {name: values[:left] for name, values in {**features, **predicted}.items()}
+            arrays = {**in_eight_bits(self.setup.data, features), **predicted}
+            yield {name: values[:left] for name, values in arrays.items()}
             left -= batch_size
 
     def _batch_for(self, count: int) -> int:
@@ -97,13 +99,18 @@ def held_out_split(prepared: Prepared) -> str:
     return next(split for split in ("validation", "test", "train") if prepared.counts.get(split))
 
 
+def in_eight_bits(data: DataSpec, fields: Arrays) -> Arrays:
+    """Stored fields as sheets and feature extractors take them."""
+    deep = [x for x in data.fields if x.name in fields and x.holds_pixels and x.dtype != "uint8"]
+    return {**fields, **{x.name: to_eight_bits(fields[x.name], x.stored_range) for x in deep}}
+
+
 def to_pixels(model: Model, values: np.ndarray) -> np.ndarray:
-    return values if values.dtype == np.uint8 else to_levels(model.to_unit_range(values))
-
-
-def to_levels(values: np.ndarray) -> np.ndarray:
-    """Floats from 0 to 1 as 8-bit pixels."""
-    return np.round(np.clip(np.nan_to_num(values), 0, 1) * 255).astype(np.uint8)
+    return (
+        values
+        if values.dtype == np.uint8
+        else to_eight_bits(np.nan_to_num(model.to_unit_range(values)), (0, 1))
+    )
 
 
 def sample_sheet(model: Model, arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -114,12 +121,17 @@ def sample_sheet(model: Model, arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _metrics(
-    model: Model, names: Sequence[str], metric_fn: MetricFn | None, tensors: dict[str, tf.Tensor]
+    setup: Setup, names: Sequence[str], metric_fn: MetricFn | None, tensors: dict[str, tf.Tensor]
 ) -> dict[str, tf.Tensor]:
     added = call_metric_fn(metric_fn, tensors)
     if not {"real_data", "reconstruction"} <= tensors.keys():
         return added
-    real, output = (model.to_unit_range(tensors[name]) for name in ("real_data", "reconstruction"))
+    real, output = tensors["real_data"], tensors["reconstruction"]
+    if setup.data.field("image").standardized:  # Errors are in the data's own units, which have no peak.
+        real, output = (x * np.array(setup.data.deviation, np.float32) for x in (real, output))
+        names = [name for name in names if name in ("mse", "mae")]
+    else:
+        real, output = map(setup.model.to_unit_range, (real, output))
     if real.shape.rank != 4:  # Vectors are scored as pictures of one row.
         real, output = (tf.reshape(x, [-1, 1, x.shape[1:].num_elements(), 1]) for x in (real, output))
     return {**reconstruction_scores(real, output, names), **added}

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from tpugan import files
+from tpugan.data.levels import rescaled
 from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 from tpugan.metrics.extractors import Extractor, open_extractor
@@ -32,9 +33,9 @@ def _run_extractor(run: TrainedRun) -> Extractor:
     fix = "For --features, name the run of a classifier or an autoencoder."
     if capabilities.inputs != ("image",) or not is_picture_shape(shape):
         raise UserError(f"{which} does not take pictures alone, so it cannot describe them. {fix}")
-    model = TrainedModel(run)
+    model, served_range = TrainedModel(run), run.setup.data.field("image").served_range
     # This also traces the networks, which must be done before an Estimator builds a graph.
-    probe = model.predict(image=np.zeros((1, *shape), np.uint8))
+    probe = model.predict(image=np.zeros((1, *shape), np.float32))
     output = model.capabilities.features
     if output is None:
         raise UserError(
@@ -43,7 +44,7 @@ def _run_extractor(run: TrainedRun) -> Extractor:
 
     def describe(images: np.ndarray) -> dict[str, np.ndarray]:
         inputs = resized(with_channels(images, shape[2]), shape[0], shape[1]).numpy()
-        predicted = model.predict(image=np.clip(inputs / 255, 0, 1))
+        predicted = model.predict(image=rescaled(np.clip(inputs / 255, 0, 1), (0, 1), served_range))
         return {**predicted, "features": _pooled_if_large(predicted[output])}
 
     return Extractor(

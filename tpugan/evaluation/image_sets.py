@@ -46,7 +46,8 @@ def stored_images(prepared: Prepared, split: str, count: int, setup: Setup | Non
 
     def read() -> Iterator[inference.Arrays]:
         for batch in prepared.read(split, _READ_ROWS, count):
-            images = inference.to_pixels(setup.model, batch[field]) if setup else batch[field]
+            images = inference.in_eight_bits(prepared.spec, batch)[field]
+            images = inference.to_pixels(setup.model, images) if setup else images
             yield {"image": images, **({"label": batch["label"]} if prepared.spec.class_count else {})}
 
     scale = setup.model.pixel_range if setup and not prepared.spec.field(field).holds_pixels else ""

@@ -1,9 +1,6 @@
 """Each example's name and scores, as a CSV file."""
 
-import csv
-import io
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -11,10 +8,9 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.errors import UserError
+from tpugan.spreadsheets import csv_bytes
 
 NAME = "name"
-# A spreadsheet computes a cell that starts so, even inside quotes.
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def require_replaceable(path: str) -> None:
@@ -35,14 +31,6 @@ def write_table(path: str, names: Iterator[str], batches: Iterable[Mapping[str, 
         for index, scores in enumerate(batches):
             values = list(zip(*(column.tolist() for column in scores.values()), strict=True))
             rows = [
-                [_as_text(name), *row]
-                for name, row in zip(itertools.islice(names, len(values)), values, strict=True)
+                [name, *row] for name, row in zip(itertools.islice(names, len(values)), values, strict=True)
             ]
-            text = io.StringIO()
-            heading = [] if index else [[NAME, *map(_as_text, scores)]]
-            csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([*heading, *rows])
-            file.write(text.getvalue().encode(errors="backslashreplace"))
-
-
-def _as_text(name: str) -> str:
-    return f"'{name}" if _FORMULA.match(name) else name
+            file.write(csv_bytes(rows if index else [[NAME, *scores], *rows]))

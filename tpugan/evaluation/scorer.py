@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 
 from tpugan.data import Prepared
+from tpugan.data.splits import VALIDATES_ON_TEST
 from tpugan.engines import inference
 from tpugan.engines.engine import Cluster, Engine
 from tpugan.errors import UserError, unknown_name
@@ -54,7 +55,9 @@ class Scorer:
         self._count = request.count or self._examples
         # Only scores of the split that training validates on mark the best checkpoint, unless --best_by is given.
         held_out = inference.held_out_split(self._all_splits)
-        self.ranks_by_default = request.data is None and request.split == held_out
+        self.ranks_by_default = (
+            request.data is None and request.split != image_sets.EVERY_SPLIT and self._split == held_out
+        )
 
         self._sampler, asked = image_sets.sampling_setup(run.setup), request.metrics
         self._mean_names = asked and [x for x in asked if not (self._sampler and x in GENERATED_METRICS)]
@@ -199,6 +202,8 @@ class Scorer:
 def _chosen_split(prepared: Prepared, split: str) -> tuple[Prepared, str]:
     if split == image_sets.EVERY_SPLIT:
         return image_sets.as_one_split(prepared, prepared.counts), "train"
+    if split == "test" and VALIDATES_ON_TEST in prepared.notes:
+        return prepared, "validation"
     if split not in prepared.counts:
         other = inference.held_out_split(prepared)
         count = prepared.counts[other]
@@ -214,10 +219,10 @@ def _chosen_split(prepared: Prepared, split: str) -> tuple[Prepared, str]:
 def _require_same_examples(run: TrainedRun, prepared: Prepared, source: str | None) -> None:
     wanted, found = run.setup.data, prepared.spec
     for field in wanted.fields:
-        if field.name != "label" and (other := found.field(field.name)) != field:
+        if field.name != "label" and not field.fits(other := found.field(field.name)):
             raise UserError(
-                f"The run's {field.name} is {field.dtype} of shape {field.shape}, and that of {source} is "
-                f"{other.dtype} of shape {other.shape}. Give --data like the training data."
+                f"The run's {field.name} has {field.description}, and that of {source} has {other.description}. "
+                "Give --data like the training data."
             )
     if run.setup.capabilities.takes_labels and found.class_names != wanted.class_names:
         names = [", ".join(spec.class_names[:10]) or "none" for spec in (wanted, found)]

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tpugan import tpu_random
 from tpugan.data.spec import DataSpec
+from tpugan.errors import UserError
 from tpugan.losses import mean_per_example
 from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
@@ -44,6 +45,10 @@ class Autoencoder(Model, kw_only=True):
         )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
+        if self.loss == "cross_entropy" and data.field("image").standardized:
+            raise UserError(
+                'Cross-entropy needs values from 0 to 1, and these are standardised. Set loss="l2".'
+            )
         return {"encoder": self.encoder(data), "decoder": self.decoder(data)}
 
     def objectives(self) -> Mapping[str, Objective]:

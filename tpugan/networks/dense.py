@@ -1,6 +1,8 @@
 """A fully connected encoder and decoder."""
 
+import dataclasses
 import math
+from typing import Literal
 
 import tensorflow as tf
 
@@ -13,6 +15,7 @@ layers = tf.keras.layers
 
 class _Dense(Architecture):
     widths: tuple[int, ...] = (256, 128, 64)
+    activation: Literal["tanh", "relu", "swish"] = dataclasses.field(default="tanh", kw_only=True)
 
     def validate(self) -> None:
         super().validate()
@@ -21,19 +24,24 @@ class _Dense(Architecture):
 
 
 class DenseEncoder(_Dense):
-    """Dense layers of `widths` units with tanh, then a linear one of `code_size` units."""
+    """Dense layers of `widths` units with `activation`, then a linear one of `code_size` units."""
 
     code_size: Size[int] = 16
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        hidden = [layers.Dense(width, "tanh") for width in self.widths]
+        hidden = [layers.Dense(width, self.activation) for width in self.widths]
         return tf.keras.Sequential([layers.Flatten(), *hidden, layers.Dense(self.code_size)])
 
 
 class DenseDecoder(_Dense):
-    """Dense layers of `widths` units, in reverse order, with tanh; then a sigmoid for each value of the example."""
+    """Dense layers of `widths` units, in reverse order, with `activation`; then a unit for each value.
+
+    That is linear for standardised data, and else a sigmoid.
+    """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        hidden = [layers.Dense(width, "tanh") for width in reversed(self.widths)]
-        last = layers.Dense(math.prod(data.image_shape), "sigmoid")
+        hidden = [layers.Dense(width, self.activation) for width in reversed(self.widths)]
+        last = layers.Dense(
+            math.prod(data.image_shape), None if data.field("image").standardized else "sigmoid"
+        )
         return tf.keras.Sequential([*hidden, last, layers.Reshape(data.image_shape)])

@@ -13,6 +13,7 @@ import tensorflow as tf
 from tpugan import console, files
 from tpugan.config.serialization import TYPE, code_names, from_json, is_well_formed, to_json
 from tpugan.data import DataSpec, Prepared
+from tpugan.data.settings import FIRST_READING
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, ExperimentFile, Recipe
 from tpugan.models import Capabilities
@@ -24,7 +25,7 @@ from tpugan.version import __version__
 FORMAT = 1
 RECORD_FILE = "experiment.json"
 # Keys that not every record of this format has.
-_OPTIONAL = {"revision", "calls", "sheet", "versions", "modules", "changes", "parent"}
+_OPTIONAL = {"revision", "calls", "sheet", "versions", "modules", "changes", "parent", "reading", "ranges"}
 
 
 class Stretch(TypedDict):
@@ -83,6 +84,9 @@ class Record:
     modules: dict[str, str] | None = None
     changes: list[Change] = dataclasses.field(default_factory=list)
     parent: Parent | None = None
+    # How its source is read, and what counted as black and white in each field's deep pictures.
+    reading: int = FIRST_READING
+    ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, recipe: Recipe, prepared: Prepared) -> "Record":
@@ -97,6 +101,8 @@ class Record:
             recipe.file.folder if recipe.file else None,
             recipe.revision,
             modules=RunCode.of(recipe.file).origins,
+            reading=prepared.reading,
+            ranges={name: list(range_) for name, range_ in prepared.ranges.items()},
         )
 
     @classmethod
@@ -134,6 +140,8 @@ class Record:
             return "experiment"
         if not all(part.isidentifier() for name in self.modules or () for part in name.split(".")):
             return "modules"
+        if not all(len(range_) == 2 and range_[0] < range_[1] for range_ in self.ranges.values()):
+            return "ranges"
         with contextlib.suppress(UserError):
             if (
                 is_well_formed(self.data_spec)

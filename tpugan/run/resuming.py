@@ -36,6 +36,9 @@ def changes_at(step: int, stored: Record, given: Record, codes: Sequence[RunCode
         was, now = stored.data_fingerprint[:12], given.data_fingerprint[:12]
         settings = [x for x in changes if x["setting"].startswith("data.")]
         kept += settings or [Change(step=step, setting=_FINGERPRINT, was=was, now=now)]
+    was, now = (record.experiment["data"].get("mirror", False) for record in (stored, given))
+    if was != now and not any(x["setting"] == "data.mirror" for x in kept):  # It leaves the cache as it is.
+        kept.append(Change(step=step, setting="data.mirror", was=was, now=now))
     before, after = codes
     if before.modules is None:  # Which modules it had is not known.
         after = RunCode(after.source)

@@ -6,6 +6,7 @@ import os
 from tpugan import console, files
 from tpugan.data import Data, Prepared, prepare
 from tpugan.data.cache import MANIFEST
+from tpugan.data.preparation import as_read_by
 from tpugan.errors import UserError
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.record import Record
@@ -53,7 +54,7 @@ class TrainedRun:
                 cached = prepare(Data(self.record.prepared_path))
                 if cached.fingerprint == self.record.data_fingerprint:
                     return cached
-        prepared = prepare(self.experiment.data)
+        prepared = prepare(as_read_by(self.experiment.data, self.record.reading))
         if prepared.fingerprint != self.record.data_fingerprint:
             raise UserError(
                 f"{self.experiment.data.source} has changed since the run was trained. "
@@ -61,18 +62,24 @@ class TrainedRun:
             )
         return prepared
 
-    def _prepare_like_training(self, source: str) -> Prepared:
+    def settings_for(self, source: str) -> Data:
+        """Those that bring other data to the size, range and columns of the run's."""
         settings, trained = self.experiment.data, self.setup.data.field("image")
         label = settings.label if self.setup.capabilities.takes_labels else None
-        settings = settings.replace(source=source, label=label)
+        settings = settings.replace(source=source, label=label, mirror=False)
         if trained.is_picture:
             settings = settings.replace(size=trained.shape[:2], channels=trained.shape[2])
-        prepared = prepare(settings)
-        given = prepared.spec.field("image")
-        if given != trained:
+        if trained.standardized:
+            settings = settings.replace(kind="numbers")
+        ranges = {name: (black, white) for name, (black, white) in self.record.ranges.items()}
+        return as_read_by(settings.located(), ranges=ranges, columns=trained.columns)
+
+    def _prepare_like_training(self, source: str) -> Prepared:
+        prepared = prepare(self.settings_for(source))
+        given, trained = prepared.spec.field("image"), self.setup.data.field("image")
+        if not trained.fits(given):
             raise UserError(
-                f"The model takes {trained.dtype} examples of shape {trained.shape}, and those of {source} are "
-                f"{given.dtype} of shape {given.shape}."
+                f"The model takes {trained.description}, and those of {source} are {given.description}."
             )
         for note in prepared.notes:
             console.say(note)

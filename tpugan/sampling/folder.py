@@ -1,8 +1,10 @@
 """The folder that `tpugan-sample` writes to. New files replace its own earlier ones, and never anyone else's.
 
-Each file carries a mark with its kind and its name, so one that the user has renamed or moved is theirs.
+Each file carries a mark with its kind and its name, so one that the user has renamed or moved is theirs. A table
+has no room for one, so a hidden file beside it holds its hash.
 """
 
+import hashlib
 import io
 import os
 import zipfile
@@ -17,6 +19,7 @@ from tpugan.console import counted
 from tpugan.data import pictures
 from tpugan.errors import UserError
 from tpugan.sampling.views import rgb_image
+from tpugan.spreadsheets import csv_bytes
 
 _FRAME_MS = 50
 # A picture's mark lies within this many bytes of its start, and an array's of its end.
@@ -42,9 +45,14 @@ class SampleFolder:
             )
 
     def write(self, name: str, content: Any) -> None:
-        """`content` is a picture, frames, an array or a dict of arrays, as the name's suffix says."""
+        """`content` is a picture, frames, rows, an array or a dict of arrays, as the name's suffix says."""
         outcome = self._outcome() if self._written else files.INTACT
-        files.write_bytes(os.path.join(self._path, name), _encode(name, content, self._mark(name)), outcome)
+        encoded = _encode(name, content, self._mark(name))
+        files.write_bytes(os.path.join(self._path, name), encoded, outcome)
+        if name.endswith(".csv"):
+            files.write_bytes(
+                self._hash_path(name), hashlib.sha256(encoded).digest(), "The table was written."
+            )
         self._written += 1
         # Remove all the earlier files now, so that an interrupted call leaves no mix of old and new.
         with files.reporting_write_failure(self._path, "The folder holds both earlier and new samples."):
@@ -63,8 +71,14 @@ class SampleFolder:
     def _mark(self, name: str) -> bytes:
         return f"tpugan-sample 1 {self._kind} {name!a}".encode()
 
+    def _hash_path(self, name: str) -> str:
+        return os.path.join(self._path, f".{name}.sha256")
+
     def _is_ours(self, name: str) -> bool:
         try:
+            if name.endswith(".csv"):
+                expected = files.read_bytes(self._hash_path(name))
+                return hashlib.sha256(files.read_bytes(os.path.join(self._path, name))).digest() == expected
             with tf.io.gfile.GFile(os.path.join(self._path, name), "rb") as file:
                 if name.endswith((".npy", ".npz")):
                     file.seek(max(0, file.size() - _MARK_REACH))
@@ -74,8 +88,10 @@ class SampleFolder:
 
 
 def _encode(name: str, content: Any, mark: bytes) -> bytes:
-    if name.endswith(".png"):
-        return pictures.encode_png(content, comment=mark.decode())
+    if name.endswith((".png", ".tif")):
+        return pictures.encode_picture(content, comment=mark.decode())
+    if name.endswith(".csv"):
+        return csv_bytes(content)
     buffer = io.BytesIO()
     if name.endswith(".gif"):
         first, *rest = map(rgb_image, content)

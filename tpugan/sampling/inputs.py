@@ -1,12 +1,16 @@
 """The examples that `tpugan-sample` hands to a model that takes pictures: held-out ones, or the user's own."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
+from tpugan.data import cache, encoding, sources
+from tpugan.data.building import printable
 from tpugan.data.text import natural_order
+from tpugan.data.trees import UnreadableError
 from tpugan.engines.inference import Arrays, held_out_split
 from tpugan.run.trained import TrainedRun
 
@@ -16,6 +20,8 @@ class Examples:
 
     def __init__(self, run: TrainedRun, source: str | None, count: int | None) -> None:
         self._prepared = run.data(source)
+        is_source = source and not cache.is_cache(run.settings_for(source).source)
+        self._settings = run.settings_for(source) if source and is_source else None
         if source is None:
             split = held_out_split(self._prepared)
             rows = range(min(count or self._prepared.counts[split], self._prepared.counts[split]))
@@ -33,12 +39,12 @@ class Examples:
         for number, (_, split, row) in enumerate(chosen):
             self._numbers.setdefault(split, {})[row] = number
 
-    def file_names(self) -> list[str]:
+    def file_stems(self) -> list[str]:
         """As `tpugan-data --dump` names them. A table may list one picture twice, or one outside its folder."""
         paths = [re.sub(r"(^|/)(\.*/)+", r"\1", name) for name in self.names]
         if len(set(paths)) < len(paths):
             paths = [f"{path}.{number}" for number, path in enumerate(paths)]
-        return [f"{path}.png" for path in paths]
+        return paths
 
     def batches(self, size: int) -> Iterator[tuple[np.ndarray, Arrays]]:
         """The examples' indices into `names`, and their fields, in the order they are stored."""
@@ -51,3 +57,26 @@ class Examples:
         while batch := list(itertools.islice(examples, size)):
             index, rows = zip(*batch, strict=True)
             yield np.array(index), {x: np.concatenate([row[x] for row in rows]) for x in self.spec.names}
+
+    def other_size(self) -> tuple[int, int] | None:
+        """The first of the source's own sizes that is not the model's."""
+        if not self._settings or not self.spec.field("image").is_picture:
+            return None
+        sizes = (encoding.size_of(x.values["image"]) for x in sources.find(self._settings).read().examples)
+        return next((size for size in sizes if size not in (None, self.spec.image_shape[:2])), None)
+
+    def whole_pictures(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each example's index into `names`, and its `image` at its own size, read from the source."""
+        assert self._settings
+        encoder = encoding.Encoder(self._settings, self.spec.fields, self._prepared.ranges)
+        numbers: dict[str, list[int]] = {}
+        for number, name in enumerate(self.names):
+            numbers.setdefault(name, []).append(number)
+        for example in sources.find(self._settings).read().examples:
+            with contextlib.suppress(UnreadableError):  # Preparing has reported it.
+                for page in encoder.pages(example):
+                    if waiting := numbers.get(printable(page.name)):
+                        yield (
+                            waiting.pop(),
+                            encoder.pixels(page.values["image"], self.spec.field("image"), None)[0],
+                        )

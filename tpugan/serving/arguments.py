@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpugan.data import DataSpec
+from tpugan.data import DataSpec, Field
+from tpugan.data.levels import holds_eight_bit_levels
 from tpugan.data.sources.base import choose, some_of
 from tpugan.errors import UserError
 
@@ -45,7 +46,7 @@ def checked(values: Any, spec: tf.TensorSpec, data: DataSpec) -> np.ndarray:
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise UserError(f"{name} holds values that are not finite.")
     if holds_pixels:
-        return _pixels(name, array)
+        return _pixels(data.field(name), array)
     if spec.dtype.is_integer and array.dtype.kind == "f":
         raise UserError(f"{name} must hold whole numbers, not {array.dtype}.")
     return array.astype(spec.dtype.as_numpy_dtype, copy=False)
@@ -73,7 +74,15 @@ def _class_number(label: Any, names: tuple[str, ...]) -> int:
     return int(label)
 
 
-def _pixels(name: str, array: np.ndarray) -> np.ndarray:
+def _pixels(field: Field, array: np.ndarray) -> np.ndarray:
+    name = field.name
+    if field.range and array.dtype == np.uint8 and not holds_eight_bit_levels(field.range):
+        raise UserError(
+            f"{name} must be in the data's own units, from {field.range[0]:g} to {field.range[1]:g}, and this is "
+            f"uint8. tpugan.data.read_picture(path, range={field.range}) keeps a file's levels."
+        )
+    if field.range:
+        return array.astype(np.float32, copy=False)
     if array.dtype == np.uint8 or not array.size:
         return array
     low, high = array.min(), array.max()

@@ -59,11 +59,13 @@ def export(
         require_known("signature", [signature], (*names, "predict"))
     names = [signature] if signature else (names[:1] if format == "onnx" else names) or ["predict"]
     described = {name: _describe(runner, name) for name in names}
+    image = runner.setup.data.field("image")
     description = {
         "format": FORMAT,
         "model": runner.model_name,
         "step": runner.step,
         "class_names": list(runner.setup.data.class_names),
+        **{key: list(value) for key, value in (("range", image.range), ("columns", image.columns)) if value},
         "signatures": described,
     }
     if format == "onnx":

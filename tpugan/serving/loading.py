@@ -1,13 +1,16 @@
 """`tpugan.load`: a trained model as functions of NumPy arrays."""
 
+import functools
 import os
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tpugan.run.trained import TrainedRun
-from tpugan.serving.arguments import whole_number
+from tpugan.serving.arguments import checked, whole_number
 from tpugan.serving.runner import Runner
+from tpugan.serving.tiling import Tiler
 
 
 def load(
@@ -22,7 +25,7 @@ def load(
 
 class TrainedModel:
     """Every array has a batch axis first. Pictures go in as uint8, or as floats from 0 to 1, and come out as
-    float32 from 0 to 1. Data that is not pixels goes in and comes out on its own scale.
+    float32 from 0 to 1. If `Data` set `dtype` or `range`, both are in the data's own units, as numbers always are.
 
     `model` is the experiment's model, `capabilities` what it can do, `data` its data's spec, and
     `step` the checkpoint's.
@@ -30,6 +33,7 @@ class TrainedModel:
 
     def __init__(self, run: TrainedRun, checkpoint: str | int = "latest") -> None:
         self._runner = Runner(run, checkpoint)
+        self._tiler = functools.cache(functools.partial(Tiler, self._runner))
         self.capabilities = self._runner.state.capabilities
         self.model, self.data, self.step = run.setup.model, run.setup.data, self._runner.step
 
@@ -71,11 +75,11 @@ class TrainedModel:
 
     def reconstruct(self, images: Any, **fields: Any) -> np.ndarray:
         """What an autoencoder gives back for each picture. `fields` are any others that it reads."""
-        return self._runner.call("reconstruct", {"image": images, **fields})["output"]
+        return self._apply("reconstruct", images, fields)
 
     def translate(self, images: Any, **fields: Any) -> np.ndarray:
         """What a picture-to-picture model makes of each picture. `fields` are any others that it reads."""
-        return self._runner.call("translate", {"image": images, **fields})["output"]
+        return self._apply("translate", images, fields)
 
     def predict(self, **arrays: Any) -> dict[str, np.ndarray]:
         """All that the model's own `predict` returns, unchanged, so pictures are in `model.pixel_range`.
@@ -83,6 +87,23 @@ class TrainedModel:
         Give the `inputs` of its capabilities, and `latent` to a GAN that takes no picture.
         """
         return self._runner.call("predict", arrays)
+
+    def _apply(self, name: str, images: Any, fields: dict[str, Any]) -> np.ndarray:
+        """A fully convolutional model takes pictures of any size."""
+        shape, trained = tuple(getattr(images, "shape", ())), self.data.image_shape
+        is_batch = len(trained) == 3 and (shape[3:] or (1,)) == trained[2:] and len(shape) > 2 and all(shape)
+        if (
+            is_batch
+            and shape[1:3] != trained[:2]
+            and shape != trained
+            and not fields
+            and self._tiler(name).works
+        ):
+            pictures = checked(
+                images, tf.TensorSpec([None, *shape[1:3], trained[2]], name="image"), self.data
+            )
+            return np.stack([self._tiler(name)(picture, index) for index, picture in enumerate(pictures)])
+        return self._runner.call(name, {"image": images, **fields})["output"]
 
 
 def _index(start: int, count: int) -> np.ndarray:

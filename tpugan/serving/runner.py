@@ -99,7 +99,7 @@ class Runner:
         for first in range(-int(index[0] % self.batch_size), len(index), self.batch_size):
             wanted = np.arange(first, first + self.batch_size)
             rows = wanted.clip(0, len(index) - 1)
-            batch = {key: _tensor(array[rows]) for key, array in arrays.items()}
+            batch = {key: as_tensor(array[rows]) for key, array in arrays.items()}
             for key, tensor in function(batch, tf.constant(index[rows], tf.int64), seed).items():
                 values = tensor.numpy()
                 if key not in results:
@@ -108,5 +108,5 @@ class Runner:
         return results
 
 
-def _tensor(array: np.ndarray) -> tf.Tensor:
+def as_tensor(array: np.ndarray) -> tf.Tensor:
     return tf.constant(array / np.float32(255) if array.dtype == np.uint8 else array)

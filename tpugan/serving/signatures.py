@@ -8,6 +8,7 @@ import tensorflow as tf
 from tpugan import tf_private, tpu_random
 from tpugan.errors import UserError
 from tpugan.layers.paths import layers_by_path
+from tpugan.models import units
 from tpugan.models.model import Batch, Method, Tensors, latent_of, one_prediction
 from tpugan.models.network import Networks
 from tpugan.state import State
@@ -24,20 +25,18 @@ _VERBS = {"sample": "generate", "generate": "take a latent", "latents": "take a 
 class Signature:
     """`function(inputs, index, seed)` gives a dict of tensors. A row's index and the seed decide its noise.
 
-    Pixel fields go in as floats from 0 to 1.
+    Pixel fields go in as floats in their `served_range`.
     """
 
     def __init__(self, state: State, method: Method, inputs: Specs) -> None:
         model, data = state.setup.model, state.setup.data
-        pixels = {field.name for field in data.fields if field.holds_pixels}
 
         def on_batch(arrays: Tensors, index: tf.Tensor, seed: tf.Tensor) -> Tensors:
-            features = {
-                name: model.from_pixels(x * 255) if name in pixels else x for name, x in arrays.items()
-            }
+            features = {name: units.from_served(model, data, name, x) for name, x in arrays.items()}
             return infer(state, method, {**features, tpu_random.OFFSET_FEATURE: index}, seed, "predict")
 
         self.inputs = inputs
+        self._state = state  # A traced function does not keep its variables alive.
         try:
             self.function = trace(on_batch, inputs, INDEX, SEED)
         except (TypeError, ValueError):
@@ -126,14 +125,11 @@ class Signatures:
         return {"latent": latent}
 
     def _output(self, function: Callable[[Networks, Batch], tf.Tensor], like: str = "image") -> Method:
-        """The function's result as `output`, from 0 to 1 if the data's field `like` holds pixels."""
+        """The function's result as `output`, in the units of the data's field `like`."""
         setup = self._state.setup
 
         def output(networks: Networks, batch: Batch) -> Tensors:
-            values = function(networks, batch)
-            if setup.data.field(like).holds_pixels:
-                values = tf.clip_by_value(setup.model.to_unit_range(values), 0.0, 1.0)
-            return {"output": values}
+            return {"output": units.to_served(setup.model, setup.data, like, function(networks, batch))}
 
         return output
 

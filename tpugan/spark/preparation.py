@@ -12,9 +12,10 @@ from typing import Any
 from more_itertools import consume, spy
 
 from tpugan import files
-from tpugan.data import Data, Field, building, cache, splits, trees
+from tpugan.data import Data, building, cache, levels, splits, trees
+from tpugan.data.encoding import Encoder
 from tpugan.errors import RunError, UserError, import_extra
-from tpugan.spark.rows import Extent, Reader, Record, Unreadable
+from tpugan.spark.rows import Reader, Record, Survey, Unreadable
 
 # A record's place in the cache: its split's number, its shuffle hash and its digest.
 _Key = tuple[int, int, bytes]
@@ -48,29 +49,38 @@ def prepare(
     data = Data(files.absolute(out), **settings)
     reader = _reader(rows, data, name, split)
     notes: list[str] = []
-    fields = reader.fields(notes)
-    decoded = rows.mapPartitions(functools.partial(reader.records, fields))
-    decoded.persist(pyspark.StorageLevel.DISK_ONLY)
-    try:
-        summary = decoded.mapPartitions(lambda part: [_Summary.of(part)]).treeReduce(_Summary.merge)
-        summary.require_usable(data)
-        records = decoded.filter(lambda record: isinstance(record, Record))
-        _write(records, summary, data, fields, tuple(class_names), notes)
-    finally:
-        decoded.unpersist()
-    return data
+    encoder = Encoder(data, reader.fields(notes))
+    while True:  # A second time if the set has deep pictures, whose range is known only after all were seen.
+        decoded = rows.mapPartitions(functools.partial(reader.records, encoder))
+        decoded.persist(pyspark.StorageLevel.DISK_ONLY)
+        try:
+            summary = decoded.mapPartitions(lambda part: [_Summary.of(part)]).treeReduce(_Summary.merge)
+            summary.require_usable(data)
+            guess, encoder = encoder, encoder.settled(summary.extents)
+            if encoder == guess:
+                notes += levels.notes_on(data, summary.extents, encoder.ranges)
+                _write(
+                    decoded.filter(lambda x: isinstance(x, Record)),
+                    summary,
+                    encoder,
+                    tuple(class_names),
+                    notes,
+                )
+                return data
+        finally:
+            decoded.unpersist()
 
 
 def _reader(rows: Any, data: Data, name: str | None, split: str | None) -> Reader:
-    """Arrays are read once beforehand, so that their range and shape do not depend on the rows' order."""
+    """Arrays are read once beforehand, so that their type and shape do not depend on the rows' order."""
     first = rows.mapPartitions(_first_of).take(1)
     if not first:
         raise UserError("The DataFrame or RDD has no rows.")
-    reader, extents = Reader.like(first[0], data, name, split), {}
+    reader, surveys = Reader.like(first[0], data, name, split), {}
     for field in reader.array_fields(first[0]):
         if found := rows.mapPartitions(functools.partial(reader.survey, field)).collect():
-            extents[field] = functools.reduce(Extent.merge, found)
-    return dataclasses.replace(reader, extents=extents)
+            surveys[field] = functools.reduce(Survey.merge, found)
+    return dataclasses.replace(reader, surveys=surveys)
 
 
 def _first_of(rows: Iterable[Any]) -> list[Any]:
@@ -88,7 +98,9 @@ class _Summary:
     labels: collections.Counter = dataclasses.field(default_factory=collections.Counter)
     unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
     errors: list[str] = dataclasses.field(default_factory=list)  # Only the first in sorted order is kept.
-    split_hashes: list[int] = dataclasses.field(default_factory=list)  # The least and greatest in training.
+    # The least and the greatest, by split and label.
+    split_hashes: dict[tuple[str, Any], list[int]] = dataclasses.field(default_factory=dict)
+    extents: levels.Extents = dataclasses.field(default_factory=dict)
     digest_sum: int = 0
 
     @classmethod
@@ -103,8 +115,11 @@ class _Summary:
                 summary.splits[result.split] += 1
                 summary.labels[result.label] += 1
                 summary.digest_sum += int.from_bytes(result.digest, "little")
-                if result.split == "train":
-                    summary.split_hashes = _extremes([*summary.split_hashes, result.split_hash])
+                group = result.split, result.label
+                summary.split_hashes[group] = _extremes(
+                    [*summary.split_hashes.get(group, ()), result.split_hash]
+                )
+                summary.extents = levels.merged(summary.extents, result.extents)
         return summary
 
     def merge(self, other: "_Summary") -> "_Summary":
@@ -113,7 +128,9 @@ class _Summary:
             self.labels + other.labels,
             self.unreadable | other.unreadable,
             sorted(self.errors + other.errors)[:1],
-            _extremes(self.split_hashes + other.split_hashes),
+            self.split_hashes
+            | {k: _extremes(x + self.split_hashes.get(k, [])) for k, x in other.split_hashes.items()},
+            levels.merged(self.extents, other.extents),
             self.digest_sum + other.digest_sum,
         )
 
@@ -132,28 +149,29 @@ def _extremes(values: list[int]) -> list[int]:
     return [min(values), max(values)] if values else []
 
 
-def _key(share: float, extremes: list[int], record: Record) -> _Key:
-    least, greatest = (extremes[0],), (extremes[1],)
-    held_out = record.split == "train" and splits.is_held_out((record.split_hash,), least, greatest, share)
-    return splits.SPLITS.index("validation" if held_out else record.split), record.shuffle_hash, record.digest
+def _key(moves: dict[str | None, str], hold_out: splits.HoldOut, record: Record) -> _Key:
+    split = moves.get(record.split, record.split)
+    is_held_out = split == "train" and hold_out.takes((record.split_hash,))
+    return splits.SPLITS.index("validation" if is_held_out else split), record.shuffle_hash, record.digest
 
 
 def _write(
-    records: Any,
-    summary: _Summary,
-    data: Data,
-    fields: tuple[Field, ...],
-    known: tuple[str, ...],
-    notes: list[str],
+    records: Any, summary: _Summary, encoder: Encoder, known: tuple[str, ...], notes: list[str]
 ) -> None:
+    data, fields = encoder.data, encoder.fields
     spec, numbers, per_class = building.number_classes(fields, summary.labels, known)
-    share = 0 if summary.splits["validation"] else data.validation
+    moves, moved = splits.moves_for(data, +summary.splits)
+    share = 0 if summary.splits["validation"] or moves else data.held_out_share
+    groups = summary.split_hashes.items()
+    hold_out = splits.HoldOut.of(
+        share, (((x,), label) for (split, label), xs in groups if split == "train" for x in xs)
+    )
     # In every file's name, so that a rerun knows its own files from those of other data.
-    tag = hashlib.sha256(ascii((summary.digest_sum, spec, share)).encode()).hexdigest()[:12]
+    tag = hashlib.sha256(ascii((summary.digest_sum, spec, share, *moves)).encode()).hexdigest()[:12]
     folder = data.source
     if _is_finished(folder, tag):
         return
-    key = functools.partial(_key, share, summary.split_hashes)
+    key = functools.partial(_key, moves, hold_out)
     # Shuffled at once, so that the passes over the keys read no pixels.
     keys = records.map(key).repartition(-(-summary.splits.total() // _KEYS_PER_TASK))
     starts = _segment_starts(keys, building.segment_rows(spec))
@@ -178,7 +196,9 @@ def _write(
     present = set(files.names_in(folder))
     if any(f"{segment.name}.names.json" not in present for segment in segments):
         raise UserError(f"The driver does not see what the executors wrote. {folder} must be shared by all.")
-    cache.write_manifest(folder, spec, segments, data, per_class, summary.unreadable, notes)
+    cache.write_manifest(
+        folder, spec, segments, data, per_class, summary.unreadable, [*notes, *moved], None, encoder.ranges
+    )
 
 
 def _is_finished(folder: str, tag: str) -> bool:

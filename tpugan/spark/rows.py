@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tpugan.data import Data, Field, building, splits
-from tpugan.data.sources import arrays, datasets
+from tpugan.data import Data, Field, encoding, splits
+from tpugan.data.encoding import Encoder
+from tpugan.data.levels import Extents
+from tpugan.data.sources import array_shapes, arrays, datasets
 from tpugan.data.sources.base import DEFAULT_SIZE, Example, Value, choose, split_called
 from tpugan.data.trees import UnreadableError
 from tpugan.errors import UserError
@@ -26,6 +28,7 @@ class Record(NamedTuple):
     shuffle_hash: int
     digest: bytes
     content: bytes
+    extents: Extents
 
 
 class Unreadable(NamedTuple):
@@ -33,30 +36,27 @@ class Unreadable(NamedTuple):
     why: str
 
 
-class Extent(NamedTuple):
-    """The least and greatest shape (in tuple order) and value among a column's arrays, and their dtype."""
+class Survey(NamedTuple):
+    """The least and greatest shape (in tuple order) among a column's arrays, and their dtype."""
 
     shapes: tuple[tuple[int, ...], tuple[int, ...]]
     dtype: np.dtype
-    low: float
-    high: float
 
-    def merge(self, other: "Extent") -> "Extent":
+    def merge(self, other: "Survey") -> "Survey":
         shapes = (*self.shapes, *other.shapes)
-        dtype = np.promote_types(self.dtype, other.dtype)
-        return Extent((min(shapes), max(shapes)), dtype, min(self.low, other.low), max(self.high, other.high))
+        return Survey((min(shapes), max(shapes)), np.promote_types(self.dtype, other.dtype))
 
 
 @dataclasses.dataclass(frozen=True)
 class Reader:
-    """`pictures` maps each field to its column, and `extents` each field that holds arrays to their extent."""
+    """`pictures` maps each field to its column, and `surveys` each field that holds arrays to their survey."""
 
     data: Data
     pictures: Mapping[str, str]
     label: str | None
     name: str | None
     split: str | None
-    extents: Mapping[str, Extent] = dataclasses.field(default_factory=dict)
+    surveys: Mapping[str, Survey] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def like(cls, row: Any, data: Data, name: str | None, split: str | None) -> "Reader":
@@ -82,49 +82,41 @@ class Reader:
         columns = _columns(row)
         return [field for field, column in self.pictures.items() if not isinstance(columns[column], bytes)]
 
-    def survey(self, field: str, rows: Iterable[Any]) -> Iterator[Extent]:
-        """The extent of a partition's arrays, if it has any. `records` reports the other values."""
+    def survey(self, field: str, rows: Iterable[Any]) -> Iterator[Survey]:
+        """That of a partition's arrays, if it has any. `records` reports the other values."""
         values = (self._array(_columns(row).get(self.pictures[field])) for row in rows)
-        extents = (
-            Extent((array.shape, array.shape), array.dtype, float(array.min()), float(array.max()))
-            for array in values
-            if array is not None and np.isfinite(array).all()
-        )
-        if first := next(extents, None):
-            yield functools.reduce(Extent.merge, extents, first)
+        surveys = (Survey((array.shape, array.shape), array.dtype) for array in values if array is not None)
+        if first := next(surveys, None):
+            yield functools.reduce(Survey.merge, surveys, first)
 
     def fields(self, notes: list[str]) -> tuple[Field, ...]:
-        converters, fields = self._converters(notes), []
+        converters, data, fields = self._converters(notes), self.data, []
         for name in self.pictures:
             if name not in converters:
-                fields.append(Field(name, (*(self.data.size or DEFAULT_SIZE), self.data.channels or 3)))
-                continue
-            extent = self.extents[name]
-            if len({len(shape) for shape in extent.shapes}) > 1:
-                raise UserError(
-                    f"The arrays in {self.pictures[name]} have shapes as unlike as {extent.shapes}."
+                fields.append(
+                    encoding.picture_field(data, name, (*(data.size or DEFAULT_SIZE), data.channels or 3))
                 )
-            examples = [
-                Example("", {name: converters[name](np.full(shape, extent.high, extent.dtype))})
-                for shape in extent.shapes
-            ]
-            fields += building.fields_for(self.data, examples)
+                continue
+            shapes, dtype = self.surveys[name]
+            if len(set(map(len, shapes))) > 1:
+                raise UserError(f"The arrays in {self.pictures[name]} have shapes as unlike as {shapes}.")
+            examples = [Example("", {name: converters[name](np.zeros(shape, dtype))}) for shape in shapes]
+            is_numbers = name == "image" and array_shapes.are_numbers(data, shapes[0], dtype)
+            fields.append(encoding.fields_for(data, examples)[0].replace(standardized=is_numbers))
         return tuple(fields)
 
-    def records(
-        self, fields: tuple[Field, ...], rows: Iterable[Any]
-    ) -> Iterator[Record | Unreadable | UserError]:
+    def records(self, encoder: Encoder, rows: Iterable[Any]) -> Iterator[Record | Unreadable | UserError]:
         """Errors are yielded. If raised, Spark would retry the task and bury them in a Java trace."""
         converters = self._converters([])
         for row in rows:
             try:
-                yield self._record(_columns(row), fields, converters)
+                yield from self._records(_columns(row), encoder, converters)
             except UserError as error:
                 yield error
 
-    def _record(
-        self, columns: dict[str, Any], fields: tuple[Field, ...], converters: Mapping[str, Any]
-    ) -> Record | Unreadable:
+    def _records(
+        self, columns: dict[str, Any], encoder: Encoder, converters: Mapping[str, Any]
+    ) -> Iterator[Record | Unreadable]:
         values: dict[str, Value] = {}
         for field, column in self.pictures.items():
             value = columns.get(column)
@@ -136,21 +128,23 @@ class Reader:
                 )
             values[field] = converters[field](value) if field in converters else value
         name = str(columns.get(self.name)) if self.name else _hash_of(values.values())
-        content = building.encode_record(Example(name, values), fields, self.data)
-        if isinstance(content, UnreadableError):
-            return Unreadable(name, str(content))
+        encoded = encoder.encode(Example(name, values))
+        if isinstance(encoded, UnreadableError):
+            yield Unreadable(name, str(encoded))
+            return
         label = arrays.label_of(_dense(columns.get(self.label))) if self.label else None
         word = columns.get(self.split) if self.split else None
         split = None if word is None else split_called(str(word))
         if word is not None and split is None:
             raise UserError(f"The split of example {name} must be train, validation or test, not {word!r}.")
-        digest = hashlib.sha256(repr((name, split, label)).encode() + content).digest()[:16]
-        return Record(name, split or "train", label, *splits.name_hashes(name), digest, content)
+        for name, content, extents in encoded:
+            digest = hashlib.sha256(repr((name, split, label)).encode() + content).digest()[:16]
+            yield Record(name, split or "train", label, *splits.name_hashes(name), digest, content, extents)
 
     def _converters(self, notes: list[str]) -> dict[str, Any]:
         return {
-            field: arrays.converter([np.array([e.low, e.high]).astype(e.dtype)], e.shapes[0], notes)
-            for field, e in self.extents.items()
+            field: array_shapes.converter(self.data, x.shapes[0], x.dtype, notes)
+            for field, x in self.surveys.items()
         }
 
     def _array(self, value: Any) -> np.ndarray | None:
@@ -188,5 +182,5 @@ def _dense(value: Any) -> Any:
 
 
 def _hash_of(values: Iterable[Any]) -> str:
-    parts = (value if isinstance(value, bytes) else value.tobytes() for value in values)
+    parts = (x if isinstance(x, bytes) else getattr(x, "levels", x).tobytes() for x in values)
     return hashlib.sha256(b"".join(parts)).hexdigest()[:32]

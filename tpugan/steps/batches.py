@@ -8,18 +8,20 @@ import tensorflow as tf
 from tpugan import tpu_random
 from tpugan.data.spec import MASK, POSITION
 from tpugan.errors import UserError
-from tpugan.models.model import Batch, Model
+from tpugan.models import units
+from tpugan.models.model import Batch
+from tpugan.state import Setup
 
 Features = Mapping[str, tf.Tensor]
 
 
 @contextlib.contextmanager
-def model_batch(model: Model, features: Features, seed: int | tf.Tensor, mode: str) -> Iterator[Batch]:
-    """Scales the pixels, and points `tpu_random` at these rows.
+def model_batch(setup: Setup, features: Features, seed: int | tf.Tensor, mode: str) -> Iterator[Batch]:
+    """Scales the values, and points `tpu_random` at these rows.
 
     Positions come from tpugan's own stream, in order. Offsets come from a user's input, in any order.
     """
-    batch = {name: model.from_pixels(x) if x.dtype == tf.uint8 else x for name, x in features.items()}
+    batch = {name: units.to_model(setup.model, setup.data, name, x) for name, x in features.items()}
     batch.pop(MASK, None)
     consecutive = tpu_random.OFFSET_FEATURE not in batch
     if not consecutive:

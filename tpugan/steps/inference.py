@@ -37,7 +37,7 @@ def infer(state: State, method: Method, features: Features, seed: int | tf.Tenso
     """Calls one of the model's methods outside training."""
     with (
         step_context.changed(step=tf.convert_to_tensor(state.step), training=False),
-        model_batch(state.setup.model, features, seed, mode) as batch,
+        model_batch(state.setup, features, seed, mode) as batch,
     ):
         tensors = method(state.networks, batch)
     if not isinstance(tensors, Mapping):

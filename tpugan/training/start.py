@@ -117,7 +117,9 @@ def _changes(job: Job, recipe: Recipe, step: int, earlier: Record, folder: str) 
 def _initial_state(job: Job, strict: bool) -> State:
     try:
         return State.initial(dataclasses.replace(job.experiment.setup(job.prepared.spec), strict=strict))
-    except UserError:
+    except UserError as error:
+        if job.prepared.notes:  # They often say why the data is not what the model needs.
+            error.args = (" ".join([str(error), *job.prepared.notes]),)
         raise
     except Exception as error:  # Mismatched layers fail inside Keras, outside the user's code.
         raise UserError(f"The networks cannot be built. {describe_error(error)}") from error

@@ -9,6 +9,8 @@ from typing import Any
 from tpugan import console, files
 from tpugan.data import Data, prepare
 from tpugan.data.checksums import refusing_damage
+from tpugan.data.preparation import as_read_by
+from tpugan.data.settings import READING
 from tpugan.engines.debug import DebugCluster
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
@@ -99,7 +101,7 @@ def train(
         raise UserError(
             f"{folder} holds the data, and the run's files would join it. Choose another --model_dir."
         )
-    prepared = prepare(changed.data)
+    prepared = prepare(as_read_by(changed.data, _reading(changed.data, folder, source)))
     changed.require_bearable_input(prepared.spec)
     lock = training_lock(folder) if cluster.is_chief else contextlib.nullcontext()
     with gpu_settings(where), lock, refusing_damage():
@@ -122,12 +124,25 @@ def _find_recipe(
     return Record.read(folder).recipe(folder, trust_code)
 
 
+def _stored_record(folder: str) -> Record | None:
+    has_begun = Checkpoints(folder).steps() and files.is_file(os.path.join(folder, RECORD_FILE))
+    return Record.read(folder) if has_begun else None
+
+
+def _reading(data: Data, folder: str, source: Source | None) -> int:
+    """A run keeps its examples, and so does a branch that keeps its parent's data."""
+    if stored := _stored_record(folder):
+        return stored.reading
+    parent = _stored_record(source.folder) if source else None
+    return (
+        parent.reading if parent and parent.experiment["data"]["source"] == data.located().source else READING
+    )
+
+
 def _at_stored_revision(recipe: Recipe, folder: str, trust_code: bool, is_chief: bool) -> Recipe:
     """The same command resumes a run even after its built-in experiment has been tuned."""
-    if not (Checkpoints(folder).steps() and files.is_file(os.path.join(folder, RECORD_FILE))):
-        return recipe
-    stored = Record.read(folder)
-    if stored.name != recipe.name or stored.code_folder or stored.revision >= recipe.revision:
+    stored = _stored_record(folder)
+    if not stored or stored.name != recipe.name or stored.code_folder or stored.revision >= recipe.revision:
         return recipe
     if is_chief:
         console.say(

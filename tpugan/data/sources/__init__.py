@@ -8,7 +8,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tpugan import files
-from tpugan.data import decoding, trees
+from tpugan.data import archives, decoding, trees
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import (
     arrays,
@@ -21,11 +21,14 @@ from tpugan.data.sources import (
     mnist,
     paddle_ball,
     pairs,
+    shards,
     tables,
     tfrecords,
     toy_faces,
+    toy_points,
     toy_sketches,
     unpaired,
+    unread,
 )
 from tpugan.data.sources.base import Contents, Named, Source, tree_source
 from tpugan.errors import UserError
@@ -34,6 +37,7 @@ from tpugan.errors import UserError
 NAMED: dict[str, Named] = {
     "toy_faces": toy_faces.TOY_FACES,
     "toy_sketches": toy_sketches.TOY_SKETCHES,
+    "toy_points": toy_points.TOY_POINTS,
     "paddle_ball": paddle_ball.PADDLE_BALL,
     "mnist": mnist.MNIST,
     "fashion_mnist": mnist.FASHION_MNIST,
@@ -70,28 +74,33 @@ def find(data: DataSettings) -> Source:
     if is_named(path):
         return known(data).find(data)
     if tf.io.gfile.isdir(path):
-        return tree_source(path, read)
+        return tree_source(data, path, read)
     folder, name = os.path.split(path)
     if not tf.io.gfile.exists(path):
         raise UserError(f"There is no {path}. {_advice(folder, name)}")
     if files.is_local(path) and not os.path.isfile(path):
         raise UserError(f"{path} is a pipe or a device. Save what it gives to a file, and use that.")
+    unread.refuse(path, [name])
     if siblings := mnist.files_beside(path):
-        return tree_source(folder, read, siblings)
+        return tree_source(data, folder, read, siblings)
     with trees.required(path):
         head = trees.read_file(path, 1024)
     is_records = tfrecords.is_record_file(trees.Folder(folder, [name]), name)
     if is_records or name.lower().endswith(".npy") or decoding.starts_like_picture(head):
-        return tree_source(folder, read, [name])
-    if trees.is_archive(head) or name.lower().endswith((".zip", ".npz", ".tar", ".tgz", ".gz")):
-        return tree_source(path, read)
+        return tree_source(data, folder, read, [name])
+    if archives.is_archive(head) or name.lower().endswith((".zip", ".npz", ".tar", ".tgz", ".gz")):
+        return tree_source(data, path, read)
     if trees.is_web_page(head):
         raise UserError(f"{path} is a web page, not data. Fetch the file again in a browser.")
     return tables.find(data)
 
 
 def _read_tree(tree: trees.Tree, data: DataSettings) -> Contents:
-    return next(filter(None, (read(tree, data) for read in LAYOUTS)), None) or folders.read(tree, data)
+    contents = next(filter(None, (read(tree, data) for read in LAYOUTS)), None)
+    if contents is None and (joined := shards.joined(tree)):
+        return _read_tree(joined, data)
+    contents = contents or folders.read(tree, data)
+    return contents._replace(notes=[*contents.notes, *(tree.notes if data.is_corrected else ())])
 
 
 def _advice(folder: str, name: str) -> str:

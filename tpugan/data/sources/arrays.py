@@ -6,7 +6,6 @@ import math
 import os
 import re
 import tokenize
-from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
@@ -14,14 +13,12 @@ import numpy as np
 from tpugan import files
 from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources import base
+from tpugan.data.sources import array_shapes, base
 from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, normalized, some_of
-from tpugan.data.spec import is_picture_shape
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
 _IMAGE_NAMES = ("images", "image", "x", "data", "imgs", "inputs", "input", "pictures", "samples", "arr0")
-_TOLERANCE = 0.01  # Resampling overshoots a range a little.
 
 
 def read(tree: Tree, data: DataSettings) -> Contents | None:
@@ -39,10 +36,32 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         and not any(normalized(role) in _IMAGE_NAMES for role in by_split[None])
     ):
         del by_split[None]  # Such as a list of class names beside the splits.
+    if data.is_corrected and data.kind is None:
+        _refuse_single_pictures(tree, data, names, [role for roles in by_split.values() for role in roles])
     parts = [_read_split(tree, data, split, roles) for split, roles in by_split.items()]
     examples = itertools.chain.from_iterable(part.examples for part in parts)
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    return Contents(examples, sum(part.total or 0 for part in parts), notes=notes)
+    return parts[0]._replace(examples=examples, total=sum(part.total or 0 for part in parts), notes=notes)
+
+
+def _refuse_single_pictures(tree: Tree, data: DataSettings, names: list[str], roles: list[str]) -> None:
+    """An array [H, W] may as well be H vectors, and one [H, W, 3] may be H signals."""
+    if len(names) == 1:
+        first = load(tree, names[0])
+        is_single = first.ndim == 3 and first.shape[2] in (3, 4) and array_shapes.has_picture_levels(first)
+    elif any(normalized(role) in _IMAGE_NAMES for role in roles):
+        return
+    else:
+        first, *others = (load(tree, name) for name in names[:8])
+        shapes = [array.shape for array in (first, *others)]
+        are_numbered = len({re.sub(r"[0-9]+", "", os.path.basename(name)) for name in names}) == 1
+        is_single = all(map(array_shapes.could_be_one_picture, shapes)) and (are_numbered or not data.image)
+    if is_single:
+        raise UserError(
+            f"{names[0]} in {tree.path} has shape {first.shape}, so each file looks like one picture, and not "
+            "like a set. Stack the pictures in one array [N, H, W] or [N, H, W, C], or save them as PNG files. "
+            "For vectors or signals, set data.kind=numbers."
+        )
 
 
 def _read_split(tree: Tree, data: DataSettings, split: str | None, roles: dict[str, str]) -> Contents:
@@ -59,7 +78,7 @@ def _read_split(tree: Tree, data: DataSettings, split: str | None, roles: dict[s
     label = pick(data.label, (*LABEL_NAMES, "arr1", "target", "targets")) if len(roles) > 1 else None
     images, second = load(tree, roles[image]), load(tree, roles[label]) if label else None
     is_target = second is not None and second.ndim > 2
-    contents = contents_of(images, None if is_target else second, second if is_target else None, split)
+    contents = contents_of(data, images, None if is_target else second, second if is_target else None, split)
     unused = base.label_unused(data, "it has no labels") if label is None else []
     return contents._replace(notes=[*contents.notes, *unused])
 
@@ -97,7 +116,9 @@ def _require_as_long_as_claimed(file: IO[bytes], length: int, where: str) -> Non
         )
 
 
-def contents_of(images: Any, labels: Any = None, targets: Any = None, split: str | None = None) -> Contents:
+def contents_of(
+    data: DataSettings, images: Any, labels: Any = None, targets: Any = None, split: str | None = None
+) -> Contents:
     columns = {"image": images} if targets is None else {"image": images, "target": targets}
     try:
         columns = {field: np.asarray(column) for field, column in columns.items()}
@@ -115,14 +136,18 @@ def contents_of(images: Any, labels: Any = None, targets: Any = None, split: str
                 f"There are {count:,} examples" + (f", but {len(column):,} {kind}s." if count else ".")
             )
     notes: list[str] = []
-    converters = {field: converter([column], column.shape[1:], notes) for field, column in columns.items()}
+    converters = {
+        field: array_shapes.converter(data, x.shape[1:], x.dtype, notes, count)
+        for field, x in columns.items()
+    }
     prefix = f"{split}/" if split else ""
 
     def example(index: int, label: int | str | None) -> Example:
         values = {field: convert(columns[field][index]) for field, convert in converters.items()}
         return Example(f"{prefix}{index}", values, label, split)
 
-    return Contents(map(example, range(count), classes), count, notes=notes)
+    is_numbers = array_shapes.are_numbers(data, columns["image"].shape[1:], columns["image"].dtype)
+    return Contents(map(example, range(count), classes), count, notes=notes, is_numbers=is_numbers)
 
 
 def label_of(value: Any) -> int | str:
@@ -136,58 +161,3 @@ def label_of(value: Any) -> int | str:
     if isinstance(item, int | float) and float(item).is_integer():
         return int(item)
     raise UserError(f"A label must be a whole number, a text or a one-hot row, not {str(value)[:60]}.")
-
-
-def converter(
-    samples: list[np.ndarray], shape: tuple[int, ...], notes: list[str]
-) -> Callable[[Any], np.ndarray]:
-    """How to store examples of this shape: pictures as uint8 [H, W, C], anything else as float32.
-
-    The range of the `samples` tells what number stands for white.
-    """
-    dtype = samples[0].dtype
-    if dtype.kind not in "biuf" or not math.prod(shape):
-        raise UserError(f"Examples must be arrays of numbers, not {dtype} of shape {shape}.")
-    to_channels_last = _to_channels_last(shape, dtype)
-    if to_channels_last is None:
-        return _finite
-    if dtype == np.uint8:
-        return to_channels_last
-    low, high = min(float(np.min(s)) for s in samples), max(float(np.max(s)) for s in samples)
-    ranges = {"f": [(0, 1), (-1, 1), (0, 255)], "b": [(0, 1)]}.get(dtype.kind, [(0, 255), (0, 65535)])
-    ranges = [(0, 65535)] if dtype == np.uint16 and high > 255 else ranges
-    fitting = [(a, b) for a, b in ranges if a - _TOLERANCE <= low and high <= b + _TOLERANCE]
-    if not fitting:
-        raise UserError(f"The pictures range from {low:g} to {high:g}. Scale them to 0..255, 0..1 or -1..1.")
-    black, white = fitting[0]
-    notes.append(f"The {dtype} pictures are taken to range from {black} (black) to {white} (white).")
-
-    def convert(example: Any) -> np.ndarray:
-        levels = (_finite(example) - black) * (255 / (white - black))
-        if levels.min() < -3 or levels.max() > 258:
-            raise UserError(
-                f"The first pictures range from {black} to {white}, and a later one does not. Use uint8."
-            )
-        return to_channels_last(np.rint(levels).clip(0, 255).astype(np.uint8))
-
-    return convert
-
-
-def _to_channels_last(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[Any], np.ndarray] | None:
-    """What turns an example into [H, W, C], if it is a picture."""
-    if len(shape) == 2:
-        return lambda picture: picture[..., None]
-    if is_picture_shape(shape):
-        return lambda picture: picture
-    if is_picture_shape(shape[::-1]):
-        return lambda picture: np.moveaxis(picture, 0, 2)
-    if len(shape) == 1 and dtype == np.uint8 and shape[0] >= 64 and math.isqrt(shape[0]) ** 2 == shape[0]:
-        return lambda picture: picture.reshape(math.isqrt(shape[0]), -1, 1)  # As MNIST is often kept.
-    return None
-
-
-def _finite(example: Any) -> np.ndarray:
-    values = np.atleast_1d(np.asarray(example, np.float32))
-    if not np.isfinite(values).all():
-        raise UserError("An example holds NaN or infinity. Remove such rows.")
-    return values

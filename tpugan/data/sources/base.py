@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from tpugan.console import one_line
-from tpugan.data import trees
+from tpugan.data import archives, trees
+from tpugan.data.levels import Deep
 from tpugan.data.settings import DataSettings
 from tpugan.errors import UserError, unknown_name
 
@@ -17,6 +19,8 @@ DEFAULT_SIZE = (64, 64)
 _MAX_COUNT = 1_000_000
 LEFT_OUT = "Left out "
 LABEL_NAMES = ("label", "labels", "class", "classname", "classid", "classlabel", "category", "y")
+SPLIT_NAMES = ("split", "partition", "set", "subset")
+INDEX_NAMES = ("", "id", "index", "no", "row", "unnamed0")
 NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -24,9 +28,9 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 
-# A picture file's bytes, a function that reads them, or an array. A uint8 array [H, W, C] is a picture and
-# is resized; any other array is stored as it is.
-Value = bytes | Callable[[], bytes] | np.ndarray
+# A picture file's bytes, a function that reads them, a decoded picture, or an array. A uint8 array [H, W, C]
+# is a picture and is resized; any other array is stored as it is.
+Value = bytes | Callable[[], bytes] | Image.Image | Deep | np.ndarray
 
 
 class Example(NamedTuple):
@@ -46,10 +50,13 @@ class Contents(NamedTuple):
     class_names: tuple[str, ...] = ()
     notes: Sequence[str] = ()
     mean_picture: np.ndarray | None = None  # From 0 to 1, if the source brings one.
+    is_numbers: bool = False  # Whether `image` is to be standardised.
+    columns: tuple[str, ...] = ()  # A table's headers.
+    label_column: str | None = None
 
 
 class Source(NamedTuple):
-    """`signature` changes when the examples would. `read` is called only if no cache matches it."""
+    """`signature` changes when the examples would. `read` is called if no cache matches, perhaps twice."""
 
     signature: str
     read: Callable[[], Contents]
@@ -59,17 +66,20 @@ class Named(NamedTuple):
     """A built-in source, and what is known of it before it is read."""
 
     find: Callable[[DataSettings], Source]
-    shape: tuple[int, int, int] = (*DEFAULT_SIZE, 3)
+    shape: tuple[int, ...] = (*DEFAULT_SIZE, 3)
     class_names: Callable[[DataSettings], tuple[str, ...]] = lambda _: ()
     has_frames: bool = False
 
 
-def tree_source(path: str, read: Callable[[trees.Tree], Contents], names: list[str] | None = None) -> Source:
+def tree_source(
+    data: DataSettings, path: str, read: Callable[[trees.Tree], Contents], names: list[str] | None = None
+) -> Source:
     """The source for a folder, some `names` in it, or an archive, which is not opened until it is read."""
     if names is None and not tf.io.gfile.isdir(path):
-        return Source(trees.signature([path]), lambda: read(trees.Archive(path)))
+        return Source(trees.signature([path]), lambda: read(archives.open_archive(path, data.is_corrected)))
     folder = trees.Folder(path, names)
-    return Source(trees.signature(map(folder.location, folder.names)), lambda: read(folder))
+    paths = list(map(folder.location, folder.names))
+    return Source(trees.signature(paths, asks_each=not data.is_corrected), lambda: read(folder))
 
 
 def read_whole(tree: trees.Tree, name: str) -> bytes:
@@ -78,9 +88,9 @@ def read_whole(tree: trees.Tree, name: str) -> bytes:
         return tree.read(name, -1)
 
 
-def left_out(what: str, items: Sequence[str]) -> list[str]:
+def left_out(what: str, items: Sequence[str], advice: str = "") -> list[str]:
     """The note that lists skipped items. With `strict`, `prepare` raises it as an error."""
-    return [f"{LEFT_OUT}{what} ({len(items):,}): {some_of(items)}."] if items else []
+    return [f"{LEFT_OUT}{what} ({len(items):,}): {some_of(items)}. {advice}".strip()] if items else []
 
 
 def normalized(name: str) -> str:

@@ -11,7 +11,8 @@ from tpugan.data import text
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import base, folders
 from tpugan.data.sources.base import Contents, Example, Named, Source, left_out, normalized
-from tpugan.data.trees import Archive, Tree
+from tpugan.data.archives import open_archive
+from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
 _ALIGNED = "img_align_celeba"
@@ -95,7 +96,7 @@ def _pictures(tree: Tree) -> tuple[Tree, dict[str, str]]:
             raise UserError(
                 f"{tree.path} holds {zipped} inside it. Unpack the outer archive, and use its folder."
             )
-        tree = Archive(location)
+        tree = open_archive(location)
         names = folders.pictures_in(tree)
     if not names:
         raise UserError(f"{tree.path} has none of CelebA's pictures. Add {_ALIGNED}.zip, or its folder.")
@@ -174,7 +175,7 @@ def _find(data: DataSettings) -> Source:
     home = files.home()
     for name in files.names_in(home):
         if normalized(name) in ("celeba", "celebazip", "celebadataset", "celebadatasetzip"):
-            return base.tree_source(f"{home}/{name}", lambda tree: _read(tree, data))
+            return base.tree_source(data, f"{home}/{name}", lambda tree: _read(tree, data))
     here = " For the folder here, use --data=./celeba." if os.path.isdir("celeba") else ""
     raise UserError(
         f"CelebA is not in {home}/celeba, and is not downloaded for you. Get {_ALIGNED}.zip, "

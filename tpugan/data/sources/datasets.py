@@ -10,12 +10,11 @@ from more_itertools import spy
 
 from tpugan.data.decoding import starts_like_picture
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources import arrays, base
+from tpugan.data.sources import array_shapes, arrays, base
 from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, Named, Source, Value, normalized
 from tpugan.errors import UserError, import_extra
 
 _IMAGE_NAMES = ("image", "imageencoded", "imageraw", "img", "imgraw", "images", "input", "x", "data")
-_FIRST_EXAMPLES = 256
 
 Features = dict[str, Any]
 Record = tuple[str, str | None, Features]  # An example's name, split and features.
@@ -53,8 +52,8 @@ def _flattened(features: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
 
 
 def from_features(records: Iterable[Record], data: DataSettings) -> Contents:
-    """The first few records decide which features are used, and how."""
-    head, records = spy(records, _FIRST_EXAMPLES)
+    """The first record decides which features are used, and how."""
+    head, records = spy(records)
     if not head:
         raise UserError(f"{data.source} holds no examples.")
     first = head[0][2]
@@ -71,8 +70,12 @@ def from_features(records: Iterable[Record], data: DataSettings) -> Contents:
                 f"An example's {key} has shape {first[key].shape}, like a batch. Call .unbatch()."
             )
         if not isinstance(first[key], bytes):
-            samples = [np.asarray(features[key]) for _, _, features in head if key in features]
-            converters[field] = arrays.converter(samples, samples[0].shape, notes)
+            array = np.asarray(first[key])
+            converters[field] = array_shapes.converter(data, array.shape, array.dtype, notes)
+    image = first[keys["image"]]
+    is_numbers = "image" in converters and array_shapes.are_numbers(
+        data, np.shape(image), np.asarray(image).dtype
+    )
 
     def example(name: str, split: str | None, features: Features) -> Example:
         require_features(name, features, [*keys.values(), label])
@@ -81,7 +84,7 @@ def from_features(records: Iterable[Record], data: DataSettings) -> Contents:
         number = arrays.label_of(features[label]) if label else None
         return Example(name, values, number, split)
 
-    return Contents(itertools.starmap(example, records), notes=notes)
+    return Contents(itertools.starmap(example, records), notes=notes, is_numbers=is_numbers)
 
 
 def require_features(name: str, features: Features, keys: Iterable[str | None]) -> None:

@@ -4,18 +4,26 @@ import functools
 import os
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tpugan.data import decoding
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources.base import Contents, Example, label_unused, left_out, some_of, split_called
+from tpugan.data.sources import masks, side_files, unread
+from tpugan.data.sources.base import (
+    Contents,
+    Example,
+    label_unused,
+    left_out,
+    some_of,
+    split_called,
+    split_in,
+)
+from tpugan.data.sources.side_files import Place
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
 
-
-class Place(NamedTuple):
-    split: str | None
-    label: str | None
+# The folders of each folder's path that may still name a split or a class.
+_Parts = dict[str, list[str]]
+HOW_TO_PAIR = "To train on pairs, give each the same name in the folders input and target."
 
 
 def read(tree: Tree, data: DataSettings) -> Contents:
@@ -23,13 +31,20 @@ def read(tree: Tree, data: DataSettings) -> Contents:
     if not names:
         if "xl/workbook.xml" in tree.names or "content.xml" in tree.names:
             raise UserError(f"{tree.path} is a spreadsheet's own file. Save the table as CSV, and use that.")
+        unread.refuse(tree.path, tree.names)
         found = f"only {some_of(tree.names)}" if tree.names else "no files at all"
-        raise UserError(f"There are no pictures in {tree.path}. It holds {found}.")
-    places, notes = arrange(names)
-    labelled = any(place.label for place in places.values())
-    notes += label_unused(data, "its subfolders are its classes" if labelled else "it has no labels")
-    if not labelled and (tables := [name for name in tree.names if name.lower().endswith((".csv", ".tsv"))]):
-        notes.append(f"If {tables[0]} holds the labels, name that file as the data.")
+        has_table = any(name.lower().endswith((".csv", ".tsv", ".zip")) for name in tree.names)
+        advice = " For a table or an archive, name the file itself." if has_table else ""
+        raise UserError(f"There are no pictures in {tree.path}. It holds {found}.{advice}")
+    found_masks = masks.masks_among(tree, names) if data.is_corrected else set()
+    places, notes = arrange([name for name in names if name not in found_masks], data)
+    notes += left_out("masks", sorted(found_masks), HOW_TO_PAIR)
+    side = side_files.read(tree, places, data) if data.is_corrected else side_files.Found(places, [], False)
+    places, unlabelled = labelled_only(side.places)
+    notes = [*notes, *side.notes, *unlabelled, *_may_be_pairs(places)]
+    if not side.is_used:
+        labelled = any(place.label for place in places.values())
+        notes += label_unused(data, "its subfolders are its classes" if labelled else "it has no labels")
     examples = (
         Example(name, {"image": functools.partial(tree.read, name)}, label, split)
         for name, (split, label) in places.items()
@@ -49,28 +64,26 @@ def pictures_in(tree: Tree) -> list[str]:
     return list(filter(is_picture, tree.names))
 
 
-def arrange(names: Sequence[str]) -> tuple[dict[str, Place], list[str]]:
-    """Each usable file's split and label, from its folders, and notes for the user."""
+def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place], list[str]]:
+    """Each file's split and label, from its folders, and notes for the user."""
     folders = {folder: folder.split("/") if folder else [] for folder in {_folder(name) for name in names}}
     notes = []
     _drop_shared(folders)
-    splits = {folder: split_called(parts[0]) if parts else None for folder, parts in folders.items()}
-    kinds = {splits[folder] for folder, parts in folders.items() if parts}
-    if "train" in kinds and kinds != {"train", None}:  # Beside `bus` and `car`, `train` is a class.
-        if stray := [name for name in names if not splits[_folder(name)]]:
-            notes.append(f"Pictures outside the split folders count as training data: {some_of(stray)}.")
-        folders = {folder: parts[1:] if splits[folder] else parts for folder, parts in folders.items()}
-        _drop_shared(folders)
-    else:
-        splits = dict.fromkeys(folders)
+    splits = _take_splits(folders, data.is_corrected)
+    if any(splits.values()) and (stray := [name for name in names if not splits[_folder(name)]]):
+        notes.append(f"Pictures outside the split folders count as training data: {some_of(stray)}.")
+    _drop_shared(folders)
     labels = {f: unicodedata.normalize("NFC", parts[0]) if parts else None for f, parts in folders.items()}
     classes = {label for folder, label in labels.items() if splits[folder] in ("train", None)}
-    loose = [name for name in names if labels[_folder(name)] is None]
-    if None not in classes and len(classes) > 1:
-        notes += left_out("held-out pictures that are in no class folder", loose)
-        names = [name for name in names if labels[_folder(name)]]
-    else:
+    for split in ("validation", "test") if data.is_corrected and None not in classes else ():
+        own = {label for folder, label in labels.items() if splits[folder] == split}
+        if len(own) == 1 and not own & classes:  # One folder that only holds the pictures, such as `images`.
+            labels |= {folder: None for folder in folders if splits[folder] == split}
+        elif own & classes:  # As when only good parts are trained on, and faulty ones tested.
+            classes |= own - {None}
+    if None in classes or len(classes) < 2:
         if len(classes) > 2:
+            loose = [name for name in names if labels[_folder(name)] is None]
             notes.append(
                 f"The subfolders are not used as classes, as some pictures are in none: {some_of(loose)}."
             )
@@ -79,11 +92,55 @@ def arrange(names: Sequence[str]) -> tuple[dict[str, Place], list[str]]:
     return {name: places[_folder(name)] for name in names}, notes
 
 
+def labelled_only(places: dict[str, Place]) -> tuple[dict[str, Place], list[str]]:
+    """If any picture has a label, those that have."""
+    kept = {name: place for name, place in places.items() if place.label is not None} or places
+    loose = [name for name in places if name not in kept]
+    return kept, left_out("held-out pictures that are in no class folder and have no label", loose)
+
+
+def _take_splits(folders: _Parts, is_corrected: bool) -> dict[str, str | None]:
+    """Removes the first level of folders that is named after splits, and returns each folder's split."""
+    for level in range(3 if is_corrected else 1):
+        words = {folder: parts[level] for folder, parts in folders.items() if len(parts) > level}
+        splits = {folder: split_called(word) for folder, word in words.items()}
+        among_words = {folder: split_in(word) for folder, word in words.items()}  # As in `train2017`.
+        if (
+            is_corrected
+            and all(among_words.values())
+            and len(set(among_words.values())) == len({*words.values()})
+        ):
+            splits = among_words
+        kinds = set(splits.values())
+        # Beside `bus` and `car`, `train` is a class.
+        if "train" in kinds and kinds != {"train", None} and (level == 0 or len(kinds) > 1):
+            for folder in filter(splits.get, splits):
+                del folders[folder][level]
+            return dict.fromkeys(folders) | splits
+    return dict.fromkeys(folders)
+
+
+def _may_be_pairs(places: dict[str, Place]) -> list[str]:
+    """Two classes may be numbered alike by chance, so they stay classes."""
+    labels = sorted({place.label for place in places.values() if place.label})
+    if len(labels) != 2 or len(places) < 4:
+        return []
+    first, second = (
+        {(x.split, os.path.basename(name)) for name, x in places.items() if x.label == label}
+        for label in labels
+    )
+    return (
+        [f"The classes {' and '.join(labels)} have the same file names. {HOW_TO_PAIR}"]
+        if first == second
+        else []
+    )
+
+
 def _folder(name: str) -> str:
     return name.rpartition("/")[0]
 
 
-def _drop_shared(folders: dict[str, list[str]]) -> None:
+def _drop_shared(folders: _Parts) -> None:
     """Removes the leading folders that all files share, which name neither a split nor a class."""
     shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071  Lists of parts.
     for parts in folders.values():

@@ -1,27 +1,58 @@
 """Finds the file that a cell of a list or table means."""
 
+import collections
 import functools
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
-
-import tensorflow as tf
+from collections.abc import Iterable, Sequence
 
 from tpugan import files
-from tpugan.data import trees
+from tpugan.data import text, trees
+from tpugan.data.decoding import named_like_picture
 
 _ENDINGS = (".jpg", ".png", ".jpeg")
 _MAX_SUBFOLDERS = 30
 
 
-class Finder:
-    """Looks for names under one folder. Slashes, letter case and the form of accents may differ."""
+class _Stems:
+    """Pictures by their names without endings. A name that fits several fits none."""
 
-    def __init__(self, folder: str, endings: Sequence[str] = ()) -> None:
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._paths: dict[str | int, list[str]] = collections.defaultdict(list)
+        for path in filter(named_like_picture, paths):
+            name = _folded(os.path.basename(path))
+            stem = os.path.splitext(name)[0]
+            keys: list[str | int] = [name, stem, int(stem)] if _is_count(stem) else [name, stem]
+            for key in keys:
+                self._paths[key].append(path)
+
+    def find(self, name: str, by_number: bool) -> str | None:
+        number = text.whole_number(name)
+        paths = self._paths.get(_folded(name), [])
+        if not paths and by_number and _is_count(number):
+            paths = self._paths.get(int(number), [])
+        return paths[0] if len(paths) == 1 else None
+
+
+def _is_count(word: str) -> bool:
+    return word.isdecimal() and len(word) < 20
+
+
+class Finder:
+    """Looks for names under one folder. Slashes, letter case and the form of accents may differ.
+
+    any_ending, by_number: whether a name may lack any picture's ending, and the zeros before its number.
+    """
+
+    def __init__(
+        self, folder: str, endings: Sequence[str] = (), any_ending: bool = False, by_number: bool = False
+    ) -> None:
         self.folder = folder
-        self._endings = endings
+        self._endings, self._any_ending, self._by_number = endings, any_ending, by_number
         self._listing = functools.cache(listing)
+        self._files = functools.cache(_files_in)
+        self._stems = functools.cache(lambda folder: _Stems(f"{folder}/{x}" for x in self._files(folder)))
 
     def literal(self, cell: str) -> str:
         path = cell.replace("\\", "/")
@@ -40,13 +71,15 @@ class Finder:
         if re.match(r"[A-Za-z]:[\\/]", cell) and os.name != "nt":  # Written on Windows, then copied here.
             parts = re.split(r"[\\/]+", cell)
             options = ["/".join(parts[start:]) for start in range(1, len(parts))]
-        return next(filter(None, (self._existing(self.literal(option)) for option in options)), None)
+        found = next(filter(None, (self._existing(self.literal(option)) for option in options)), None)
+        if found or not self._any_ending or named_like_picture(cell):
+            return found
+        folder, name = os.path.split(self.literal(cell))
+        return self._stems(folder).find(name, self._by_number)
 
     def _existing(self, path: str) -> str | None:
         if not files.is_local(path):
-            if path.startswith(("http://", "https://")):
-                return None
-            return path if trees.stat(path)[0] >= 0 and not tf.io.gfile.isdir(path) else None
+            return path if os.path.basename(path) in self._files(os.path.dirname(path)) else None
         if os.path.isfile(path):
             return path
         actual = self._actual_spelling(path)
@@ -61,11 +94,25 @@ class Finder:
         return os.path.join(folder, actual) if folder and actual else None
 
 
-def finders(table: str) -> list[Finder]:
+class TreeFinder(Finder):
+    """Looks among a tree's `names`: by path, from the folder or from the top, or anywhere below by file name."""
+
+    def __init__(self, folder: str, names: Iterable[str]) -> None:
+        super().__init__(folder)
+        self._paths = {_folded(name): name for name in names if name.startswith(folder and f"{folder}/")}
+        self._below = _Stems(self._paths.values())
+
+    def find(self, cell: str) -> str | None:
+        paths = (self.literal(cell), os.path.normpath(cell.replace("\\", "/")))
+        found = next(filter(None, (self._paths.get(_folded(path)) for path in paths)), None)
+        return found or self._below.find(cell, by_number=True)
+
+
+def finders(table: str, any_ending: bool, by_number: bool) -> list[Finder]:
     """Where a table's files may be, likeliest first: beside it, in the working folder, or in a subfolder."""
     folder, stem = os.path.dirname(table), os.path.splitext(os.path.basename(table))[0]
     if not files.is_local(table):
-        return [Finder(folder), Finder(f"{folder}/images")]
+        return [Finder(place, (), any_ending, by_number) for place in (folder, f"{folder}/images")]
     names = sorted(listing(folder).values(), key=lambda name: (name not in stem, name))
     below = [
         f"{folder}/{name}"
@@ -75,7 +122,14 @@ def finders(table: str) -> list[Finder]:
     # Unzipping often leaves a folder inside another of the same name.
     doubled = [f"{path}/{os.path.basename(path)}" for path in below]
     places = [folder, os.getcwd(), *below, *filter(os.path.isdir, doubled)]
-    return [Finder(place, _ENDINGS) for place in dict.fromkeys(places)]
+    return [Finder(place, _ENDINGS, any_ending, by_number) for place in dict.fromkeys(places)]
+
+
+def _files_in(folder: str) -> set[str]:
+    if files.is_local(folder):
+        return set(listing(folder).values())
+    is_web = folder.startswith(("http:", "https:"))
+    return set() if is_web else {name for name, is_folder in trees.remote_entries(folder) if not is_folder}
 
 
 def _folded(name: str) -> str:

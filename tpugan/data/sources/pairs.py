@@ -1,45 +1,103 @@
-"""Pairs for image-to-image models: an input folder and a target folder, whose files share names."""
+"""Pairs for image-to-image models: two sets of pictures whose files share names."""
 
 import functools
 import os
+import re
 import unicodedata
+from collections.abc import Mapping
 
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import folders
-from tpugan.data.sources.base import Contents, Example, label_unused, left_out
+from tpugan.data.sources.base import Contents, Example, label_unused, left_out, normalized, split_called
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
-_FIELD_OF_FOLDER = {
+# Folders of these names hold pairs, even if some pictures have no partner.
+_PLAIN = {
     **dict.fromkeys(("input", "inputs", "source", "sources"), "image"),
     **dict.fromkeys(("target", "targets", "output", "outputs"), "target"),
 }
+# These could also be classes or unrelated sets, so they hold pairs only if every name matches.
+_USUAL = {
+    **_PLAIN,
+    **dict.fromkeys(
+        ("a", "noisy", "lr", "lq", "low", "lowres", "blur", "blurry", "blurred", "hazy"), "image"
+    ),
+    **dict.fromkeys(
+        ("b", "clean", "hr", "hq", "high", "highres", "sharp", "clear", "gt", "groundtruth"), "target"
+    ),
+}
+_AFTER_SPLIT = re.compile(r"(train(?:ing)?|val(?:id|idation)?|test(?:ing)?)?(.*)")
+
+_Sides = dict[str | None, dict[str, str]]
 
 
 def read(tree: Tree, data: DataSettings) -> Contents | None:
-    if not {"image", "target"} <= {_role(name)[0] for name in tree.names}:
+    if (sides := _sides(tree, _PLAIN)) and len(sides[None]) <= len(sides["image"]) + len(sides["target"]):
+        return _paired(tree, data, sides)
+    sides = _sides(tree, _USUAL) if data.is_corrected else None
+    if not sides or sides[None]:
         return None
-    sides: dict[str | None, dict[str, str]] = {"image": {}, "target": {}, None: {}}
+    inputs, targets = sides["image"], sides["target"]
+    example = f"{next(iter(inputs.values()))} and {next(iter(targets.values()))}"
+    # Test inputs often come without their targets.
+    unmatched = [key for key in inputs.keys() ^ targets.keys() if "test" not in key.split("/")]
+    if not unmatched and inputs.keys() & targets.keys():
+        tree.notes.append(f"Pictures of one name are taken as pairs, such as {example}.")
+        return _paired(tree, data, sides)
+    if shared := len(inputs.keys() & targets.keys()):
+        tree.notes.append(
+            f"The two sets are not taken as pairs: {shared:,} names match, but {len(unmatched):,} do not, "
+            f"such as {(inputs | targets)[min(unmatched)]}. {folders.HOW_TO_PAIR}"
+        )
+    return None
+
+
+def _sides(tree: Tree, fields: Mapping[str, str]) -> _Sides | None:
+    """The pictures of each field, and of none, by what each has in common with its partner."""
+    role_of = functools.cache(functools.partial(_role, fields=fields))
+    if not {"image", "target"} <= {role_of(os.path.dirname(name))[0] for name in tree.names}:
+        return None
+    sides: _Sides = {"image": {}, "target": {}, None: {}}
     for name in folders.pictures_in(tree):
-        field, key = _role(name)
+        field, folder = role_of(os.path.dirname(name))
+        stem = os.path.splitext(unicodedata.normalize("NFC", os.path.basename(name)))[0].lower()
+        key = folder + stem if field else name
         if sides[field].setdefault(key, name) != name:
+            if fields is _USUAL:
+                return None
             raise UserError(
                 f"{name} and {sides[field][key]} differ only in ending or case. Remove one of them."
             )
-    inputs, targets, others = sides["image"], sides["target"], sides[None]
+    return sides if sides["image"] and sides["target"] else None
+
+
+def _role(folder: str, fields: Mapping[str, str]) -> tuple[str | None, str]:
+    """The field that a folder's path gives it, and the rest of that path."""
+    parts = [f"{part}/" for part in unicodedata.normalize("NFC", folder).split("/") if part]
+    for index, part in enumerate(parts):
+        split, word = None, part[:-1].lower()
+        if fields is _USUAL and (match := _AFTER_SPLIT.fullmatch(normalized(part))):  # As in `train_A`.
+            split, word = split_called(match[1] or ""), match[2]
+        if word in fields:
+            return fields[word], "".join([*parts[:index], f"{split}/" if split else "", *parts[index + 1 :]])
+    return None, folder
+
+
+def _paired(tree: Tree, data: DataSettings, sides: _Sides) -> Contents:
+    inputs, targets = sides["image"], sides["target"]
     keys = [key for key in inputs if key in targets]
-    if len(others) > len(inputs) + len(targets) or not inputs or not targets:
-        return None  # Just two folders among many that happen to have these names.
     if not keys:
         raise UserError(
             f"No input in {tree.path} has a target. A pair shares its file name, and "
             f"{next(iter(inputs.values()))} and {next(iter(targets.values()))} do not."
         )
-    places, notes = folders.arrange(keys)
+    places, notes = folders.arrange(keys, data)
+    places, unlabelled = folders.labelled_only(places)
     single = [
         side[key] for side in (inputs, targets) for key in side if key not in inputs or key not in targets
     ]
-    notes += left_out("pictures that have no partner", [*single, *others.values()])
+    notes += unlabelled + left_out("pictures that have no partner", [*single, *sides[None].values()])
     notes += label_unused(data, "it holds pairs")
 
     def example(key: str, place: folders.Place) -> Example:
@@ -47,14 +105,3 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         return Example(inputs[key], values, place.label, place.split)
 
     return Contents(map(example, places, places.values()), len(places), notes=notes)
-
-
-def _role(name: str) -> tuple[str | None, str]:
-    """The field that a file's folder gives it, and what it has in common with its partner."""
-    *parents, file = unicodedata.normalize("NFC", name).split("/")
-    for index, parent in enumerate(parents):
-        if field := _FIELD_OF_FOLDER.get(parent.lower()):
-            return field, "/".join(
-                [*parents[:index], *parents[index + 1 :], os.path.splitext(file)[0].lower()]
-            )
-    return None, name

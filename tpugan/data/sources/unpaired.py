@@ -29,7 +29,9 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
             strays += sets.get(("validation", side), [])
             # Split before any picture repeats, so that none is both trained on and held out.
             pictures = sets["train", side]
-            members = splits.assign(pictures, [None] * len(pictures), data.validation if has_enough else 0)
+            members = splits.assign(
+                pictures, [None] * len(pictures), data.held_out_share if has_enough else 0
+            )
             for split in ("train", "validation"):
                 sets[split, side] = [pictures[index] for index in members[split]]
 

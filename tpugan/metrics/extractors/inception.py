@@ -8,7 +8,7 @@ import numpy as np
 from tpugan import files
 from tpugan.console import say
 from tpugan.data.downloads import download
-from tpugan.data.trees import Archive
+from tpugan.data.archives import open_archive
 from tpugan.errors import UserError
 from tpugan.metrics.extractors.extractor import INCEPTION, Extractor
 from tpugan.metrics.extractors.saved_model import ImageModel
@@ -50,7 +50,7 @@ def _downloaded(address: str) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         files.write_bytes(f"{scratch}/archive", download(url, "Inception", _ADVICE))
         try:
-            archive = Archive(f"{scratch}/archive")
+            archive = open_archive(f"{scratch}/archive")
         except UserError as error:
             raise UserError(f"Could not download {url} (it is not a whole archive). {_ADVICE}") from error
         if _GRAPH not in archive.names:

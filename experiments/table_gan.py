@@ -1,0 +1,28 @@
+"""A dense GAN for a table of numbers, or for signals, in about a minute of a CPU.
+
+tpugan-train --experiment=table_gan --data=TABLE.csv
+"""
+
+from tpugan import GAN, Data, Experiment
+from tpugan.losses import Relativistic
+from tpugan.networks import DenseDecoder, DenseEncoder
+from tpugan.optimizers import Adam, CosineDecay
+from tpugan.penalties import R1, R2
+
+adam = Adam(CosineDecay(3e-3, 10_000), beta1=0.0, beta2=0.99)
+
+experiment = Experiment(
+    GAN(
+        generator=DenseDecoder((128, 128, 128), activation="relu"),
+        discriminator=DenseEncoder((128, 128, 128), code_size=1, activation="relu"),
+        latent_size=16,
+        loss=Relativistic(),
+        penalties=(R1(0.02), R2(0.02)),
+        generator_optimizer=adam,
+        discriminator_optimizer=adam,
+        joint=True,
+    ),
+    Data("toy_points", kind="numbers"),
+    batch_size=128,
+    steps=10_000,
+)
