@@ -272,6 +272,6 @@ def test_the_guide_s_penalty_is_compare_gan_s():
         weight=10.0 * int(times.replace("the same", "1").split()[0]), target=float(target)
     )
     slopes, pixels = tf.constant([3.0, 4.0]), tf.zeros((1, 2))
-    with tpu_random.at_offsets(tf.zeros(1, tf.int64), seed=0, mode="train"):
+    with tpu_random.at_offsets(tf.zeros(1, tf.int64), seed=0, mode="train", consecutive=True):
         values = penalty(lambda x: tf.reduce_sum((x + 1) / 2 * slopes, 1), pixels, pixels)
     assert penalty.weight * values[0].numpy() == pytest.approx(10 * (5 - 1) ** 2)

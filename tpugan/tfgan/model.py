@@ -86,8 +86,8 @@ class _ScriptModel(Model, kw_only=True):
     def losses(self, networks: Networks, batch: Batch, objectives: Collection[str]) -> dict[str, Any]:
         if self.script.mode == "infer":
             return {}
-        with self._forward(networks, batch) as (inputs, state):
-            gan_model = self.script.gan_model(*inputs, state)
+        with self._forward(networks, batch) as ((inputs, real), state):
+            gan_model = self.script.gan_model(inputs, real, state)
             results = self._losses(gan_model, batch, objectives)
             state.finish(results)
             if step_context.current().training:
@@ -96,8 +96,8 @@ class _ScriptModel(Model, kw_only=True):
         return results
 
     def evaluate(self, networks: Networks, batch: Batch) -> dict[str, tf.Tensor]:
-        with self._forward(networks, batch) as (inputs, state):
-            gan_model = self.script.gan_model(*inputs, state)
+        with self._forward(networks, batch) as ((inputs, real), state):
+            gan_model = self.script.gan_model(inputs, real, state)
             results = self._losses(gan_model, batch, SCOPES)
         if self.prepare_metric_arguments:
             arguments = {name: getattr(gan_model, name) for name in _METRIC_ARGUMENTS}
