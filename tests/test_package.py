@@ -34,7 +34,7 @@ LAYERS = [
     {"layers", "losses", "penalties", "optimizers", "augment", "tfgan_loss"},
     {"data"},
     {"tpu_random", "replicas", "step_context"},
-    {"config", "files", "console"},
+    {"config", "files", "console", "spreadsheets"},
     {"errors", "shapes", "tracebacks", "tf_private", "version"},
 ]
 SOURCES = {

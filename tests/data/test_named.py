@@ -58,7 +58,10 @@ def test_a_set_is_downloaded_once(mirror, write, held, monkeypatch):
     write(IDX, mirror / "mnist")
     assert held(prepare(Data("mnist", validation=0))) == DIGITS
     shutil.rmtree(mirror / "mnist")
-    assert prepare(Data("mnist", (32, 32), 3)).counts == {"train": 2, "validation": 1, "test": 1}
+    assert prepare(Data("mnist", (32, 32), 3)).counts == {
+        "train": 3,
+        "test": 1,
+    }  # Each class has one picture.
 
 
 def test_a_failed_or_wrong_download_is_not_kept(mirror, write, home):

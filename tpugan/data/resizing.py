@@ -49,7 +49,9 @@ def in_form(picture: Picture | np.ndarray, form: Form) -> np.ndarray:
         is_window = levels.holds_eight_bit_levels(form.range)
         if form.dtype == "uint8" and (form.range == EIGHT_BITS or not is_window):
             if isinstance(picture, np.ndarray):
-                return conform(picture, form.size or (len(picture), picture.shape[1]), form.channels, form.resize)
+                return conform(
+                    picture, form.size or (len(picture), picture.shape[1]), form.channels, form.resize
+                )
             return _eight_bit_pixels(picture, form)
         image = to_image(picture) if isinstance(picture, np.ndarray) else picture
         values = _eight_bit_pixels(image, Form(None, form.channels)).astype(np.float32)

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 from tpugan import files
 from tpugan.data import text
+from tpugan.data.archives import open_archive
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import base, folders
 from tpugan.data.sources.base import Contents, Example, Named, Source, left_out, normalized
-from tpugan.data.archives import open_archive
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -23,6 +24,7 @@ from tpugan.errors import UserError
 
 # The folders of each folder's path that may still name a split or a class.
 _Parts = dict[str, list[str]]
+_NO_CLASS = re.compile(r"im(age|g)s?|pic(ture)?s|photos|data|all|files|unknown|unlabell?ed", re.IGNORECASE)
 HOW_TO_PAIR = "To train on pairs, give each the same name in the folders input and target."
 
 
@@ -77,7 +79,7 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
     classes = {label for folder, label in labels.items() if splits[folder] in ("train", None)}
     for split in ("validation", "test") if data.is_corrected and None not in classes else ():
         own = {label for folder, label in labels.items() if splits[folder] == split}
-        if len(own) == 1 and not own & classes:  # One folder that only holds the pictures, such as `images`.
+        if not own & classes and all(_NO_CLASS.fullmatch(x) or split_in(x) for x in filter(None, own)):
             labels |= {folder: None for folder in folders if splits[folder] == split}
         elif own & classes:  # As when only good parts are trained on, and faulty ones tested.
             classes |= own - {None}

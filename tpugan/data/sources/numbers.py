@@ -143,9 +143,13 @@ def _with_header(table: _Table, first: Row, width: int, data: DataSettings) -> _
     )
     if not above and (is_counted or set(map(normalized, first.cells)) & set(known)):
         above, below = [first], below[1:]
-    if above and (not _is_comment(above[-1]) or len(above[-1].cells) == width):
-        header = [above[-1].cells[0].lstrip("# "), *above[-1].cells[1:]]  # NumPy writes it as a comment.
-    else:
+    # NumPy writes the header as a comment.
+    header = (
+        [cell.lstrip("# ") for cell in above[-1].cells if cell != "#" or table.delimiter != " "]
+        if above
+        else []
+    )
+    if not header or (_is_comment(above[-1]) and len(header) != width):
         header = [f"column_{number + 1}" for number in range(width)]
     return table._replace(header=header, sample=below) if below else None
 
@@ -208,6 +212,6 @@ def _has_decimal_commas(table: _Table, values: Sequence[int]) -> bool:
     if doubtful:
         raise UserError(
             f"{table.name}, {doubtful} may have decimals or thousands. "
-        "Save the numbers with decimal points, and no other marks."
+            "Save the numbers with decimal points, and no other marks."
         )
     return False

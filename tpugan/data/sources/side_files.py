@@ -41,7 +41,9 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
 
     def is_about_pictures(index: int, name: str) -> bool:
         stem, ending = os.path.splitext(name)
-        return ending.lower() in _TEXTS and (stem in by_stem or (index < _LOOKED_INTO and _names_pictures(tree, name)))
+        return ending.lower() in _TEXTS and (
+            stem in by_stem or (index < _LOOKED_INTO and _names_pictures(tree, name))
+        )
 
     given: dict[str, Place] = {}
     used, named, faults = [], [], []

@@ -7,8 +7,8 @@ import numpy as np
 
 from tpugan import files
 from tpugan.console import say
-from tpugan.data.downloads import download
 from tpugan.data.archives import open_archive
+from tpugan.data.downloads import download
 from tpugan.errors import UserError
 from tpugan.metrics.extractors.extractor import INCEPTION, Extractor
 from tpugan.metrics.extractors.saved_model import ImageModel

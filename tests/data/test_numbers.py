@@ -1,0 +1,79 @@
+"""Tables of numbers, and signals."""
+
+import numpy as np
+import pytest
+
+from tpugan import UserError
+from tpugan.data import Data, prepare
+
+ROWS = np.round(np.random.default_rng(0).normal((10, -500, 0), (1, 100, 0.01), (40, 3)), 4)
+
+
+def table(separator=",", mark=".", header="x,y,größe", end="\n", before="", first=""):
+    lines = [first.format(n) + separator.join(map(str, row)).replace(".", mark) for n, row in enumerate(ROWS)]
+    return before + end.join([header.replace(",", separator), *lines, ""])
+
+
+def in_order(prepared):
+    found = {
+        int(name): x["image"][0]
+        for s in prepared.counts
+        for name, x in zip(prepared.names(s), prepared.read(s, 1), strict=True)
+    }
+    return np.array([found[row] for row in sorted(found)])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table(),
+        table(";", ",", end="\r\n").encode("cp1252"),
+        table("\t", end="\r\n").encode("utf-16"),
+        table(before="\ufeffMeasured in May\n\n"),
+        table(" ", before="# "),
+        table(header=",x,y,größe", first="{},"),
+    ],
+    ids=["plain", "german excel", "unicode text", "title", "numpy", "pandas"],
+)
+def test_a_table_is_read_however_it_was_saved(content, write):
+    prepared = prepare(Data(write({"t.csv": content}) / "t.csv"))
+    assert prepared.spec.field("image").columns == ("x", "y", "größe")
+    np.testing.assert_array_equal(in_order(prepared), ROWS.astype(np.float32))
+
+
+def test_columns_are_standardised_by_the_training_rows_alone(write):
+    text = "a,same,species,split\n1,5,x,train\n3,5,y,train\n1000,7,x,val\n"
+    spec = prepare(Data(write({"t.csv": text}) / "t.csv")).spec
+    assert (spec.mean, spec.deviation, spec.class_names) == ((2, 5), (1, 1), ("x", "y"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1.5,\n", r"line 4 \(row 3\), column 'b' is missing"),
+        ("NaN,2\n", r"line 4 \(row 3\), column 'a' is missing"),
+        ("1,2 kg\n", r"line 4 \(row 3\), column 'b' holds '2 kg'"),
+        ("1,inf\n", "column 'b' holds 'inf'"),
+        ("1,1e40\n", "column 'b' .* limit"),
+        ("1,2,3\n", "line 4 has 3 cells"),
+        ('1,"1,234"\n', "line 4, column 'b': 1,234 may have decimals or thousands"),
+        ('1.5,"2,5"\n', "column 'b' .* other decimal mark"),
+    ],
+)
+def test_a_bad_cell_is_named(rows, message, write):
+    with pytest.raises(UserError, match=message):
+        prepare(Data(write({"t.csv": f"a,b\n1,2\n3,4\n{rows}5,6\n"}) / "t.csv"))
+
+
+def test_measurements_are_not_taken_for_the_numbers_of_pictures_nearby(write):
+    folder = write({"t.csv": table(header=",x,y,z", first="{},")} | {f"out/{n:06}.png": n for n in range(40)})
+    assert prepare(Data(folder / "t.csv")).spec.image_shape == (3,)
+
+
+def test_signals_are_standardised_by_channel():
+    signals = np.random.default_rng(0).normal((50, -3), (10, 0.1), (30, 64, 2))
+    spec = prepare(Data.from_arrays(signals, validation=0)).spec
+    assert spec.image_shape == (64, 2)
+    np.testing.assert_allclose(
+        [spec.mean, spec.deviation], [signals.mean((0, 1)), signals.std((0, 1))], rtol=1e-5
+    )
