@@ -14,6 +14,8 @@ JOBS ?= 2
 ESTIMATOR_PYTHONS = 3.11 3.10
 CURRENT_PYTHONS = 3.13 3.12 3.14
 PYTEST = -m pytest -n $(JOBS) --dist worksteal
+# That environment lacks what the other files import.
+JAX_TESTS = $$(grep -rl --include='test_*.py' mark.jax tests)
 
 # Installing compiles nothing, so Python must be free to cache the modules that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -45,7 +47,7 @@ define install_pinned
 endef
 PINS = setup.py requirements.txt $(wildcard constraints/*.txt)
 
-.PHONY: install demo lint test test-slow test-current test-jax test-compiler test-all bench references constraints
+.PHONY: install demo lint test test-slow test-current test-jax test-thorough test-compiler test-all bench references constraints
 install: $(VENV)/.installed
 
 demo: install
@@ -60,18 +62,23 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 
 test: $(VENV)/.test
-	$(VENV)/bin/python $(PYTEST) -m "not slow and not compiler"
+	$(VENV)/bin/python $(PYTEST) -m "not (slow or thorough or jax or compiler)"
 
-test-slow: export TPUGAN_CURRENT_PYTHON = $(abspath $(CURRENT_VENV))/bin/python
-test-slow: export TPUGAN_JAX_PYTHON = $(abspath $(JAX_VENV))/bin/python
+test-slow test-thorough: export TPUGAN_CURRENT_PYTHON = $(abspath $(CURRENT_VENV))/bin/python
+test-slow test-thorough: export TPUGAN_JAX_PYTHON = $(abspath $(JAX_VENV))/bin/python
 test-slow: $(VENV)/.dev $(CURRENT_VENV)/.test $(JAX_VENV)/.test
-	$(VENV)/bin/python $(PYTEST) -m "slow and not jax"
+	$(VENV)/bin/python $(PYTEST) -m "slow and not (thorough or jax)"
 
 test-current: $(CURRENT_VENV)/.test
-	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not estimator and not jax"
+	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not (slow or thorough or estimator or jax)"
 
 test-jax: $(JAX_VENV)/.test
-	$(JAX_VENV)/bin/python $(PYTEST) -m jax $$(grep -rl --include='test_*.py' mark.jax tests)
+	$(JAX_VENV)/bin/python $(PYTEST) -m "jax and not thorough" $(JAX_TESTS)
+
+test-thorough: $(VENV)/.dev $(CURRENT_VENV)/.test $(JAX_VENV)/.test
+	$(VENV)/bin/python $(PYTEST) -m "thorough and not jax"
+	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and (slow or thorough) and not (estimator or jax)"
+	$(JAX_VENV)/bin/python $(PYTEST) -m "jax and thorough" $(JAX_TESTS)
 
 test-compiler: export TPUGAN_COMPILER_PYTHON = $(abspath $(COMPILER_HOME))/compiler/bin/python
 test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test
@@ -79,7 +86,7 @@ test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test
 	$(VENV)/bin/python $(PYTEST) -m compiler
 	$(CURRENT_VENV)/bin/python $(PYTEST) -m compiler
 
-test-all: test test-slow test-current test-jax test-compiler
+test-all: test test-slow test-current test-jax test-thorough test-compiler
 
 bench: install $(CURRENT_VENV)/.test $(JAX_VENV)/.test $(REFERENCE_VENV)/.installed
 	$(VENV)/bin/python benchmarks/steps.py --torch_python=$(REFERENCE_VENV)/bin/python \

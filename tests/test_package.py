@@ -134,19 +134,21 @@ def test_every_public_module_is_an_attribute_of_the_package():
 
 
 @pytest.mark.slow
-def test_a_type_checker_knows_each_public_name():
+def test_a_type_checker_knows_each_public_name(tmp_path):
     names = [f"{module}.{name}" for module, names in public_api().items() for name in sorted(names)]
     # The bridge's estimator derives from a class that has no types, but is a class all the same.
-    script = "import tpugan\n" + "".join(f"reveal_type({name})\n" for name in names)
-    done = subprocess.run(
-        [sys.executable, "-m", "mypy", "-c", script], cwd=ROOT, capture_output=True, text=True
-    )
+    script = tmp_path / "script.py"
+    script.write_text("import tpugan\n" + "".join(f"reveal_type({name})\n" for name in names))
+    done = subprocess.run([sys.executable, "-m", "mypy", script], cwd=ROOT, capture_output=True, text=True)
     revealed = dict(zip(names, re.findall('Revealed type is "(.*)"', done.stdout), strict=True))
     assert [name for name, kind in revealed.items() if kind == "Any"] == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("origin", [pytest.param("wheel", marks=pytest.mark.both_versions), "git"])
+@pytest.mark.parametrize(
+    "origin",
+    [pytest.param("wheel", marks=pytest.mark.both_versions), pytest.param("git", marks=pytest.mark.thorough)],
+)
 def test_an_installed_copy_trains(origin, tmp_path):
     def run(*line, cwd=tmp_path):
         done = subprocess.run(list(map(str, line)), cwd=cwd, capture_output=True, text=True)

@@ -80,7 +80,7 @@ def replaced_gradients(gradients: Mapping[str, Callable[..., Any]]) -> Iterator[
 
 def no_keras_session() -> contextlib.AbstractContextManager[Any]:
     """In an Estimator's graph, Keras's `set_weights` would open a session of its own, where no run sees them."""
-    if tf.compat.v1.executing_eagerly_outside_functions():
+    if not IS_2_15 or tf.compat.v1.executing_eagerly_outside_functions():
         return contextlib.nullcontext()
     return mock.patch("keras.src.backend.batch_set_value")
 

@@ -107,9 +107,10 @@ def test_sizes_that_only_the_compiler_knows_keep_tensorflow_s_gradient():
 def test_without_xla_the_first_gradient_is_untouched_and_has_a_second(name):
     op, images = RESIZES[name], tf.constant(IMAGES)
     with kernel_gradients():
-        found = both_orders(op, images)
+        found, weight = both_orders(op, images), tf.Variable(1.0)
+        traced = tf.function(lambda: both_orders(lambda x: op(weight * x), images), autograph=False)()
     np.testing.assert_array_equal(found[0], gradient(op, images))
-    np.testing.assert_allclose(found, expected(op), rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose([found, traced], [expected(op)] * 2, rtol=1e-4, atol=1e-4)
 
 
 def test_the_kernel_that_a_deterministic_gpu_refuses_is_avoided_only_meanwhile(deterministic):

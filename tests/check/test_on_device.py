@@ -23,7 +23,7 @@ def brief_timing(monkeypatch):
     ("engine", "replicas"),
     [
         pytest.param("distribute", 2, marks=[pytest.mark.slow, pytest.mark.both_versions]),
-        pytest.param("estimator", 1, marks=[pytest.mark.slow, pytest.mark.estimator]),
+        pytest.param("estimator", 1, marks=[pytest.mark.thorough, pytest.mark.estimator]),
         pytest.param("jax", 4, marks=pytest.mark.jax),
     ],
 )
@@ -35,6 +35,7 @@ def test_a_sound_device_passes(engine, replicas, capsys):
     assert "CPU" in result["device"] and result["seconds_per_step"] > 0 and result["difference"] < 1e-3
 
 
+@pytest.mark.slow
 def test_a_device_that_loses_a_sum_disagrees(monkeypatch):
     monkeypatch.setattr(distribute, "_packed_all_reduce", list)
     result = tpugan.check(SMALL.replace(precision="bfloat16"), on_device=True, replicas=2)

@@ -165,6 +165,7 @@ def errors_against_one_core(graph, cores):
 
 
 @pytest.mark.parametrize(("cores", "hosts"), SLICES)
+@pytest.mark.slow
 def test_every_applied_gradient_comes_straight_from_a_sum(cores, hosts):
     nodes = device_nodes(training_graph(cores, hosts))
     sums = {node.name for node in nodes if node.op == "CrossReplicaSum"}

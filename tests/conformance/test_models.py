@@ -16,6 +16,14 @@ CASES = {
     for name, case in runpy.run_path(str(path))["CASES"].items()
 }
 QUICK = ("gan", "autoencoder")
+# CI runs these on JAX, and most others on TensorFlow. `make test-thorough` runs the rest.
+ON_JAX = ("gan", "lazy_penalty_accumulated", "kfac", "vqvae_adversarial")
+
+
+def marks_on_tensorflow(name):
+    if name in QUICK:
+        return ()
+    return pytest.mark.thorough if name in (*ON_JAX, "biggan") else pytest.mark.slow
 
 
 def arguments(name, folder):
@@ -23,15 +31,15 @@ def arguments(name, folder):
 
 
 @pytest.mark.both_versions
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in CASES]
-)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=marks_on_tensorflow(n)) for n in CASES])
 def test_model_keeps_the_promise(name, tmp_path):
     check_model(**arguments(name, tmp_path))
 
 
 @pytest.mark.jax
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=() if n in ON_JAX else pytest.mark.thorough) for n in CASES]
+)
 def test_model_keeps_the_promise_on_one_and_four_jax_devices(name, tmp_path):
     check_model(**{**arguments(name, tmp_path), "replicas": (4,)}, engines=["jax"])
 

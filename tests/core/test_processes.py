@@ -86,7 +86,10 @@ def test_two_workers_agree_with_one_process(engine, joint, tmp_path):
 
 @pytest.mark.parametrize(
     "engine",
-    [pytest.param("distribute", marks=pytest.mark.both_versions), pytest.param("jax", marks=pytest.mark.jax)],
+    [
+        pytest.param("distribute", marks=pytest.mark.both_versions),
+        pytest.param("jax", marks=[pytest.mark.jax, pytest.mark.thorough]),
+    ],
 )
 def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_run(engine, tmp_path):
     folder = tmp_path / "stopped"
@@ -112,6 +115,7 @@ def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_ru
 
 
 @pytest.mark.estimator
+@pytest.mark.thorough
 def test_a_run_moves_to_current_tensorflow_and_back(tmp_path, give_up):
     current, moved = os.environ.get("TPUGAN_CURRENT_PYTHON"), tmp_path / "moved"
     if not current:

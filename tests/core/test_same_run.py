@@ -43,7 +43,7 @@ def on_one_replica(joint=False):
     [
         pytest.param({"engine": "estimator"}, marks=pytest.mark.estimator, id="estimator"),
         pytest.param({"replicas": 2}, marks=pytest.mark.both_versions, id="2"),
-        pytest.param({"replicas": 8}, marks=pytest.mark.slow, id="8"),
+        pytest.param({"replicas": 8}, marks=pytest.mark.thorough, id="8"),
     ],
 )
 def test_ten_steps_agree(joint, placement):
@@ -57,6 +57,7 @@ def test_ten_steps_agree(joint, placement):
 
 
 @pytest.mark.parametrize("missing", ["gradients", "batch norm"])
+@pytest.mark.slow
 def test_a_missing_sum_is_noticed(missing, monkeypatch):
     expected, real_sum = on_one_replica()[1], distribute._packed_all_reduce
     if missing == "gradients":
@@ -91,6 +92,7 @@ def unordered_accesses(graph):
 @pytest.mark.parametrize(
     ("count", "packed"), [(1, True), (2, True), pytest.param(2, False, marks=pytest.mark.estimator)]
 )
+@pytest.mark.slow
 def test_the_optimised_graph_keeps_updates_in_order(count, packed, monkeypatch):
     if not packed:  # What TensorFlow 2.15 then does shows that this test can fail.
         monkeypatch.setattr(distribute, "_packed_all_reduce", distribute._all_reduce)
@@ -146,9 +148,10 @@ def test_several_steps_to_a_call_give_the_same_run(monkeypatch):
     [
         pytest.param({"engine": "estimator"}, marks=pytest.mark.estimator, id="estimator"),
         pytest.param({"engine": "distribute"}, marks=pytest.mark.both_versions, id="distribute"),
-        pytest.param({"replicas": 4}, marks=pytest.mark.slow, id="4"),
+        pytest.param({"replicas": 4}, marks=pytest.mark.thorough, id="4"),
     ],
 )
+@pytest.mark.slow
 def test_seven_and_thirteen_steps_are_twenty(placement, tmp_path):
     with_adam = small_experiment(small_gan(penalties=[GradientPenalty()], discriminator_steps=2))
     tpugan.train(with_adam, model_dir=tmp_path / "straight", steps=20, **placement)
@@ -165,6 +168,7 @@ def test_another_seed_is_another_run():
 
 @pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow
 def test_bfloat16_keeps_float32_weights_and_stays_near(engine):
     _, expected, _ = run_steps(smooth(), 1, engine="distribute")
     _, weights, logs = run_steps(smooth().replace(precision="bfloat16"), 1, engine=engine)

@@ -117,6 +117,7 @@ def test_positions_periods_schedules_and_logs(engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow
 def test_every_shard_sees_its_rows_of_the_same_examples_and_noise(engine, monkeypatch):
     _, _, (whole, _) = run_steps(small_experiment(Probe()), 2, engine=engine)
     # Logs come from the first replica; these come from the last.

@@ -56,6 +56,7 @@ def trained_gan(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_run_outlives_the_tuning_of_its_built_in_experiment(trained, tmp_path, monkeypatch, capsys):
     folder = copy_of(trained, tmp_path)
     record = json.loads((folder / "experiment.json").read_text())

@@ -1,12 +1,14 @@
 import json
 import platform
 
+import pytest
 import tensorflow as tf
 import tiny
 
 import tpugan
 
 
+@pytest.mark.slow
 def test_a_run_records_the_versions_of_each_stretch(tmp_path, monkeypatch):
     def versions_after(steps):
         tpugan.train(experiment, model_dir=tmp_path, steps=steps, engine="distribute")

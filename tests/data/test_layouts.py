@@ -95,6 +95,12 @@ def test_splits_are_found_below_classes_and_among_other_words(path, write, held)
     assert held(prepare(Data(folder))) == dict(enumerate(places))
 
 
+def test_a_stray_picture_does_not_cost_a_large_set_its_classes(write):
+    prepared = prepare(Data(write({f"{n % 2}/{n}.png": n for n in range(100)} | {"cover.png": 0})))
+    assert prepared.labels == {"0": 50, "1": 50}
+    assert noted(prepared, "Left out", "cover.png")
+
+
 def test_every_class_keeps_a_training_picture(write, held):
     found = held(prepare(Data(write({f"{n // 2}/{n}.png": n for n in range(21)}), validation=0.9)))
     assert {label for split, label in found.values() if split == "train"} == set(map(str, range(11)))

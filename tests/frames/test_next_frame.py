@@ -44,6 +44,7 @@ def test_the_gate_is_the_paper_s_formula():
     np.testing.assert_allclose(gate((tf.constant(code), tf.constant(actions))), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_it_has_under_half_the_error_of_repeating_the_last_frame(run, model):
     test = next(prepare(DATA).read("test", 100))
     predicted = model.predict(**{name: test[name] for name in NextFrame.predict_fields})["next_frame"]

@@ -14,7 +14,7 @@ from tpugan.testing import assert_same_weights
 pytestmark = pytest.mark.jax
 NOTEBOOK = Path(__file__).parents[2] / "notebooks" / "train.ipynb"
 SETTINGS = ["data.size=8x8", "batch_size=8", "model.generator.width=4", "model.discriminator.width=4"]
-SETTINGS += ["model.penalties=[]", "validation_scores=false"]
+SETTINGS += ["validation_scores=false"]
 
 
 def test_it_trains_shows_samples_and_resumes_on_a_new_machine(tmp_path, monkeypatch):
@@ -33,12 +33,14 @@ def test_it_trains_shows_samples_and_resumes_on_a_new_machine(tmp_path, monkeypa
         for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
             exec(cell.source, names)
             if "parameters" in cell.metadata.get("tags", ()):
-                flags = ["--experiment=demo", "--engine=jax", *(f"--set={x}" for x in SETTINGS)]
+                flags = ["--experiment=fashion_dcgan", "--engine=jax", *(f"--set={x}" for x in SETTINGS)]
                 names.update(
                     PICTURES=str(pictures), RUN=str(run), EXPERIMENT=flags, LENGTH=[f"--steps={steps}"]
                 )
         shutil.rmtree(home)  # The machine is lost, and the drive stays.
     assert {"step-00000002.png", "step-00000004.png", "grid.png"} == set(shown)
     straight = tmp_path / "straight"
-    tpugan.train("demo", model_dir=straight, data=str(pictures), steps=4, overrides=SETTINGS, engine="jax")
+    tpugan.train(
+        "fashion_dcgan", model_dir=straight, data=str(pictures), steps=4, overrides=SETTINGS, engine="jax"
+    )
     assert_same_weights(tiny.latest_weights(straight), tiny.latest_weights(run))

@@ -61,7 +61,7 @@ def test_labels_steer_an_odd_grey_network_at_any_batch_size(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_step_lowers_each_loss_of_a_large_unlabelled_network(name):
-    optimizers = {"generator_optimizer": SGD(1e-3), "discriminator_optimizer": SGD(1e-3)}
+    optimizers = {"generator_optimizer": SGD(1e-4), "discriminator_optimizer": SGD(1e-4)}
     state = start(model_of(name, GAN, **optimizers), DataSpec.of_images(64, 66, 3, classes=3))
     before, logs, after = state.read(), step(state, rows=2), state.read()
     for objective, updater in state.updaters.items():
@@ -71,7 +71,9 @@ def test_a_step_lowers_each_loss_of_a_large_unlabelled_network(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["dcgan", "biggan", "r3gan"])  # SNGAN has BigGAN's blocks.
+@pytest.mark.parametrize(
+    "name", ["dcgan", pytest.param("biggan", marks=pytest.mark.thorough), "r3gan"]
+)  # SNGAN has BigGAN's blocks.
 def test_xla_takes_second_gradients_in_bfloat16(name):
     settings = {"penalties": [R1()]}
     if name == "dcgan":

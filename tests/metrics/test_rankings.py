@@ -44,6 +44,7 @@ def blurred(images, radius):
     return np.array([Image.fromarray(image[..., 0]).filter(blur) for image in images])[..., None]
 
 
+@pytest.mark.thorough
 def test_real_beats_blurred_beats_noise(score, held_out):
     images = held_out["image"][:COUNT]
     noise = np.random.RandomState(0).randint(0, 256, images.shape).astype(np.uint8)

@@ -54,6 +54,7 @@ def stop_at(step, how, folder):
     return result
 
 
+@pytest.mark.slow
 def test_signals(straight, tmp_path):
     # Between all periods; at a validation with and without a checkpoint; at a row; at the end.
     for step in (7, 9, 12, 20, 25):
@@ -63,6 +64,7 @@ def test_signals(straight, tmp_path):
     assert_same_run(straight, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_time_limit_shows_how_far_the_run_got_and_leaves_no_trace(straight, tmp_path):
     for step in (7, 8, 21, 23):
         assert stop_at(step, "minutes", tmp_path).metrics
@@ -71,12 +73,14 @@ def test_the_time_limit_shows_how_far_the_run_got_and_leaves_no_trace(straight, 
     assert_same_run(straight, tmp_path)
 
 
+@pytest.mark.slow
 def test_checkpoints_by_the_clock(straight, tmp_path):
     train(tmp_path, overrides=["checkpoint_minutes=1e-9"])
     found, expected = content(tmp_path), content(straight)
     assert {**found, "experiment.json": None} == {**expected, "experiment.json": None}
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_each_part_of_a_validation(straight, tmp_path, monkeypatch):
     best, publish = content(straight)["best"].step, files.publish
     for name in (f"step-{best:08d}.png", f"step-{best:012d}-", "ranking-", "step-00000025.png"):

@@ -19,8 +19,8 @@ DIES_ONCE = """
 if "TF_CONFIG" in os.environ:
     write = Checkpoints.write
 
-    def write_and_die(self, weights):
-        write(self, weights)
+    def write_and_die(self, weights, loop=None):
+        write(self, weights, loop)
         workers = len(json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"])
         with open(__file__ + ".saved", "a") as saved:
             print(f"{weights['global_step']} by {workers}", file=saved)

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 import warm
 from tfgan import small_sagan
-from tfgan.v1_script import BATCH, MOMENTUM, NOISE, estimator, fixed, input_from, original, weights
+from tfgan.v1_script import BATCH, MOMENTUM, NOISE, estimator, first_values, input_from, original, weights
 
 pytestmark = [pytest.mark.estimator, pytest.mark.filterwarnings("ignore:.*tf.layers")]
 v1 = tf.compat.v1
@@ -32,7 +32,7 @@ def assert_same_weights(ours, theirs):
         if "moving_" not in name:
             np.testing.assert_allclose(ours[name], theirs[name], atol=2e-6, rtol=1e-5, err_msg=name)
     for name in ("Generator/dense/kernel", "Discriminator/conv2d/kernel"):
-        assert np.abs(ours[name] - fixed(ours[name].shape)).max() > 1e-3
+        assert np.abs(ours[name] - first_values(ours[name].shape)).max() > 1e-3
 
 
 @pytest.fixture(scope="module")
@@ -180,7 +180,7 @@ def test_a_small_sagan_gives_the_same_weights(tfgan, tmp_path):
     assert ours.keys() == theirs.keys()
     for name in (name for name in ours if "moving_" not in name):
         np.testing.assert_allclose(ours[name], theirs[name], atol=5e-6, rtol=1e-5, err_msg=name)
-    assert np.abs(ours["Generator/net/first/dense/kernel"] - fixed((3, 32))).max() > 1e-3
+    assert np.abs(ours["Generator/net/first/dense/kernel"] - first_values((3, 32))).max() > 1e-3
 
 
 def test_power_iteration_takes_one_round_in_every_update(tfgan, tmp_path):

@@ -18,9 +18,12 @@ LABELS = _random.randint(0, 3, 200).astype("int32")
 PICTURES = _random.uniform(-1, 1, (200, 4, 4, 1)).astype("float32")
 
 
+def first_values(shape):
+    return np.random.RandomState(int(np.prod(shape))).normal(0, 0.4, shape)
+
+
 def fixed(shape, dtype=None, partition_info=None):
-    shape = tf.TensorShape(shape).as_list()
-    return tf.constant(np.random.RandomState(int(np.prod(shape))).normal(0, 0.4, shape), tf.float32)
+    return tf.constant(first_values(tf.TensorShape(shape).as_list()), tf.float32)
 
 
 def norm(x, mode, name=None):

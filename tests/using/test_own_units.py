@@ -98,6 +98,7 @@ def dense_judge(data):
 
 
 @pytest.mark.parametrize("generator", [UNet(2), with_input], ids=["depth by size", "fixed input"])
+@pytest.mark.slow
 def test_a_translator_takes_any_size(generator, tmp_path):
     model = tpugan.Pix2Pix(generator=generator, discriminator=dense_judge)
     run = trained(model, Data("toy_sketches:20", size=(8, 8)), tmp_path, steps=1)

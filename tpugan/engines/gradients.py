@@ -1,7 +1,6 @@
 """Gradients of max pooling and resizing, for where TensorFlow's own are missing or refused."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -27,10 +26,8 @@ def xla_gradients() -> contextlib.AbstractContextManager[None]:
 def kernel_gradients() -> contextlib.AbstractContextManager[None]:
     """Hold this while a step is traced for TensorFlow's own kernels. It changes no gradient that works."""
     gradients: dict[str, Callable[..., Any]] = {
-        "ResizeBilinearGrad": functools.partial(_resize_second_gradient, tf.raw_ops.ResizeBilinear),
-        "ResizeNearestNeighborGrad": functools.partial(
-            _resize_second_gradient, tf.raw_ops.ResizeNearestNeighbor
-        ),
+        "ResizeBilinear": _bilinear_gradient,
+        "ResizeNearestNeighborGrad": _nearest_second_gradient,
     }
     if tf_private.is_deterministic():  # A GPU's kernel refuses to run.
         gradients["ResizeNearestNeighbor"] = _gradient
@@ -132,9 +129,29 @@ def _multiply(matrix: np.ndarray, values: tf.Tensor, axis: int) -> tf.Tensor:
     return product(values)
 
 
-def _resize_second_gradient(
-    resize: Callable[..., tf.Tensor], op: tf.Operation, gradient: tf.Tensor
-) -> list[tf.Tensor | None]:
+def _resize_options(op: tf.Operation) -> dict[str, bool]:
+    return {name: op.get_attr(name) for name in ("align_corners", "half_pixel_centers")}
+
+
+def _bilinear_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
+    """TensorFlow's kernel. A tape on current TensorFlow keeps too little of it to register a gradient for."""
+    options = _resize_options(op)
+
+    @tf.custom_gradient
+    def transposed(values: tf.Tensor, images: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        def resize(second: tf.Tensor) -> tuple[tf.Tensor, None]:
+            return tf.raw_ops.ResizeBilinear(images=second, size=tf.shape(values)[1:3], **options), None
+
+        return tf.raw_ops.ResizeBilinearGrad(grads=values, original_image=images, **options), resize
+
+    return [transposed(gradient, op.inputs[0]), None]
+
+
+def _nearest_second_gradient(op: tf.Operation, gradient: tf.Tensor) -> list[tf.Tensor | None]:
     """The transpose of a resize's transpose is the resize."""
-    options = {name: op.get_attr(name) for name in ("align_corners", "half_pixel_centers")}
-    return [resize(images=gradient, size=tf.shape(op.inputs[0])[1:3], **options), None]
+    return [
+        tf.raw_ops.ResizeNearestNeighbor(
+            images=gradient, size=tf.shape(op.inputs[0])[1:3], **_resize_options(op)
+        ),
+        None,
+    ]

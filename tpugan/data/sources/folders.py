@@ -77,6 +77,11 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
     _drop_shared(folders)
     labels = {f: unicodedata.normalize("NFC", parts[0]) if parts else None for f, parts in folders.items()}
     classes = {label for folder, label in labels.items() if splits[folder] in ("train", None)}
+    loose = [name for name in names if labels[_folder(name)] is None]
+    if (
+        data.is_corrected and len(classes) > 2 and len(loose) <= len(names) / 100
+    ):  # Such as a README's picture.
+        classes.discard(None)
     for split in ("validation", "test") if data.is_corrected and None not in classes else ():
         own = {label for folder, label in labels.items() if splits[folder] == split}
         if not own & classes and all(_NO_CLASS.fullmatch(x) or split_in(x) for x in filter(None, own)):
@@ -85,7 +90,6 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
             classes |= own - {None}
     if None in classes or len(classes) < 2:
         if len(classes) > 2:
-            loose = [name for name in names if labels[_folder(name)] is None]
             notes.append(
                 f"The subfolders are not used as classes, as some pictures are in none: {some_of(loose)}."
             )
@@ -98,7 +102,7 @@ def labelled_only(places: dict[str, Place]) -> tuple[dict[str, Place], list[str]
     """If any picture has a label, those that have."""
     kept = {name: place for name, place in places.items() if place.label is not None} or places
     loose = [name for name in places if name not in kept]
-    return kept, left_out("held-out pictures that are in no class folder and have no label", loose)
+    return kept, left_out("pictures that are in no class folder and have no label", loose)
 
 
 def _take_splits(folders: _Parts, is_corrected: bool) -> dict[str, str | None]:
