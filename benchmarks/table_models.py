@@ -31,7 +31,10 @@ def main() -> None:
 
     mean = training.mean(0)
     axes = np.linalg.svd(training - mean, full_matrices=False)[2][:2]
-    results = {"PCA": (test - mean) @ axes.T @ axes + mean, "table_ae": tpugan.load(folder / "table_ae").reconstruct(test)}
+    results = {
+        "PCA": (test - mean) @ axes.T @ axes + mean,
+        "table_ae": tpugan.load(folder / "table_ae").reconstruct(test),
+    }
     for name, points in results.items():
         print(f"{name}: mean squared error {np.mean((points - test) ** 2):.3g}, with a code of 2")
     samples = tpugan.load(folder / "table_gan").generate(2000)

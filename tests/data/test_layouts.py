@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from tpugan import UserError
+from tpugan import Pix2Pix, UserError
 from tpugan.data import Data, prepare
 from tpugan.data.preparation import as_read_by
 from tpugan.data.settings import FIRST_READING
@@ -47,7 +47,14 @@ def npy(array):
 
 
 @pytest.mark.parametrize(
-    "sides", [("train_A", "train_B"), ("x/trainA", "x/trainB"), ("noisy", "Clean"), ("LR", "HR")]
+    "sides",
+    [
+        ("train_A", "train_B"),
+        ("x/trainA", "x/trainB"),
+        ("noisy", "Clean"),
+        ("LR", "HR"),
+        ("A_train", "B_train"),
+    ],
 )
 def test_sets_whose_names_all_match_are_pairs(sides, write):
     folder = write({f"{side}/{n:02}.png": n + 100 * i for i, side in enumerate(sides) for n in range(20)})
@@ -75,6 +82,15 @@ def test_sets_that_only_partly_match_stay_unpaired_and_say_so(write):
     assert noted(prepared, "not taken as pairs", "trainA/4.png")
 
 
+def test_pix2pix_refuses_unpaired_sets_but_not_a_stray_picture(write):
+    pictures = {f"train{side}/{n}_{side}.png": n for side in "AB" for n in range(5)}
+    prepared = prepare(Data(write(pictures | {"preview.png": 9})))
+    assert set(pairs(prepared)) == {(n, n) for n in range(5)}
+    assert Pix2Pix().weights_from_data(prepared) == {}
+    with pytest.raises(UserError, match="needs pairs"):
+        Pix2Pix().weights_from_data(prepare(Data(write({"trainA/extra.png": 9}))))
+
+
 def test_classes_that_are_numbered_alike_stay_classes(write):
     prepared = prepare(Data(write({f"{kind}/{n}.png": n for kind in ("day", "night") for n in range(3)})))
     assert prepared.labels == {"day": 3, "night": 3}
@@ -87,7 +103,13 @@ def test_pictures_that_may_be_pairs_side_by_side_get_a_note(write, png):
 
 
 @pytest.mark.parametrize(
-    "path", ["{label}/{split}/a.png", "seg_{split}/{label}/a.png", "{split}2017/{label}/a.png"]
+    "path",
+    [
+        "{label}/{split}/a.png",
+        "seg_{split}/{label}/a.png",
+        "{split}2017/{label}/a.png",
+        "{split}/{split}/{label}/a.png",
+    ],
 )
 def test_splits_are_found_below_classes_and_among_other_words(path, write, held):
     places = [(split, label) for split in ("train", "test") for label in ("cat", "dog")]
@@ -127,6 +149,14 @@ def test_a_black_and_white_twin_is_a_mask_but_faces_in_masks_are_not(write, held
     assert labels(held(prepare(Data(faces)))) == {1: "mask", 2: "no_mask"}
 
 
+@pytest.mark.parametrize(
+    "names", [("gas_mask", "hat"), ("label", "cork", "bottle"), ("freight_train", "test_tube"), ("a", "b")]
+)
+def test_a_class_may_be_called_like_a_mask_a_split_or_a_side(names, write):
+    folder = write({f"{name}/{n}.png": n for name in names for n in range(2)})
+    assert prepare(Data(folder)).labels == dict.fromkeys(names, 2)
+
+
 SIDE_FILES = {
     "metadata.csv": "file_name,label\n" + "".join(f"0{n % 2}/{n}.png,{x}\n" for n, x in SIX.items()),
     "train_labels.tsv": ("id\tkind\r\n" + "".join(f"{n}\t{x}\r\n" for n, x in SIX.items())).encode("utf-16"),
@@ -152,12 +182,14 @@ def test_a_side_file_gives_the_labels(name, write, held):
     [
         ("labels.csv", "file,label\n0.png,red\n"),
         ("metadata.csv", "file_name,text\n" + "".join(f"{n}.png,a view {n}\n" for n in SIX)),
+        ("metadata.csv", "file_name,photographer\n" + "".join(f"{n}.png,p{n % 2}\n" for n in SIX)),
+        ("labels.txt", "1 00\n2 00\n"),
         ("metadata.jsonl", "{"),
         ("scores.csv", SIDE_FILES["metadata.csv"]),
         ("list.txt", SIDE_FILES["annotations.txt"]),
         ("00/0.xml", "<annotation/>"),
     ],
-    ids=["partial", "captions", "damaged", "table", "list", "twin"],
+    ids=["partial", "captions", "other column", "class names", "damaged", "table", "list", "twin"],
 )
 def test_a_side_file_that_is_not_used_is_named(name, content, write):
     prepared = prepare(Data(write(NUMBERED_FOLDERS | {name: content})))
@@ -231,8 +263,13 @@ TABLES = {
         "{}.png",
         "Unnamed: 0;image;label\n" + "".join(f"{row};{n};{SIX[n]}\n" for row, n in enumerate(ORDER)),
     ),
+    "a row of units": (
+        "{:04}.png",
+        ",id,label\n(n),(n),(-)\n" + "".join(f"{row}.0,{n}.0,{SIX[n]}\n" for row, n in enumerate(ORDER)),
+    ),
     "no ending": ("f{}.tif", "id,label\n" + "".join(f"f{n},{x}\n" for n, x in SIX.items())),
     "dropped zeros": ("{:05}.webp", "id,label\n" + "".join(f"{n}.0,{x}\n" for n, x in SIX.items())),
+    "more columns": ("{:05}.png", "id,label,age\n" + "".join(f"{n},{x},1.5\n" for n, x in SIX.items())),
     "spaces": ("IMG {} (copy).png", "".join(f"my pictures/IMG {n} (copy).png {x}\n" for n, x in SIX.items())),
 }
 
@@ -244,7 +281,7 @@ def test_a_table_finds_its_files(kind, write, held):
         Data(write({f"my pictures/{name.format(n)}": n for n in SIX} | {"t.csv": table}) / "t.csv")
     )
     assert labels(held(prepared)) == SIX
-    assert noted(prepared, "number of a file") == (kind == "dropped zeros")
+    assert noted(prepared, "number of a file") == (":0" in name)
 
 
 def test_two_columns_that_could_number_the_files_are_refused(write, held):
@@ -258,6 +295,7 @@ def test_two_columns_that_could_number_the_files_are_refused(write, held):
 PIXEL_ROWS = "label," + ",".join(f"pixel{n}" for n in range(64)) + "\n" + ("1" + ",7" * 64 + "\n") * 2
 REFUSED = {
     "pixel rows": ({"t.csv": PIXEL_ROWS}, "t.csv", r"64 columns .* look like pixels.* \.npz"),
+    "no pictures": ({"t.csv": "id,label\n1,a\n2,b\n"}, "t.csv", "names no picture files"),
     "parquet folder": ({"data/a.parquet": b"PAR1"}, "", "Parquet is not read.* folder for each class"),
     "parquet file": ({"a.parquet": b"PAR1"}, "a.parquet", "Parquet is not read"),
     "sizes": ({"s-r02.tfrecords": b"", "s-r03.tfrecords": b""}, "", r"several sizes.*s-r03\.tfrecords"),

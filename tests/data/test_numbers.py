@@ -32,8 +32,10 @@ def in_order(prepared):
         table(before="\ufeffMeasured in May\n\n"),
         table(" ", before="# "),
         table(header=",x,y,größe", first="{},"),
+        table(header="x,y,größe\nmm,kg,s"),
+        table(" ", first='"{}" '),
     ],
-    ids=["plain", "german excel", "unicode text", "title", "numpy", "pandas"],
+    ids=["plain", "german excel", "unicode text", "title", "numpy", "pandas", "units", "R"],
 )
 def test_a_table_is_read_however_it_was_saved(content, write):
     prepared = prepare(Data(write({"t.csv": content}) / "t.csv"))
@@ -65,6 +67,21 @@ def test_a_bad_cell_is_named(rows, message, write):
         prepare(Data(write({"t.csv": f"a,b\n1,2\n3,4\n{rows}5,6\n"}) / "t.csv"))
 
 
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\nNA,NA\n1,2\n", "line 2 .* missing"),
+        ('a\n1.5\n""\n2.5\n', "line 3, column 'a' is missing"),
+        ("a,b\n1,5%\n2,5%\n", "column 'b' holds '5%'"),
+        ("a,label\n1,0.5\n2,0.7\n", "holds fractions"),
+        ("length\n0,126\n1,5\n", "two numbers, or one with a decimal comma"),
+    ],
+)
+def test_a_doubtful_table_is_refused(content, message, write):
+    with pytest.raises(UserError, match=message):
+        prepare(Data(write({"t.csv": content}) / "t.csv"))
+
+
 def test_measurements_are_not_taken_for_the_numbers_of_pictures_nearby(write):
     folder = write({"t.csv": table(header=",x,y,z", first="{},")} | {f"out/{n:06}.png": n for n in range(40)})
     assert prepare(Data(folder / "t.csv")).spec.image_shape == (3,)
@@ -77,3 +94,7 @@ def test_signals_are_standardised_by_channel():
     np.testing.assert_allclose(
         [spec.mean, spec.deviation], [signals.mean((0, 1)), signals.std((0, 1))], rtol=1e-5
     )
+
+
+def test_a_plot_that_is_named_after_a_column_is_no_example(write):
+    assert prepare(Data(write({"t.csv": table(), "plots/x.png": 0}) / "t.csv")).spec.image_shape == (3,)

@@ -5,6 +5,7 @@ from PIL import Image
 import tpugan
 from tpugan import Data, UserError
 from tpugan.data import building, cache, prepare
+from tpugan.data.encoding import Encoder
 from tpugan.spark.rows import Reader
 
 
@@ -85,10 +86,12 @@ def test_a_mistake_in_a_task_is_a_sentence_on_the_driver(spark, tmp_path):
 
 def read(rows):
     reader = Reader.like(rows[0], Data("out"), None, None)
-    extents = {field: next(reader.survey(field, rows)) for field in reader.array_fields(rows[0])}
-    reader = Reader(**{**vars(reader), "extents": extents})
+    surveys = {field: next(reader.survey(field, rows)) for field in reader.array_fields(rows[0])}
+    reader = Reader(**{**vars(reader), "surveys": surveys})
     fields = reader.fields([])
-    return {field.name: field.shape for field in fields}, list(reader.records(fields, rows))
+    return {field.name: field.shape for field in fields}, list(
+        reader.records(Encoder(reader.data, fields), rows)
+    )
 
 
 PICTURE = np.zeros((4, 5), np.uint8)

@@ -56,9 +56,10 @@ def choose_ranges(data: DataSettings, extents: Extents) -> Ranges:
 
 
 def _pooled(extents: Extents, extent: Extent, data: DataSettings) -> Extent:
-    """Inputs and targets that count in the same integers come from the same sensor."""
-    if data.is_corrected and np.dtype(extent.dtype).kind in "iu":
-        for other in (x for x in extents.values() if x.dtype == extent.dtype):
+    """Inputs and targets of one type are in the same units, unless only one spans -1..1 or 0..255 in floats."""
+    for other in extents.values() if data.is_corrected else ():
+        is_near = abs(other.low - extent.low) < 0.75 and (other.high < 2) == (extent.high < 2)
+        if other.dtype == extent.dtype and (is_near or np.dtype(extent.dtype).kind in "iu"):
             extent = extent.merge(other)
     return extent
 
@@ -85,8 +86,9 @@ def notes_on(data: DataSettings, extents: Extents, ranges: Ranges) -> list[str]:
         low, high, dtype = extents[name]
         span, found = f"{black:g}..{white:g}", f"The pictures' levels span {low:g}..{high:g}"
         if not (data.range or name in data.ranges):
+            kind = "targets" if name == "target" else "pictures"
             notes.append(
-                f"The {dtype} pictures are taken to range from {black:g} (black) to {white:g} (white). "
+                f"The {dtype} {kind} are taken to range from {black:g} (black) to {white:g} (white). "
                 f"If {span} is wrong, set data.range."
             )
         elif low < black - _TOLERANCE or high > white + _TOLERANCE:

@@ -91,12 +91,13 @@ class _DataOfRun(Data):
     """Data that is read as a run's own was.
 
     is_corrected: False for a run of tpugan 0.1, whose examples must not change with a better reading.
-    ranges, columns: those of the run, for other data that its model is given.
+    ranges, columns, uses_labels: those of the run, for other data that its model is given.
     """
 
     is_corrected: bool = True  # type: ignore[misc]
     ranges: dict[str, Range] = dataclasses.field(default_factory=dict)  # type: ignore[misc]
     columns: tuple[str, ...] = ()  # type: ignore[misc]
+    uses_labels: bool = True  # type: ignore[misc]
 
 
 def as_read_by(data: Data, reading: int = READING, **known: Any) -> Data:
@@ -249,7 +250,7 @@ def _key(data: Data) -> tuple[Any, ...]:
     """Settings that are newer than tpugan 0.1 count only if they are set, so that its caches are found."""
     settings = data.replace(strict=False, classes=None)
     first = tuple(getattr(settings, x.name) for x in dataclasses.fields(Data)[:_FIRST_SETTINGS])
-    newer = ("dtype", "range", "kind", "ranges", "columns")
+    newer = ("dtype", "range", "kind", "ranges", "columns", "uses_labels")
     changed = [(name, getattr(data, name)) for name in newer if getattr(data, name) != getattr(Data, name)]
     reading = READING if data.is_corrected and depends_on_reading(data) else FIRST_READING
     return cache.FORMAT, reading, first, *changed

@@ -35,6 +35,7 @@ class DataSettings(Config):
     is_corrected: ClassVar[bool] = True
     ranges: ClassVar[dict[str, Range]] = {}
     columns: ClassVar[tuple[str, ...]] = ()
+    uses_labels: ClassVar[bool] = True
 
     @property
     def held_out_share(self) -> float:

@@ -7,6 +7,8 @@ Copying pixels is nearly all of the cost, so the code works on indices and copie
 
 import hashlib
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -26,7 +28,12 @@ _ROUND_ROWS = 2048  # A tiny set yields about this many rows, in whole epochs, e
 Batch = dict[str, tf.Tensor]
 
 
-@tf.autograph.experimental.do_not_convert  # Converting takes a second, and nothing here needs it.
+Function = TypeVar("Function", bound=Callable[..., Any])
+# Converting takes a second, and nothing here needs it. The annotation keeps a function's type.
+_without_autograph: Callable[[Function], Function] = tf.autograph.experimental.do_not_convert
+
+
+@_without_autograph
 def train_stream(
     prepared: Prepared,
     *,
@@ -82,7 +89,7 @@ def train_stream(
     return in_order(tf.data.Dataset.zip((tf.data.Dataset.range(first_step, _FOREVER), batches)).map(step))
 
 
-@tf.autograph.experimental.do_not_convert
+@_without_autograph
 def eval_stream(
     prepared: Prepared,
     split: str,

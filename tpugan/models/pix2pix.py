@@ -1,12 +1,16 @@
 """Translation that is learned from pairs of pictures."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow as tf
 
 from tpugan.config import NonNegative
+from tpugan.data.cache import Prepared
+from tpugan.data.sources.unpaired import UNPAIRED
 from tpugan.data.spec import DataSpec
+from tpugan.errors import UserError
 from tpugan.losses import mean_per_example
 from tpugan.models.capabilities import Capabilities
 from tpugan.models.gan import GAN
@@ -41,6 +45,13 @@ class Pix2Pix(GAN, kw_only=True):
     def capabilities(self) -> Capabilities:
         inherited = super().capabilities()
         return inherited.replace(targets=True, sample=None, prior=None, translation="generated_data")
+
+    def weights_from_data(self, data: Prepared) -> Mapping[str, np.ndarray]:
+        if UNPAIRED in data.notes:
+            raise UserError(
+                f"{type(self).__name__} needs pairs. {' '.join(data.notes)} Give it {_LAYOUT}, or use CycleGAN."
+            )
+        return super().weights_from_data(data)
 
     def generator_inputs(self, batch: Batch) -> tf.Tensor:
         return batch.get("input", batch["image"])

@@ -72,7 +72,12 @@ class TrainedRun:
         if trained.standardized:
             settings = settings.replace(kind="numbers")
         ranges = {name: (black, white) for name, (black, white) in self.record.ranges.items()}
-        return as_read_by(settings.located(), ranges=ranges, columns=trained.columns)
+        return as_read_by(
+            settings.located(),
+            ranges=ranges,
+            columns=trained.columns,
+            uses_labels=self.setup.capabilities.takes_labels,
+        )
 
     def _prepare_like_training(self, source: str) -> Prepared:
         prepared = prepare(self.settings_for(source))

@@ -92,6 +92,12 @@ class _Writer:
     ) -> Samples:
         """The `batches` hold indices into `stems`, and pictures in the `served_range`."""
         saved = FileFormat.of(self.like)
+        if saved.range != self.like.stored_range:
+            console.say(
+                "Colour files cannot hold the range {:g}..{:g}, so it is spread over 16 bits.".format(
+                    *self.like.stored_range
+                )
+            )
         names = [stem + saved.suffix for stem in stems]
         folder = SampleFolder(self.out, "sample", names)
         with console.progress_bar("Sampling", len(names), " pictures", delay=1) as bar:

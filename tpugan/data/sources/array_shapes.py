@@ -60,7 +60,7 @@ def are_numbers(data: DataSettings, shape: Shape, dtype: np.dtype) -> bool:
 
 def is_pixel_count(count: int) -> bool:
     """Whether a square picture has this many values."""
-    sides = ((math.isqrt(count // channels), channels) for channels in (1, 3, 4))
+    sides = ((math.isqrt(max(count, 0) // channels), channels) for channels in (1, 3, 4))
     return any(side >= _LEAST_SIDE and side**2 * channels == count for side, channels in sides)
 
 

@@ -15,6 +15,7 @@ from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import array_shapes, base
 from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, normalized, some_of
+from tpugan.data.spec import is_picture_shape
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
@@ -48,7 +49,8 @@ def _refuse_single_pictures(tree: Tree, data: DataSettings, names: list[str], ro
     """An array [H, W] may as well be H vectors, and one [H, W, 3] may be H signals."""
     if len(names) == 1:
         first = load(tree, names[0])
-        is_single = first.ndim == 3 and first.shape[2] in (3, 4) and array_shapes.has_picture_levels(first)
+        is_single = is_picture_shape(first.shape) and array_shapes.has_picture_levels(first)
+        is_single &= first.shape[-1:] != (1,) or first.dtype == np.uint8
     elif any(normalized(role) in _IMAGE_NAMES for role in roles):
         return
     else:

@@ -43,6 +43,8 @@ def read(tree: Tree, data: DataSettings) -> Contents:
     notes += left_out("masks", sorted(found_masks), HOW_TO_PAIR)
     side = side_files.read(tree, places, data) if data.is_corrected else side_files.Found(places, [], False)
     places, unlabelled = labelled_only(side.places)
+    if unlabelled and not data.uses_labels:
+        places, unlabelled = {name: place._replace(label=None) for name, place in side.places.items()}, []
     notes = [*notes, *side.notes, *unlabelled, *_may_be_pairs(places)]
     if not side.is_used:
         labelled = any(place.label for place in places.values())
@@ -110,20 +112,24 @@ def _take_splits(folders: _Parts, is_corrected: bool) -> dict[str, str | None]:
     for level in range(3 if is_corrected else 1):
         words = {folder: parts[level] for folder, parts in folders.items() if len(parts) > level}
         splits = {folder: split_called(word) for folder, word in words.items()}
-        among_words = {folder: split_in(word) for folder, word in words.items()}  # As in `train2017`.
-        if (
-            is_corrected
-            and all(among_words.values())
-            and len(set(among_words.values())) == len({*words.values()})
-        ):
+        # As in `train2017` and `val2017`, but not `freight_train` and `test_tube`.
+        among_words = {folder: split_in(word) for folder, word in words.items()}
+        rests = {_without_split(words[folder]) for folder, split in among_words.items() if split}
+        if is_corrected and len(rests) == 1 and len(set(filter(None, among_words.values()))) > 1:
             splits = among_words
         kinds = set(splits.values())
         # Beside `bus` and `car`, `train` is a class.
         if "train" in kinds and kinds != {"train", None} and (level == 0 or len(kinds) > 1):
             for folder in filter(splits.get, splits):
-                del folders[folder][level]
+                parts = folders[folder]
+                is_doubled = is_corrected and parts[level + 1 : level + 2] == [parts[level]]  # By unzipping.
+                del parts[level : level + (2 if is_doubled else 1)]
             return dict.fromkeys(folders) | splits
     return dict.fromkeys(folders)
+
+
+def _without_split(word: str) -> str:
+    return "".join(part for part in re.findall(r"[A-Za-z]+", word) if not split_called(part))
 
 
 def _may_be_pairs(places: dict[str, Place]) -> list[str]:

@@ -27,10 +27,10 @@ class _Stems:
             for key in keys:
                 self._paths[key].append(path)
 
-    def find(self, name: str, by_number: bool) -> str | None:
+    def find(self, name: str) -> str | None:
         number = text.whole_number(name)
         paths = self._paths.get(_folded(name), [])
-        if not paths and by_number and _is_count(number):
+        if not paths and _is_count(number):
             paths = self._paths.get(int(number), [])
         return paths[0] if len(paths) == 1 else None
 
@@ -42,14 +42,12 @@ def _is_count(word: str) -> bool:
 class Finder:
     """Looks for names under one folder. Slashes, letter case and the form of accents may differ.
 
-    any_ending, by_number: whether a name may lack any picture's ending, and the zeros before its number.
+    is_lenient: whether a name may lack any picture's ending, and the zeros before its number.
     """
 
-    def __init__(
-        self, folder: str, endings: Sequence[str] = (), any_ending: bool = False, by_number: bool = False
-    ) -> None:
+    def __init__(self, folder: str, endings: Sequence[str] = (), is_lenient: bool = False) -> None:
         self.folder = folder
-        self._endings, self._any_ending, self._by_number = endings, any_ending, by_number
+        self._endings, self._is_lenient = endings, is_lenient
         self._listing = functools.cache(listing)
         self._files = functools.cache(_files_in)
         self._stems = functools.cache(lambda folder: _Stems(f"{folder}/{x}" for x in self._files(folder)))
@@ -72,10 +70,10 @@ class Finder:
             parts = re.split(r"[\\/]+", cell)
             options = ["/".join(parts[start:]) for start in range(1, len(parts))]
         found = next(filter(None, (self._existing(self.literal(option)) for option in options)), None)
-        if found or not self._any_ending or named_like_picture(cell):
+        if found or not self._is_lenient or named_like_picture(cell):
             return found
         folder, name = os.path.split(self.literal(cell))
-        return self._stems(folder).find(name, self._by_number)
+        return self._stems(folder).find(name)
 
     def _existing(self, path: str) -> str | None:
         if not files.is_local(path):
@@ -105,14 +103,14 @@ class TreeFinder(Finder):
     def find(self, cell: str) -> str | None:
         paths = (self.literal(cell), os.path.normpath(cell.replace("\\", "/")))
         found = next(filter(None, (self._paths.get(_folded(path)) for path in paths)), None)
-        return found or self._below.find(cell, by_number=True)
+        return found or self._below.find(cell)
 
 
-def finders(table: str, any_ending: bool, by_number: bool) -> list[Finder]:
+def finders(table: str, is_lenient: bool) -> list[Finder]:
     """Where a table's files may be, likeliest first: beside it, in the working folder, or in a subfolder."""
     folder, stem = os.path.dirname(table), os.path.splitext(os.path.basename(table))[0]
     if not files.is_local(table):
-        return [Finder(place, (), any_ending, by_number) for place in (folder, f"{folder}/images")]
+        return [Finder(place, (), is_lenient) for place in (folder, f"{folder}/images")]
     names = sorted(listing(folder).values(), key=lambda name: (name not in stem, name))
     below = [
         f"{folder}/{name}"
@@ -122,7 +120,7 @@ def finders(table: str, any_ending: bool, by_number: bool) -> list[Finder]:
     # Unzipping often leaves a folder inside another of the same name.
     doubled = [f"{path}/{os.path.basename(path)}" for path in below]
     places = [folder, os.getcwd(), *below, *filter(os.path.isdir, doubled)]
-    return [Finder(place, _ENDINGS, any_ending, by_number) for place in dict.fromkeys(places)]
+    return [Finder(place, _ENDINGS, is_lenient) for place in dict.fromkeys(places)]
 
 
 def _files_in(folder: str) -> set[str]:

@@ -20,14 +20,11 @@ _PLAIN = {
 # These could also be classes or unrelated sets, so they hold pairs only if every name matches.
 _USUAL = {
     **_PLAIN,
-    **dict.fromkeys(
-        ("a", "noisy", "lr", "lq", "low", "lowres", "blur", "blurry", "blurred", "hazy"), "image"
-    ),
-    **dict.fromkeys(
-        ("b", "clean", "hr", "hq", "high", "highres", "sharp", "clear", "gt", "groundtruth"), "target"
-    ),
+    **dict.fromkeys(("a", "noisy", "lr", "lq", "lowres", "blur", "blurry", "blurred", "hazy"), "image"),
+    **dict.fromkeys(("b", "clean", "hr", "hq", "highres", "sharp", "clear", "gt", "groundtruth"), "target"),
 }
-_AFTER_SPLIT = re.compile(r"(train(?:ing)?|val(?:id|idation)?|test(?:ing)?)?(.*)")
+_SPLIT = "(train(?:ing)?|val(?:id|idation)?|test(?:ing)?)?"
+_BESIDE_SPLIT = re.compile(f"{_SPLIT}(.*?){_SPLIT}")
 
 _Sides = dict[str | None, dict[str, str]]
 
@@ -36,14 +33,17 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     if (sides := _sides(tree, _PLAIN)) and len(sides[None]) <= len(sides["image"]) + len(sides["target"]):
         return _paired(tree, data, sides)
     sides = _sides(tree, _USUAL) if data.is_corrected else None
-    if not sides or sides[None]:
+    if not sides or sum("/" in name for name in sides[None]) > len(sides["image"]) / 10:  # A third class.
         return None
     inputs, targets = sides["image"], sides["target"]
     example = f"{next(iter(inputs.values()))} and {next(iter(targets.values()))}"
     # Test inputs often come without their targets.
-    unmatched = [key for key in inputs.keys() ^ targets.keys() if "test" not in key.split("/")]
+    is_blind = not any("test" in key.split("/") for key in targets)
+    unmatched = [key for key in inputs.keys() ^ targets.keys() if not (is_blind and "test" in key.split("/"))]
     if not unmatched and inputs.keys() & targets.keys():
-        tree.notes.append(f"Pictures of one name are taken as pairs, such as {example}.")
+        tree.notes.append(
+            f"Pictures of one name are taken as pairs, such as {example}. If they are not, rename the folders."
+        )
         return _paired(tree, data, sides)
     if shared := len(inputs.keys() & targets.keys()):
         tree.notes.append(
@@ -62,6 +62,8 @@ def _sides(tree: Tree, fields: Mapping[str, str]) -> _Sides | None:
     for name in folders.pictures_in(tree):
         field, folder = role_of(os.path.dirname(name))
         stem = os.path.splitext(unicodedata.normalize("NFC", os.path.basename(name)))[0].lower()
+        if field and fields is _USUAL and fields.get(stem.rpartition("_")[2]) == field:  # As in `1_A.png`.
+            stem = stem.rpartition("_")[0] or stem
         key = folder + stem if field else name
         if sides[field].setdefault(key, name) != name:
             if fields is _USUAL:
@@ -77,9 +79,9 @@ def _role(folder: str, fields: Mapping[str, str]) -> tuple[str | None, str]:
     parts = [f"{part}/" for part in unicodedata.normalize("NFC", folder).split("/") if part]
     for index, part in enumerate(parts):
         split, word = None, part[:-1].lower()
-        if fields is _USUAL and (match := _AFTER_SPLIT.fullmatch(normalized(part))):  # As in `train_A`.
-            split, word = split_called(match[1] or ""), match[2]
-        if word in fields:
+        if fields is _USUAL and (match := _BESIDE_SPLIT.fullmatch(normalized(part))):  # As in `train_A`.
+            split, word = split_called(match[1] or match[3] or ""), match[2]
+        if word in fields and part not in ("a/", "b/"):  # Those are letters to classify.
             return fields[word], "".join([*parts[:index], f"{split}/" if split else "", *parts[index + 1 :]])
     return None, folder
 

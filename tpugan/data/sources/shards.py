@@ -16,7 +16,11 @@ def joined(tree: Tree) -> Tree | None:
     pictures = list(filter(named_like_picture, tree.names))
     if not isinstance(tree, Folder) or len(tars) <= len(pictures) or not tars:
         return None
-    numbers = {int(x) for match in tars.values() for x in re.findall(r"[0-9]{1,9}", match[2])[:1]}
+    numbers = {
+        int(x)
+        for match in tars.values()
+        for x in re.findall(r"[0-9]{3,9}|(?:(?<=shard)|(?<=part)|(?<=[-_]))[0-9]{1,2}", match[2])[:1]
+    }
     # Tars that are numbered in a row are shards. Any other stands for a folder of its name, such as a class.
     are_shards = bool(numbers) and max(numbers) - min(numbers) < 2 * len(tars)
 

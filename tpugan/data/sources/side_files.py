@@ -11,7 +11,7 @@ from tpugan.data import text, trees
 from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import datasets, tables
-from tpugan.data.sources.base import some_of
+from tpugan.data.sources.base import LABEL_NAMES, normalized, some_of, split_called, split_in
 from tpugan.data.sources.listed_files import TreeFinder
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
@@ -37,6 +37,9 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
     """`places` with the side files' labels, if those cover all of training or fit the folders' classes."""
     others = [name for name in tree.names if name not in places and not named_like_picture(name)]
     by_stem = {os.path.splitext(name)[0]: name for name in places} if others else {}
+    by_key = (
+        {re.sub(r"\.[^/]*$", "", name): name for name in places} if others else {}
+    )  # As WebDataset has it.
     classes = {place.label for place in places.values() if place.label}
 
     def is_about_pictures(index: int, name: str) -> bool:
@@ -53,10 +56,12 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
         is_meant = _MEANT_AS_LABELS.match(os.path.basename(name)) or (data.label and ending in _TABLES)
         found = {}
         try:
-            if stem in by_stem and ending == ".cls":
-                found = {by_stem[stem]: Place(None, text.whole_number(_text(tree, name).strip()) or None)}
+            if ending == ".cls" and (picture := by_stem.get(stem) or by_key.get(stem)):
+                found = {picture: Place(None, text.whole_number(_text(tree, name).strip()) or None)}
             elif stem not in by_stem and is_meant and ending in (*_TABLES, ".txt", ".json"):
-                found = _labels_in(tree, name, TreeFinder(os.path.dirname(name), places), classes, data)
+                split = split_in(os.path.basename(name))
+                own = [x for x, place in places.items() if split and place.split == split] or places
+                found = _labels_in(tree, name, TreeFinder(os.path.dirname(name), own), classes, data)
             if clash := next((x for x in found if given.get(x, found[x]).label != found[x].label), None):
                 raise UserError(f"{name} and another file give {clash} different labels. Remove one of them.")
         except UserError as error:
@@ -67,14 +72,18 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
         if found:
             given |= found
             used.append(name)
-        elif is_meant or ending in (*_TABLES, ".xlsx", ".mat", ".parquet") or is_about_pictures(index, name):
+        elif (
+            is_meant
+            or ending in (*_TABLES, ".cls", ".xlsx", ".mat", ".parquet")
+            or is_about_pictures(index, name)
+        ):
             named.append(name)
 
     joined = {x: Place(p.split or given.get(x, p).split, given.get(x, p).label) for x, p in places.items()}
     training = [name for name, place in joined.items() if place.split in ("train", None)]
     if used and all(name in given and given[name].label for name in training):
         joined = {x: place if x in given else place._replace(label=None) for x, place in joined.items()}
-    elif not (used and {place.label for place in given.values()} <= classes):
+    elif not all(p.label in classes and places[x].label in (None, p.label) for x, p in given.items()):
         joined, used, named = places, [], [*used, *named]
     notes = [f"Labels are taken from {some_of(used)}."] if used else []
     if named:
@@ -102,15 +111,23 @@ def _labels_in(
 ) -> dict[str, Place]:
     content = _text(tree, name)
     if name.lower().endswith((".json", ".jsonl")):
-        found = ((finder.find(file), label) for file, label in _json_labels(content, name, data))
-        return {path: Place(None, label) for path, label in found if path}
-    entries = tables.labels_in(content, data.replace(source=name), finder, classes)
+        found = ((finder.find(file), place) for file, place in _json_labels(content, name, data))
+        return {path: place for path, place in found if path}
+    entries, heading = tables.labels_in(content, data.replace(source=name), finder, classes)
+    labels = [entry.label for entry in entries.values()]
+    is_plain = data.label or normalized(heading) in LABEL_NAMES or set(labels) <= set(classes)
+    # Any other column may be a photographer or a score, which must not replace the folders' names.
+    may_be_labels = "label" in name.lower() or not heading
+    if not (
+        is_plain or (may_be_labels and len(set(labels)) < len(labels) and all(map(str.isdecimal, classes)))
+    ):
+        return {}
     return {
         x: Place(entry.split, entry.label) for x, entry in entries.items() if entry.label and finder.find(x)
     }
 
 
-def _json_labels(content: str, name: str, data: DataSettings) -> Iterator[tuple[str, str]]:
+def _json_labels(content: str, name: str, data: DataSettings) -> Iterator[tuple[str, Place]]:
     """From objects, one for each picture, or from pairs of a file and its label."""
     try:
         lines = filter(str.strip, content.split("\n"))
@@ -119,11 +136,15 @@ def _json_labels(content: str, name: str, data: DataSettings) -> Iterator[tuple[
         raise UserError(f"{name} is not valid JSON ({error}).") from error
     rows = rows.get("labels", rows) if isinstance(rows, dict) else rows
     for row in rows.items() if isinstance(rows, dict) else rows if isinstance(rows, list) else ():
+        split = None
         if isinstance(row, dict):
             file = next((x for x in row.values() if isinstance(x, str) and named_like_picture(x)), None)
-            row = file, row.get(datasets.label_feature(row, data))
+            split, row = (
+                split_called(str(row.get("split"))),
+                (file, row.get(datasets.label_feature(row, data))),
+            )
         is_pair = isinstance(row, list | tuple) and len(row) == 2 and isinstance(row[0], str)
         if is_pair and isinstance(row[1], str | int | float):
             label = text.whole_number(str(row[1]))
             if isinstance(row[1], str) or "." not in label:
-                yield str(row[0]), label
+                yield str(row[0]), Place(split, label)

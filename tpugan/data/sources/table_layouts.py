@@ -36,10 +36,13 @@ def is_picture_name(cell: str) -> bool:
     return named_like_picture(cell) and "\n" not in cell
 
 
-def find_layout(table: str, data: DataSettings, finders: Sequence[Finder]) -> Layout | None:
+def find_layout(
+    table: str, data: DataSettings, finders: Sequence[Finder], is_measured: bool = False
+) -> Layout | None:
     """That with which the first rows name the most files that exist. None if nothing is named like a picture.
 
     A CSV sniffer sees only the text, so it splits `a.png;1,0` or `a.png;tench, Tinca tinca` at the comma.
+    is_measured: whether the table could be data itself. Then a plot that lies nearby must not claim it.
     """
     samples = _samples(table, data)
     headed = {
@@ -63,7 +66,10 @@ def find_layout(table: str, data: DataSettings, finders: Sequence[Finder]) -> La
             break
     if any(scores.values()):
         best = max(scores, key=scores.__getitem__)
-        return _not_row_numbers(best, scores, samples, data) if data.is_corrected else best
+        best = _not_row_numbers(best, scores, samples, data) if data.is_corrected else best
+        cells = samples[best[:2]]
+        is_chance = 2 * scores[best] < len(cells) - 1 or normalized(cells[0]) in ("", "unnamed0")
+        return None if is_measured and is_chance and not likely else best
     for delimiter in (*text.DELIMITERS[:-1], None, LAST_SPACE, " "):
         for row in text.rows(table[:100_000], delimiter, data.source) if (delimiter, 0) in samples else ():
             if cell := next(filter(is_picture_name, row.cells), None):
@@ -96,15 +102,18 @@ def _not_row_numbers(
     numbers = {
         layout: [samples[layout[:2]][row] for row in rows] for layout in scores if layout[::2] == best[::2]
     }
-    headers = {x: normalized(samples[x[:2]][rows[0] - 1]) if rows[0] else None for x in numbers}
+    # Titles may stand above the header, and units below it.
+    above = [{x: normalized(samples[x[:2]][row]) for x in numbers} for row in reversed(range(rows[0]))]
+    known = [row for row in above if {*row.values()} & {"id", *LABEL_NAMES}]
+    headers = next(iter(known + above), {})
     rivals = [
         layout
         for layout, own in numbers.items()
         if 2 * scores[layout] > scores[best]
         and len(set(own)) == len(own)
-        and headers[layout] not in LABEL_NAMES
+        and headers.get(layout) not in LABEL_NAMES
     ]
-    named = [x for x in rivals if headers[x] == "id" or headers[x] not in INDEX_NAMES] or [best]
+    named = [x for x in rivals if headers.get(x) == "id" or headers.get(x) not in INDEX_NAMES] or [best]
     if len({tuple(map(x.finder.find, numbers[x])) for x in named}) > 1 and len(rows) > 3:
         raise UserError(
             f"Columns {named[0].column + 1} and {named[1].column + 1} of {data.source} could both number the "

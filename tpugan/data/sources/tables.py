@@ -47,12 +47,11 @@ def find(data: DataSettings) -> Source:
     table = text_of(trees.read_file(data.source, MAX_BYTES + 1), data.source)
     layout = None
     if data.kind != "numbers":
-        # Measurements could be taken for the numbers of any pictures nearby.
-        by_number = data.is_corrected and not numbers.holds_measurements(table, data)
-        layout = find_layout(table, data, listed_files.finders(data.source, data.is_corrected, by_number))
+        is_measured = data.is_corrected and numbers.holds_measurements(table, data)
+        layout = find_layout(table, data, listed_files.finders(data.source, data.is_corrected), is_measured)
     if layout is None:
         return Source(trees.signature([data.source]), lambda: numbers.read(table, data))
-    entries, notes = _table(table, layout, data)
+    entries, (*_, notes) = _table(table, layout, data)
     folder = os.path.dirname(data.source)
     if layout.finder.folder != folder:
         notes.append(f"The listed files are taken from {layout.finder.folder}.")
@@ -76,15 +75,17 @@ def text_of(content: bytes, name: str) -> str:
 
 def labels_in(
     table: str, data: DataSettings, finder: listed_files.Finder, classes: Collection[str]
-) -> dict[str, Entry]:
-    """The rows of a table that lies among the pictures. A column of known `classes` needs no header."""
-    layout = find_layout(table, data, [finder])
-    return _table(table, layout, data, classes)[0] if layout else {}
+) -> tuple[dict[str, Entry], str]:
+    """The rows of a table among the pictures, and the labels' heading. A column of known `classes` needs none."""
+    if (layout := find_layout(table, data, [finder])) is None:
+        return {}, ""
+    entries, columns = _table(table, layout, data, classes)
+    return entries, "" if columns.label is None else Row(0, columns.header).cell(columns.label)
 
 
 def _table(
     table: str, layout: Layout, data: DataSettings, classes: Collection[str] = ()
-) -> tuple[dict[str, Entry], list[str]]:
+) -> tuple[dict[str, Entry], _Columns]:
     rows = text.rows(table, layout.delimiter, data.source)
     above = []
     for first in rows:
@@ -99,7 +100,7 @@ def _table(
         if text.whole_number(cell).isdecimal() and path and not os.path.basename(path).startswith(f"{cell}."):
             notes.append(f"Each id is taken as the number of a file: {cell} means {os.path.basename(path)}.")
             break
-    return entries, [*columns.notes, *notes]
+    return entries, columns._replace(notes=[*columns.notes, *notes])
 
 
 def _read(path: str, line: int) -> bytes:
