@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).with_name("peers")))
 
 import jax
 import jax.experimental
+import jax.export
 import jax_loop
 import numpy as np
 

@@ -29,11 +29,11 @@ def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("TPUGAN_HOME", str(tmp_path / "home"))
 
 
-@pytest.mark.parametrize("size", [1, 8, 1001])
+@pytest.mark.parametrize("size", [1, 8, 1001, 3001])
 def test_the_checksum_is_the_weighted_sum_in_numpy_and_in_a_graph(size, tmp_path):
     content = np.random.default_rng(size).bytes(size)
     words = [int.from_bytes(content[i : i + 8], "little") for i in range(0, size, 8)]
-    expected = (sum(word * (2 * i + 1) for i, word in enumerate(words)) + 2**63) % 2**64 - 2**63
+    expected = (sum(word * (i // 128 * 2 + 1) for i, word in enumerate(words)) + 2**63) % 2**64 - 2**63
     assert checksums.checksum(content) == expected
     (tmp_path / "a.block").write_bytes(content)
     read = checksums.read_checked(str(tmp_path / "a.block"), np.int64(size), np.int64(expected))

@@ -1,7 +1,7 @@
 """A block's checksum, which NumPy and a `tf.data` graph both compute at the speed of memory.
 
-It is the sum of the block's 64-bit words, each times its own odd number, modulo 2 ** 64. So a change to any one
-word changes it. A cache of tpugan 0.1 has only a hash of each segment, from which its checksums are made once.
+It is the sum of the block's 64-bit words, each run of them times its own odd number, modulo 2 ** 64. So a change to
+any one word changes it. A cache of tpugan 0.1 has only a hash of each segment, from which they are made once.
 """
 
 import contextlib
@@ -17,22 +17,25 @@ from tpugan import files
 from tpugan.errors import RunError, UserError
 from tpugan.shapes import has_shape
 
+_RUN_BYTES = 1024  # A weight for every word slowed the stream by a quarter.
 _MARK = "Damaged block: "
 _MARKED = re.compile(rf"{_MARK}(.+?\.block)")
 
 
 def checksum(content: bytes) -> int:
-    words = np.frombuffer(content + bytes(-len(content) % 8), "<i8")
-    return int(words @ np.arange(1, 2 * len(words), 2, dtype=np.int64))
+    words = np.frombuffer(content + bytes(-len(content) % _RUN_BYTES), "<i8")
+    runs = words.reshape(-1, _RUN_BYTES // 8).sum(1)
+    return int(runs @ np.arange(1, 2 * len(runs), 2, dtype=np.int64))
 
 
 def read_checked(path: tf.Tensor, size: tf.Tensor, expected: tf.Tensor) -> tf.Tensor:
     """The block's `size` bytes. Inside `refusing_damage`, a block that has changed gives a `UserError`."""
-    content, count = tf.io.read_file(path), (size + 7) // 8
+    content, count = tf.io.read_file(path), -(-size // _RUN_BYTES)
     words = tf.raw_ops.DecodePaddedRaw(
-        input_bytes=content, fixed_length=tf.cast(8 * count, tf.int32), out_type=tf.int64
+        input_bytes=content, fixed_length=tf.cast(_RUN_BYTES * count, tf.int32), out_type=tf.int64
     )
-    total = tf.reduce_sum(words * tf.range(1, 2 * count, 2, dtype=tf.int64))
+    runs = tf.reduce_sum(tf.reshape(words, [-1, _RUN_BYTES // 8]), 1)
+    total = tf.reduce_sum(runs * tf.range(1, 2 * count, 2, dtype=tf.int64))
     is_whole = tf.equal(total, expected) & tf.equal(tf.cast(tf.strings.length(content), tf.int64), size)
     with tf.control_dependencies([tf.raw_ops.Assert(condition=is_whole, data=[_MARK + path])]):
         return tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size]
