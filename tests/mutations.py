@@ -151,6 +151,21 @@ def source_files():
                 tar.add(f"{index}.png", filter=lambda member: setattr(member, "mtime", 0) or member)
     Path("i.csv").write_text("file,label\n" + "".join(f"{index}.png,{index % 2}\n" for index in range(6)))
     Path("j.txt").write_text("".join(f"{index}.png\n" for index in range(6)))
+    Path("l.csv").write_text(",a,b,label\n" + "".join(f"{n},{n / 7:.3f},-{n}e2,x{n % 2}\n" for n in range(6)))
+    first, *pages = (Image.fromarray(picture[..., 0].astype(np.uint16) * 16) for picture in PICTURES)
+    first.save("m.tif", save_all=True, append_images=pages)
+    rows = [{"file_name": f"{index}.png", "label": index % 2} for index in range(4)]
+    side_files = {
+        "side0/metadata.csv": "file_name,label\n"
+        + "".join("{file_name},{label}\n".format(**x) for x in rows),
+        "side1/metadata.jsonl": "\n".join(map(json.dumps, rows)),
+        "side2/dataset.json": json.dumps({"labels": [list(row.values()) for row in rows]}),
+    }
+    for path in map(Path, side_files):
+        path.parent.mkdir()
+        path.write_text(side_files[path.as_posix()])
+        for row in rows:
+            shutil.copy(row["file_name"], path.parent)
     kinds = ("png", "jpeg", "gif", "tiff", "webp", "bmp")
     for kind in kinds:
         Path(f"k.{kind}").write_bytes(encoded(PICTURES[0], kind))
@@ -169,9 +184,8 @@ def source_files():
         if path.suffix in (".npz", ".zip", ".tfrecord"):  # These formats have checksums.
             assert {x.tobytes() for x in found} <= {x.tobytes() for x in PICTURES}
 
-    return [
-        (path, functools.partial(read, path)) for path in (*Path().glob("[a-k].*"), *Path().glob("digits/*"))
-    ]
+    paths = (*Path().glob("[a-m].*"), *Path().glob("digits/*"), *map(Path, side_files))
+    return [(path, functools.partial(read, path)) for path in paths]
 
 
 def run(group, count):

@@ -64,6 +64,13 @@ def test_a_set_is_downloaded_once(mirror, write, held, monkeypatch):
     }  # Each class has one picture.
 
 
+def test_an_idx_file_of_empty_pictures_is_refused(write):
+    header = b"".join(number.to_bytes(4, "big") for number in (2051, 2, 0, 8))
+    labels = b"".join(number.to_bytes(4, "big") for number in (2049, 2)) + bytes(2)
+    with pytest.raises(UserError, match="is empty"):
+        prepare(Data(write({"train-images-idx3-ubyte": header, "train-labels-idx1-ubyte": labels})))
+
+
 def test_a_failed_or_wrong_download_is_not_kept(mirror, write, home):
     with pytest.raises(UserError, match=r"Could not download .*404.* by hand"):
         prepare(Data("mnist"))

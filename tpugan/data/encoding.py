@@ -32,6 +32,8 @@ def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...
     """The fields other than the label, going by the `first` examples."""
     fields = []
     for name, value in first[0].values.items() if first else ():
+        if isinstance(value, np.ndarray) and not value.size:
+            raise UserError(f"The {name} of example {first[0].name} is empty: its shape is {value.shape}.")
         if isinstance(value, np.ndarray) and not is_picture(value):
             fields.append(Field(name, value.shape, value.dtype.name))
             continue
