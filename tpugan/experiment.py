@@ -7,7 +7,7 @@ import math
 import os
 import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from tpugan import files, tfgan_loss  # noqa: F401  No model imports TFGANLoss, and `--set` can name it.
 from tpugan.config import Config, Positive, Size
@@ -18,6 +18,7 @@ from tpugan.data.cache import record_type
 from tpugan.errors import UserError, unknown_name
 from tpugan.experiments import list_experiments
 from tpugan.models import Model
+from tpugan.run.migrations import FORMAT, as_written_for
 from tpugan.state import MetricFn, Precision, Setup
 from tpugan.user_modules import UserModules
 
@@ -38,6 +39,7 @@ class Experiment(Config):
     keep_checkpoints: how many of the newest to keep, beside the best and the last good one before a collapse.
     on_accelerator: `KEY=VALUE` changes, as for `--set`, for a run that begins on a GPU or a TPU. The run keeps the
         settings that it began with, wherever it goes on.
+    written_for: the format of model directory whose defaults the code relies on. A stored run sets it for itself.
     """
 
     model: Model
@@ -58,15 +60,17 @@ class Experiment(Config):
     checkpoint_minutes: Positive[float] = 10.0
     keep_checkpoints: Positive[int] = 3
     on_accelerator: tuple[str, ...] = ()
+    written_for: Positive[int | None] = None
 
     def validate(self) -> None:
         super().validate()
         self.require("epochs", (self.epochs or 0) < 2**32, "finite, and below 2**32")
         self.require("seed", 0 <= self.seed < 2**63, "from 0 to 2**63 - 1")
         self.require("steps", self.steps < 2**53, "below 2**53")
+        self.require("written_for", (self.written_for or 0) < FORMAT, f"None, or below {FORMAT}")
 
     def setup(self, data: DataSpec) -> Setup:
-        return Setup(self.model, data, self.seed, self.precision)
+        return Setup(self.model, data, self.seed, self.precision, self.written_for)
 
     def total_steps(self, training_examples: int) -> int:
         if self.epochs is None:
@@ -118,7 +122,8 @@ class Experiment(Config):
                 raise UserError(
                     "--set cannot change on_accelerator. Set what it names: your flags come after it."
                 )
-            experiment = apply_override(experiment, assignment)
+            with as_written_for(self.written_for):
+                experiment = apply_override(experiment, assignment)
             if assignment.partition("=")[0].strip() == "steps":
                 experiment = experiment.replace(epochs=None)
         if data is not None and not isinstance(data, Data):
@@ -133,17 +138,15 @@ class Experiment(Config):
 class Recipe:
     """An experiment, its name, and the user's file that it came from, if any.
 
-    A built-in one raises its `revision` whenever it changes in a way that a run could not resume with.
     sized_for: "cpu" or "accelerator", once a run has chosen for an experiment with `on_accelerator`.
-    earlier_steps: the length of each earlier revision that had another.
+    planned_steps: a built-in one's own length, whatever a command has since asked for.
     """
 
     name: str
     experiment: Experiment
     file: "ExperimentFile | None" = None
-    revision: int = 0
     sized_for: str | None = None
-    earlier_steps: Mapping[int, int] = dataclasses.field(default_factory=dict)
+    planned_steps: int | None = None
 
 
 class ExperimentFile:
@@ -151,10 +154,16 @@ class ExperimentFile:
 
     path: where its code was read. origin: its `__file__`, if that is elsewhere.
     modules: those of the user's that it may import. By default, as for a script, any beside it.
+    written_for: as for `Experiment`.
     """
 
     def __init__(
-        self, path: str, code: bytes, origin: str | None = None, modules: UserModules | None = None
+        self,
+        path: str,
+        code: bytes,
+        origin: str | None = None,
+        modules: UserModules | None = None,
+        written_for: int | None = None,
     ) -> None:
         self.code = code
         self.folder = os.path.dirname(origin or path)
@@ -162,8 +171,12 @@ class ExperimentFile:
         self.module = types.ModuleType(f"_experiment_{hashlib.sha256(code).hexdigest()[:12]}")
         self.module.__file__ = origin or path
         sys.modules[self.module.__name__] = self.module
+        # A module runs once, so a recipe that the file imports must not be the first to meet other defaults.
+        for name in list_experiments() if written_for else ():
+            load_recipe(name)
         try:
-            self.modules.run(self.module, code, path)
+            with as_written_for(written_for):
+                self.modules.run(self.module, code, path)
         except UserError:
             raise
         except Exception as error:
@@ -174,19 +187,30 @@ class ExperimentFile:
         self.experiment = experiment
 
 
-def load_recipe(source: "str | os.PathLike[str] | Experiment") -> Recipe:
-    """By a built-in's name, from a file that defines `experiment`, or as it is."""
+def recipe_name(source: "str | os.PathLike[str] | Experiment") -> str:
+    """What a run of it is called by default."""
     if isinstance(source, Experiment):
-        return Recipe(type(source.model).__name__.lower(), source)
-    source = os.fspath(source)
-    if source.endswith(".py") or os.sep in source:
-        path = files.absolute(source)
+        return type(source.model).__name__.lower()
+    return os.path.splitext(os.path.basename(source))[0]
+
+
+def load_recipe(source: "str | os.PathLike[str] | Experiment", written_for: int | None = None) -> Recipe:
+    """By a built-in's name, from a file that defines `experiment`, or as it is.
+
+    written_for: that of the stored run which the user's code is to go on with.
+    """
+    name, file = recipe_name(source), None
+    if isinstance(source, Experiment):
+        experiment = source
+    elif (given := os.fspath(source)).endswith(".py") or os.sep in given:
+        path = files.absolute(given)
         if not files.is_file(path):
-            raise UserError(f"There is no experiment file {source}.")
-        file = ExperimentFile(path, files.read_bytes(path))
-        return Recipe(os.path.splitext(os.path.basename(path))[0], file.experiment, file)
-    if source not in list_experiments():
-        raise unknown_name("experiment", source, list_experiments())
-    module = importlib.import_module(f"tpugan.experiments.{source}")
-    revision, earlier_steps = getattr(module, "revision", 0), getattr(module, "earlier_steps", {})
-    return Recipe(source, module.experiment, revision=revision, earlier_steps=earlier_steps)
+            raise UserError(f"There is no experiment file {given}.")
+        file = ExperimentFile(path, files.read_bytes(path), written_for=written_for)
+        experiment = file.experiment
+    elif given in list_experiments():
+        experiment = importlib.import_module(f"tpugan.experiments.{given}").experiment
+        return Recipe(name, experiment, planned_steps=experiment.steps)
+    else:
+        raise unknown_name("experiment", given, list_experiments())
+    return Recipe(name, experiment.replace(written_for=written_for) if written_for else experiment, file)

@@ -28,6 +28,7 @@ from tpugan.models.model import Model, Tensors
 from tpugan.models.network import Networks
 from tpugan.models.undeclared import capabilities_of, declares_capabilities
 from tpugan.optimizers.base import Updater, zeros_variable
+from tpugan.run.migrations import as_written_for
 
 STEP = "global_step"
 OPTIMIZERS = "optimizers"
@@ -48,6 +49,7 @@ class Setup:
     data: DataSpec
     seed: int = 0
     precision: Precision = "float32"
+    written_for: int | None = None
     # Whether the predict step runs the capability `generate` in place of the model's `predict`.
     generates: bool = False
     # Whether the predict step runs the eval step, so that each example's tensors reach the host.
@@ -94,7 +96,12 @@ class State:
         # The names of the weights that the user set or loaded. Only `initial` finds them.
         self.given: set[str] = set()
         self._warnings: set[str] = set()
-        with _keras_defaults(setup), limited_weights(), tf_private.no_keras_session():
+        with (
+            as_written_for(setup.written_for),
+            _keras_defaults(setup),
+            limited_weights(),
+            tf_private.no_keras_session(),
+        ):
             self.networks = Networks(setup.model.make_networks(made_for or setup.data))
             # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
             for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
@@ -112,7 +119,8 @@ class State:
             for path, weight in network.weights.items():
                 # A layer that two networks share is stored once.
                 self.variables[self._paths.setdefault(id(weight.variable), path)] = weight.variable
-        self.updaters = self._make_updaters() if training else {}
+        with as_written_for(setup.written_for):
+            self.updaters = self._make_updaters() if training else {}
         for objective, updater in self.updaters.items():
             self.variables.update({f"{OPTIMIZERS}/{objective}/{k}": v for k, v in updater.state().items()})
 

@@ -56,6 +56,7 @@ def test_overrides(assignments, read, expected):
         ("batch_size=0", "must be above 0"),
         ("model.joint=1", "True or False"),
         ("steps", "KEY=VALUE"),
+        ("on_accelerator=[]", "cannot change on_accelerator"),
         ("steps=__import__('os').getpid()", "must be a whole number"),
     ],
 )

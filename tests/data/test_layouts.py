@@ -10,8 +10,6 @@ import pytest
 
 from tpugan import Pix2Pix, UserError
 from tpugan.data import Data, prepare
-from tpugan.data.preparation import as_read_by
-from tpugan.data.settings import FIRST_READING
 
 COLOURS = ("red", "green", "blue")
 SIX = {level: COLOURS[level % 3] for level in range(6)}
@@ -316,31 +314,3 @@ def test_validation_can_be_the_test_split(write, held):
     folder = write({f"train/{n}.png": n for n in range(30)} | {"val/a.png": 30, "test/a.png": 40})
     found = held(prepare(Data(folder, validation="test")))
     assert found == dict.fromkeys(range(31), ("train", None)) | {40: ("validation", None)}
-
-
-# The layouts that commit 6672697 misread, and the start of the fingerprint that it gave each.
-MISREAD = {
-    "pairs": ({f"train_{side}/{n}.png": n for side in "AB" for n in range(20)}, "", "ac8c62b23f74"),
-    "masks": (
-        {"train/good/a.png": 1, "train/good/c.png": 4, "test/bad/b.png": 2, "gt/bad/b_mask.png": 3},
-        "",
-        "bb62f41e0d96",
-    ),
-    "side file": (NUMBERED_FOLDERS | {"dataset.json": SIDE_FILES["dataset.json"]}, "", "b12d8d66d16e"),
-    "rare classes": ({f"{n}/{n}.png": n for n in range(5)}, "", "a4e7a19e408f"),
-    "index": ({f"{n}.png": n for n in SIX} | {"t.csv": TABLES["pandas' index"][1]}, "t.csv", "cdad641fe6f5"),
-    "12 bits": (
-        {"a.npy": npy(np.arange(4096, dtype=np.uint16).reshape(16, 16, 16))},
-        "a.npy",
-        "5fc44d213569",
-    ),
-}
-
-
-@pytest.mark.parametrize("kind", MISREAD)
-def test_a_released_run_keeps_its_examples(kind, write):
-    contents, name, fingerprint = MISREAD[kind]
-    data = Data(write(contents) / name)
-    kept = prepare(as_read_by(data, FIRST_READING))
-    assert kept.fingerprint[:12] == fingerprint != prepare(data).fingerprint[:12]
-    assert noted(kept, "keeps the examples")

@@ -1,5 +1,7 @@
 """`Config`: a frozen dataclass whose annotations are checked in the constructor."""
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
 import inspect
@@ -7,7 +9,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from typing_extensions import dataclass_transform
@@ -17,6 +19,9 @@ from tpugan.errors import UserError, brief, require_known, unknown_name
 ConfigT = TypeVar("ConfigT", bound="Config")
 T = TypeVar("T")
 _MISMATCH = object()
+# Takes a class and the settings that its constructor was given, and returns those to use.
+Rewrite = Callable[[type["Config"], dict[str, Any]], dict[str, Any]]
+_rewrite: contextvars.ContextVar[Rewrite | None] = contextvars.ContextVar("rewrite", default=None)
 
 
 class _Range(NamedTuple):
@@ -58,12 +63,9 @@ class Config:
                 annotations.setdefault(name, ClassVar if inspect.isfunction(vars(cls)[name]) else expected)
         cls.__annotations__ = annotations
         dataclasses.dataclass(frozen=True, kw_only=kw_only)(cls)
+        cls.__init__ = _with_checked_names(cls.__init__)  # type: ignore[method-assign]
         if cls.__module__.startswith("tpugan.") and not cls.__name__.startswith("_"):
             Config.built_in[cls.__name__] = cls
-
-    def __new__(cls: type[ConfigT], *_: Any, **settings: Any) -> ConfigT:
-        require_known(f"{cls.__name__} setting", settings, setting_types(cls))
-        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for name, expected in setting_types(type(self)).items():
@@ -99,6 +101,30 @@ class Config:
     def adapt(cls, value: Any) -> Any:
         """Turns a value of another type, given where this class is expected, into an instance if it can."""
         return value
+
+
+@contextlib.contextmanager
+def rewriting(rewrite: Rewrite | None) -> Iterator[None]:
+    """While it lasts, the settings of every config that this thread makes pass through `rewrite`."""
+    token = _rewrite.set(rewrite)
+    try:
+        yield
+    finally:
+        _rewrite.reset(token)
+
+
+def _with_checked_names(initialize: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialize)
+    def __init__(self: Config, *values: Any, **settings: Any) -> None:
+        kind = type(self)
+        if rewrite := _rewrite.get():
+            in_order = [field.name for field in dataclasses.fields(kind) if not field.kw_only]
+            settings = rewrite(kind, {**dict(zip(in_order, values, strict=False)), **settings})
+            values = values[len(in_order) :]
+        require_known(f"{kind.__name__} setting", settings, setting_types(kind))
+        initialize(self, *values, **settings)
+
+    return __init__
 
 
 def built_in_part(name: str, kind: type[Config] = Config) -> type[Config]:

@@ -31,7 +31,7 @@ def is_archive(head: bytes) -> bool:
     )
 
 
-def open_archive(path: str, is_corrected: bool = True) -> Tree:
+def open_archive(path: str) -> Tree:
     """Its files, without any single top folder."""
     with _reading(path), trees.open_file(path) as file:
         head = file.read(1024)
@@ -40,7 +40,7 @@ def open_archive(path: str, is_corrected: bool = True) -> Tree:
             f"{path} is a web page, not an archive: the download gave an error or a quota notice. "
             "Fetch it again in a browser."
         )
-    return _Zip(path, is_corrected) if head.startswith(b"PK") else Tars(path, {path: ("", "")})
+    return _Zip(path) if head.startswith(b"PK") else Tars(path, {path: ("", "")})
 
 
 @contextlib.contextmanager
@@ -56,7 +56,7 @@ def _reading(path: str) -> Iterator[None]:
 
 
 class _Zip(Tree):
-    def __init__(self, path: str, is_corrected: bool) -> None:
+    def __init__(self, path: str) -> None:
         with _reading(path):
             file = trees.open_file(path)
             weakref.finalize(self, file.close)  # It stays open while an example can still be read.
@@ -65,7 +65,7 @@ class _Zip(Tree):
         names = {info: _stated_name(info) for info in self._zip.infolist()}
         self._members = _tidy_names({name or info.filename: info for info, name in names.items()})
         super().__init__(path, sorted(self._members))
-        unsure = [info.filename for info, name in names.items() if name is None and is_corrected]
+        unsure = [info.filename for info, name in names.items() if name is None]
         fix = "Unpack it with its code page, or zip it again with UTF-8 names."
         # In East Asian code pages, a character's second byte can be that of a backslash.
         if doubtful := next((name for name in unsure if re.search(r"[^\0-\x7f]\\", name)), None):

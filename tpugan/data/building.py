@@ -163,11 +163,10 @@ def _write(
         spec = spec.replace(fields=(*fields, spec.field("label").replace(columns=(contents.label_column,))))
     moves, notes = splits.moves_for(data, set(decoded.splits))
     given = [moves.get(split, split) for split in decoded.splits]
-    classes = decoded.labels if data.is_corrected else None
     rows, layout, lock = segment_rows(spec), cache.record_type(fields), threading.Lock()
     plan = [
         (f"{split}-{number:05d}", split, members[start : start + rows])
-        for split, members in splits.assign(decoded.names, given, data.held_out_share, classes).items()
+        for split, members in splits.assign(decoded.names, given, data.held_out_share, decoded.labels).items()
         for number, start in enumerate(range(0, len(members), rows))
     ]
 

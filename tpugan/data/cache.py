@@ -18,10 +18,11 @@ from more_itertools import chunked
 from tpugan import files
 from tpugan.console import progress_bar
 from tpugan.data import checksums, moments, trees
-from tpugan.data.settings import READING, DataSettings, Range
+from tpugan.data.settings import DataSettings, Range
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.splits import SPLITS
 from tpugan.errors import UserError, unknown_name
+from tpugan.run import migrations
 from tpugan.shapes import has_shape, misshapen_key
 
 FORMAT = 1
@@ -41,7 +42,7 @@ class Segment(NamedTuple):
     sha256: str
     sums: Sequence[float]  # Of `image`, by channel. For 8 bits they are integers, and exact.
     square_sums: Sequence[float]
-    checksums: Sequence[int] = ()  # Of each block. tpugan 0.1 wrote none.
+    checksums: Sequence[int]  # Of each block.
 
 
 def record_type(fields: Sequence[Field]) -> np.dtype:
@@ -129,15 +130,13 @@ class _Manifest(TypedDict):
     unreadable: dict[str, str]
     notes: list[str]
     ranges: dict[str, list[float]]
+    settings: dict[str, Any]
 
 
 def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segment]) -> None:
     if key := misshapen_key(manifest, _Manifest):
         raise KeyError(key)
-    if not has_shape(settings := manifest.get("settings", {}), dict[str, Any]) or settings.keys() - {
-        "resize",
-        "label",
-    }:
+    if manifest["settings"].keys() - {"resize", "label"}:
         raise KeyError("settings")
     layout, rows = record_type(spec.fields), block_rows(spec.fields)
     if "image" not in spec.names or any(layout[name].base.kind not in "biuf" for name in spec.names):
@@ -148,7 +147,7 @@ def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segme
             raise KeyError("shards")
         if not all(-(2**63) <= checksum < 2**63 for checksum in segment.checksums):
             raise KeyError("checksums")
-    if not all(len(x) == 2 and x[0] < x[1] for x in manifest.get("ranges", {}).values()):
+    if not all(len(x) == 2 and x[0] < x[1] for x in manifest["ranges"].values()):
         raise KeyError("ranges")
     if not any(segment.split == "train" for segment in segments):
         raise KeyError("shards")
@@ -173,7 +172,6 @@ class Prepared:
     mean_picture: the mean `image` from 0 to 1, if the source brought one.
     ranges: by field, what counted as black and white among pictures of more than 8 bits.
     mirror: whether `train_stream` flips half of the pictures.
-    reading: which of tpugan's ways of reading a source `prepare` was asked for.
     """
 
     path: str
@@ -187,7 +185,6 @@ class Prepared:
     mean_picture: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
     ranges: dict[str, Range] = dataclasses.field(default_factory=dict, repr=False)
     mirror: bool = dataclasses.field(default=False, repr=False)
-    reading: int = dataclasses.field(default=READING, repr=False, compare=False)
 
     @classmethod
     def open(cls, path: str) -> "Prepared":
@@ -199,6 +196,7 @@ class Prepared:
                     f"{path} has cache format {manifest['format']}, and this tpugan reads format {FORMAT}. "
                     "Prepare it again, or upgrade tpugan."
                 )
+            manifest = migrations.upgrade_manifest(manifest)
             fields = tuple(Field(**field) for field in manifest["fields"])
             spec = DataSpec(fields, manifest["class_names"], manifest["mean"], manifest["deviation"])
             segments = tuple(Segment(**segment) for segment in manifest["shards"])
@@ -217,9 +215,9 @@ class Prepared:
                 manifest["unreadable"],
                 tuple(manifest["notes"]),
                 segments,
-                manifest.get("settings", {}),
+                manifest["settings"],
                 mean.reshape(spec.image_shape) if mean.size else None,
-                {name: (low, high) for name, (low, high) in manifest.get("ranges", {}).items()},
+                {name: (low, high) for name, (low, high) in manifest["ranges"].items()},
             )
         except _OtherFormatError:
             raise
@@ -271,7 +269,10 @@ class Prepared:
     def checksums(self, segment: Segment) -> Sequence[int]:
         """Those that the blocks of one of its `shards` must have."""
         blocks = [f"{self.path}/{name}" for name, _ in self._blocks([segment])]
-        return segment.checksums or checksums.of_unchecked_segment(blocks, segment.sha256)
+        found = segment.checksums or migrations.missing_checksums(blocks, segment.sha256, checksums.checksum)
+        if found is None:
+            raise checksums.damaged(blocks[0], f"One of the blocks {self.path}/{segment.name}-*.block")
+        return found
 
     def _checked_bytes(self, name: str, expected: int) -> bytes:
         content = files.read_bytes(f"{self.path}/{name}")

@@ -1,21 +1,18 @@
 """A block's checksum, which NumPy and a `tf.data` graph both compute at the speed of memory.
 
 It is the sum of the block's 64-bit words, each run of them times its own odd number, modulo 2 ** 64. So a change to
-any one word changes it. A cache of tpugan 0.1 has only a hash of each segment, from which they are made once.
+any one word changes it.
 """
 
 import contextlib
-import hashlib
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from tpugan import files
 from tpugan.errors import RunError, UserError
-from tpugan.shapes import has_shape
 
 _RUN_BYTES = 1024  # A weight for every word slowed the stream by a quarter.
 _MARK = "Damaged block: "
@@ -59,20 +56,3 @@ def damaged(block: str, what: str = "") -> UserError:
             tf.io.gfile.rename(block, f"{block}.damaged", overwrite=True)
             advice = "Run the same command again: it prepares the data anew, and carries on."
     return UserError(f"{what or block} is damaged, and nothing in it was used. {advice}")
-
-
-def of_unchecked_segment(blocks: Sequence[str], sha256: str) -> list[int]:
-    """Kept under TPUGAN_HOME, since the cache may be read-only."""
-    path = os.path.join(files.home(), "checksums", hashlib.sha256(sha256.encode()).hexdigest())
-    with contextlib.suppress(UserError):
-        if has_shape(stored := files.read_json(path), list[int]) and len(stored) == len(blocks):
-            return stored
-    digest, checksums = hashlib.sha256(), []
-    for block in blocks:
-        digest.update(content := files.read_bytes(block))
-        checksums.append(checksum(content))
-    if digest.hexdigest() != sha256:
-        raise damaged(blocks[0], f"One of the blocks {blocks[0].rpartition('-')[0]}-*.block")
-    with contextlib.suppress(RunError):
-        files.write_json(path, checksums)
-    return checksums

@@ -82,13 +82,13 @@ def starts_like_picture(head: object) -> bool:
     return head.startswith(_SIGNATURES) or is_bitmap or head[8:12] in (b"WEBP", b"avif", b"heic")
 
 
-def decode(content: bytes, size: tuple[int, int] | None, is_corrected: bool = True) -> Picture:
+def decode(content: bytes, size: tuple[int, int] | None) -> Picture:
     """The file's first picture, perhaps at less than its full size if `size` is all that is wanted."""
     with _opened(content) as image:
         if size:
             # A JPEG decodes much faster at a fraction of its size. Three times the size leaves room to antialias.
             image.draft(None, (3 * max(size), 3 * max(size)))
-        return _picture(image, content) if is_corrected else _eight_bit(_upright(image))
+        return _picture(image, content)
 
 
 def stack_pages(content: bytes) -> list[int]:

@@ -108,7 +108,7 @@ class Encoder:
     def pages(self, example: Example) -> Iterator[Example]:
         """The example with its files read, or one for each page if they are stacks."""
         values = {name: x() if callable(x) else x for name, x in example.values.items()}
-        files = {name: x for name, x in values.items() if isinstance(x, bytes) and self.data.is_corrected}
+        files = {name: x for name, x in values.items() if isinstance(x, bytes)}
         pages = {name: decoding.stack_pages(content) for name, content in files.items()}
         if not any(pages.values()):
             yield example._replace(values=values)
@@ -125,7 +125,7 @@ class Encoder:
     ) -> tuple[np.ndarray, Extent | None]:
         """One of a page's pictures at `size`, or at its own, and its extent if it is deep."""
         assert not callable(value)
-        picture = decoding.decode(value, size, self.data.is_corrected) if isinstance(value, bytes) else value
+        picture = decoding.decode(value, size) if isinstance(value, bytes) else value
         form = Form(size, field.shape[2], self.data.resize, self._range(field), field.dtype)
         return in_form(picture, form), Extent.of(picture.levels) if isinstance(picture, Deep) else None
 

@@ -50,26 +50,25 @@ def merged(first: Extents, second: Extents) -> Extents:
 def choose_ranges(data: DataSettings, extents: Extents) -> Ranges:
     """The range of each field that has deep pictures. Refuses levels that follow no usual scale."""
     return {
-        name: data.range or data.ranges.get(name) or _usual_range(_pooled(extents, extent, data), data)
+        name: data.range or data.ranges.get(name) or _usual_range(_pooled(extents, extent))
         for name, extent in sorted(extents.items())
     }
 
 
-def _pooled(extents: Extents, extent: Extent, data: DataSettings) -> Extent:
+def _pooled(extents: Extents, extent: Extent) -> Extent:
     """Inputs and targets of one type are in the same units, unless only one spans -1..1 or 0..255 in floats."""
-    for other in extents.values() if data.is_corrected else ():
+    for other in extents.values():
         is_near = abs(other.low - extent.low) < 0.75 and (other.high < 2) == (extent.high < 2)
         if other.dtype == extent.dtype and (is_near or np.dtype(extent.dtype).kind in "iu"):
             extent = extent.merge(other)
     return extent
 
 
-def _usual_range(extent: Extent, data: DataSettings) -> Range:
+def _usual_range(extent: Extent) -> Range:
     low, high, dtype = extent
-    usual: list[Range] = [(0, 2**bits - 1) for bits in (range(8, 17) if data.is_corrected else (8, 16))]
+    usual: list[Range] = [(0, 2**bits - 1) for bits in range(8, 17)]
     if np.dtype(dtype).kind in "fb":
-        is_bright = high >= _LEAST_FLOAT_WHITE or not data.is_corrected
-        usual = [(0, 1), (-1, 1), EIGHT_BITS] if is_bright else [(0, 1), (-1, 1)]
+        usual = [(0, 1), (-1, 1), EIGHT_BITS] if high >= _LEAST_FLOAT_WHITE else [(0, 1), (-1, 1)]
     for black, white in usual:
         if black - _TOLERANCE <= low and high <= white + _TOLERANCE:
             return black, white

@@ -16,13 +16,11 @@ from tpugan import files
 from tpugan.console import say
 from tpugan.data import building, cache, encoding, sources
 from tpugan.data.cache import Prepared
-from tpugan.data.settings import FIRST_READING, READING, DataSettings, Range
+from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
 from tpugan.data.sources.base import LEFT_OUT, Contents, some_of
 from tpugan.data.spec import DataSpec, Field
 from tpugan.errors import UserError
-
-_FIRST_SETTINGS = 10
 
 
 class Data(DataSettings):
@@ -90,24 +88,17 @@ class Data(DataSettings):
 class _DataOfRun(Data):
     """Data that is read as a run's own was.
 
-    is_corrected: False for a run of tpugan 0.1, whose examples must not change with a better reading.
     ranges, columns, uses_labels: those of the run, for other data that its model is given.
     """
 
-    is_corrected: bool = True  # type: ignore[misc]
     ranges: dict[str, Range] = dataclasses.field(default_factory=dict)  # type: ignore[misc]
     columns: tuple[str, ...] = ()  # type: ignore[misc]
     uses_labels: bool = True  # type: ignore[misc]
 
 
-def as_read_by(data: Data, reading: int = READING, **known: Any) -> Data:
-    """`data` in a run's `reading`, with what else is `known` of that run's data."""
-    return _DataOfRun(**data.settings(), is_corrected=reading > FIRST_READING, **known)
-
-
-def depends_on_reading(data: Data) -> bool:
-    """False for a prepared cache, and for a built-in source, which every version reads alike."""
-    return data.source.startswith("tfds:") or not (sources.is_named(data.source) or _is_cache(data))
+def like_run(data: Data, **known: Any) -> Data:
+    """`data`, with what is `known` of a run's own."""
+    return _DataOfRun(**data.settings(), **known)
 
 
 def prepare(data: Data) -> Prepared:
@@ -122,6 +113,39 @@ def prepare(data: Data) -> Prepared:
         prepared = _open_cache(data) if _is_cache(data) else _find_or_build(data)
     except tf.errors.OpError as error:  # Such as a bucket that refuses us, or a scheme that is unknown.
         raise UserError(f"{data.source} cannot be read: {error.message}") from error
+    return _for_use(prepared, data)
+
+
+def find_cache(fingerprint: str, last_seen: str) -> Prepared | None:
+    """The whole cache with this content: in the folder `last_seen`, or anywhere under TPUGAN_HOME."""
+    for folder in (last_seen, *(f"{_root()}/{name}" for name in files.names_in(_root()))):
+        with contextlib.suppress(UserError):
+            if cache.is_cache(folder) and not os.path.basename(folder).startswith(files.PARTIAL_PREFIX):
+                prepared = Prepared.open(folder)
+                if prepared.fingerprint == fingerprint and not prepared.damage():
+                    return prepared
+    return None
+
+
+def reopen(data: Data, fingerprint: str, last_seen: str) -> Prepared | None:
+    """What `prepare` once gave for `data`, if that cache is still there. The source is not read."""
+    prepared = find_cache(fingerprint, last_seen)
+    return prepared and _for_use(prepared, data.located())
+
+
+def is_current(prepared: Prepared, data: Data) -> bool:
+    """False if the source is there, and may have changed since this cache was made from it."""
+    data = data.located()
+    if _is_cache(data):
+        return Prepared.open(data.source).fingerprint == prepared.fingerprint
+    try:
+        return prepared.path.endswith(_digest(sources.find(data).signature))
+    except (UserError, tf.errors.OpError):
+        return True
+
+
+def _for_use(prepared: Prepared, data: Data) -> Prepared:
+    """With the notes and the mirroring that `data` asks for."""
     building.refuse_unreadable(data, prepared.unreadable)
     notes = list(prepared.notes)
     if data.strict and (omissions := [note for note in notes if note.startswith(LEFT_OUT)]):
@@ -140,12 +164,7 @@ def prepare(data: Data) -> Prepared:
         raise UserError(
             "data.mirror flips pictures. It is not for numbers, nor for a game's frames and actions."
         )
-    if not data.is_corrected and depends_on_reading(data):
-        notes.append(
-            "This run keeps the examples, order and split that tpugan 0.1 read. A new run may get others."
-        )
-    reading = READING if data.is_corrected else FIRST_READING
-    return dataclasses.replace(prepared, notes=tuple(notes), mirror=data.mirror, reading=reading)
+    return dataclasses.replace(prepared, notes=tuple(notes), mirror=data.mirror)
 
 
 def describe(data: Data) -> DataSpec:
@@ -228,7 +247,7 @@ def _open_at_size(data: Data) -> Prepared:
 def _find_or_build(data: Data) -> Prepared:
     source = sources.find(data)
     title = re.sub(r"[^A-Za-z0-9_]+", "_", os.path.basename(data.source))[:40]
-    prefix = f"{title}-{_digest(_key(data))}"
+    prefix = f"{title}-{_digest(cache_key(data))}"
     folder = f"{_root()}/{prefix}-{_digest(source.signature)}"
     if prepared := _open_if_complete(folder):
         return prepared
@@ -246,14 +265,13 @@ def _find_or_build(data: Data) -> Prepared:
     return prepared
 
 
-def _key(data: Data) -> tuple[Any, ...]:
-    """Settings that are newer than tpugan 0.1 count only if they are set, so that its caches are found."""
-    settings = data.replace(strict=False, classes=None)
-    first = tuple(getattr(settings, x.name) for x in dataclasses.fields(Data)[:_FIRST_SETTINGS])
-    newer = ("dtype", "range", "kind", "ranges", "columns", "uses_labels")
-    changed = [(name, getattr(data, name)) for name in newer if getattr(data, name) != getattr(Data, name)]
-    reading = READING if data.is_corrected and depends_on_reading(data) else FIRST_READING
-    return cache.FORMAT, reading, first, *changed
+def cache_key(data: Data) -> tuple[Any, ...]:
+    """All that decides the examples, but for the files. A setting at its default is left out, so more can be added."""
+    names = sorted({field.name for field in dataclasses.fields(_DataOfRun)} - {"strict", "classes", "mirror"})
+    given = [
+        (name, getattr(data, name)) for name in names if getattr(data, name) != getattr(Data, name, None)
+    ]
+    return cache.FORMAT, READING, *given
 
 
 def _digest(value: object) -> str:

@@ -10,7 +10,6 @@ MAX_SIDE = 4096
 MAX_CLASSES = 100_000
 # How sources are read. Raise this when the same files and settings would give other records.
 READING = 3
-FIRST_READING = 2  # That of tpugan 0.1, which its runs keep.
 
 
 class DataSettings(Config):
@@ -31,8 +30,7 @@ class DataSettings(Config):
     mirror: bool = False
     kind: Literal["pictures", "numbers"] | None = None
 
-    # No settings, but what a run knows of its data. See `preparation.as_read_by`.
-    is_corrected: ClassVar[bool] = True
+    # No settings, but what a run knows of its data. See `preparation.like_run`.
     ranges: ClassVar[dict[str, Range]] = {}
     columns: ClassVar[tuple[str, ...]] = ()
     uses_labels: ClassVar[bool] = True

@@ -77,9 +77,9 @@ def stat(path: str) -> tuple[int, ...]:
         return (-1,)
 
 
-def signature(paths: Sequence[str], asks_each: bool = False) -> str:
+def signature(paths: Sequence[str]) -> str:
     """A hash of the files' paths, sizes and times. In a bucket each takes a request, so only a few are asked."""
-    digest, stride = hashlib.sha256(), 1 if asks_each else -(-len(paths) // _FILES_ASKED)
+    digest, stride = hashlib.sha256(), -(-len(paths) // _FILES_ASKED)
     for index, path in enumerate(paths):
         is_asked = index % stride == 0 or files.is_local(path)
         digest.update(repr((path, stat(path) if is_asked else ())).encode())

@@ -33,7 +33,6 @@ def scoring_conditions(
     real_count: int,
 ) -> dict[str, Any]:
     """`model` is a `model_hash`. With an extractor, `count` samples are compared with `real_count` examples."""
-    # Scores that were stored with no `real_count` used every example, and must still be found.
     counts = {"count": count} if real_count == examples else {"count": count, "real_count": real_count}
     return {
         "data": prepared.fingerprint,
@@ -49,13 +48,13 @@ def model_hash(folder: str, record: Record, experiment: Experiment) -> str:
     """Changes with the model's settings, the metric function, and the files of the user's that define them."""
     model = {
         name: stored
-        for name, stored in record.experiment["model"].items()
+        for name, stored in record.scored_model.items()
         if not isinstance(getattr(experiment.model, name, None), Optimizer)
     }
     metric_fn = record.experiment.get("metric_fn")
     uses_file = any(map(needs_file, code_names([model, metric_fn])))
-    code = record.stored_code(folder).with_modules() if uses_file else RunCode()
-    paths = filter(files.is_file, _source_files(experiment, code.modules or ()))
+    code = record.stored_code(folder) if uses_file else RunCode()
+    paths = filter(files.is_file, _source_files(experiment, code.modules))
     hashes = {hashlib.sha256(files.read_bytes(path)).hexdigest() for path in paths}
     sources = sorted(hashes | code.hashes if uses_file else hashes)
     # Drop the random token in the names of a script's classes, which changes on each run.

@@ -1,6 +1,6 @@
 """The warnings that accompany the scores."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tpugan.metrics.extractors import random_conv
@@ -11,12 +11,10 @@ _FEW_IMAGES = 1000
 _FEW_IN_CLASS = 50
 _COPIED_SHARE = 0.05
 LOW_DIVERSITY = 0.4
-_PRAISE = "Most samples look real"
 WEAK_SCORES = (
     f"Weak scores: {random_conv.NAME}'s features come from random filters, which know nothing of objects and can "
     "rate smudges as highly as real pictures. Use them to follow a run, and judge by the samples. For better "
-    "scores, install the 'pretrained' extra (in tpugan's folder: pip install '.[pretrained]') and give tpugan-eval "
-    "--features=dinov2, or give --features the run of a classifier of such pictures."
+    "scores, give tpugan-eval --features=dinov2, or give --features the run of a classifier of such pictures."
 )
 
 
@@ -25,21 +23,10 @@ def is_weak(extractor: str, metric: str) -> bool:
     return extractor == random_conv.NAME and metric not in PIXEL_METRICS
 
 
-def for_weak_scores(warnings: Sequence[str]) -> list[str]:
-    """Says that the scores are weak, and drops any praise. tpugan 0.1 stored them with praise, and no such word."""
-    return [*(x for x in warnings if x != WEAK_SCORES and not x.startswith(_PRAISE)), WEAK_SCORES]
-
-
 def cautions(
     metrics: Mapping[str, float], per_class: Mapping[str, Mapping[str, float]], record: Mapping[str, Any]
-) -> list[str]:
-    found = list(_findings(metrics, per_class, record))
-    return for_weak_scores(found) if any(is_weak(record["extractor"], name) for name in metrics) else found
-
-
-def _findings(
-    metrics: Mapping[str, float], per_class: Mapping[str, Mapping[str, float]], record: Mapping[str, Any]
 ) -> Iterator[str]:
+    has_weak_scores = any(is_weak(record["extractor"], name) for name in metrics)
     real, generated = record["real_count"], record["generated_count"]
     enough = max(_FEW_IMAGES, record["feature_count"] or 0)
     if min(real, generated) < enough:
@@ -58,6 +45,7 @@ def _findings(
             f"{metrics['copies']:.0%} of the samples are copies of training images. "
             "The other scores reward copies, so don't read them as a sign of a good model."
         )
+    looks_real = metrics.get("precision", 0) > 0.8 and not has_weak_scores
     if metrics.get("diversity", 1) < LOW_DIVERSITY:
         yield (
             f"Low diversity: the samples differ from each other only {metrics['diversity']:.0%} as much as real "
@@ -68,9 +56,9 @@ def _findings(
             f"The precision misleads: most of its {metrics['precision']:.0%} pass only because some real images "
             f"are odd, and far from the rest. Without that leniency it is {metrics['clipped_precision']:.0%}."
         )
-    elif metrics.get("precision", 0) > 0.8 and metrics.get("coverage", 1) < 0.6 * _best_coverage(record):
+    elif looks_real and metrics.get("coverage", 1) < 0.6 * _best_coverage(record):
         yield (
-            f"{_PRAISE}, but they cover only {metrics['coverage']:.0%} of the real images. "
+            f"Most samples look real, but they cover only {metrics['coverage']:.0%} of the real images. "
             "Whole kinds of image may be missing."
         )
     counts = [min(scores["real_count"], scores["generated_count"]) for scores in per_class.values()]
@@ -79,6 +67,8 @@ def _findings(
             f"Few samples in {small} of {len(counts)} classes: with under {_FEW_IN_CLASS} images a side a "
             "class's scores are rough, and with under 2 it has none."
         )
+    if has_weak_scores:
+        yield WEAK_SCORES
 
 
 def _best_coverage(record: Mapping[str, Any]) -> float:

@@ -108,7 +108,7 @@ def score_generated(
         "pairwise_limit": pairwise_limit,
     }
     reported = {name: values[name] for name in names if name in values}
-    return Scores(reported, per_class, cautions(values, per_class, record), record)
+    return Scores(reported, per_class, list(cautions(values, per_class, record)), record)
 
 
 def _check_counts(

@@ -1,16 +1,16 @@
 """The copy of the user's code in a run, and whether this user has trained with all of it."""
 
-import contextlib
 import dataclasses
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.experiment import ExperimentFile
+from tpugan.run import migrations
 from tpugan.run.scores import digest
 from tpugan.user_modules import Module, UserModules
 
@@ -20,14 +20,11 @@ MODULES_FOLDER = "experiment_modules"
 
 @dataclasses.dataclass(frozen=True)
 class RunCode:
-    """An experiment file, the folder that it was in, and the user's modules that it imports.
-
-    modules: None for a run of tpugan 0.1, which left them in `folder`.
-    """
+    """An experiment file, the folder that it was in, and the user's modules that it imports."""
 
     source: bytes = b""
     folder: str | None = None
-    modules: Mapping[str, Module] | None = None
+    modules: Mapping[str, Module] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, file: ExperimentFile | None) -> "RunCode":
@@ -40,19 +37,19 @@ class RunCode:
                 raise UserError(f"{path} is missing. Copy the run's own file there.")
             return files.read_bytes(path)
 
-        paths = {name: _module_path(run, name) for name in origins or {}}
-        modules = {
-            name: Module(origin, paths[name], read(paths[name])) for name, origin in (origins or {}).items()
-        }
-        return cls(read(os.path.join(run, CODE_FILE)), folder, None if origins is None else modules)
+        source = read(os.path.join(run, CODE_FILE))
+        if origins is None:
+            return cls(source, folder, migrations.modules_left_behind(source, folder))
+        paths = {name: _module_path(run, name) for name in origins}
+        return cls(source, folder, {name: Module(origins[name], x, read(x)) for name, x in paths.items()})
 
     @property
-    def origins(self) -> dict[str, str] | None:
-        return None if self.modules is None else {name: x.origin for name, x in sorted(self.modules.items())}
+    def origins(self) -> dict[str, str]:
+        return {name: x.origin for name, x in sorted(self.modules.items())}
 
     @property
     def hashes(self) -> set[str]:
-        sources = [self.source, *(module.code for module in (self.modules or {}).values())]
+        sources = [self.source, *(module.code for module in self.modules.values())]
         return {hashlib.sha256(source).hexdigest() for source in sources}
 
     @property
@@ -61,7 +58,7 @@ class RunCode:
 
     def write(self, run: str) -> None:
         files.write_bytes(os.path.join(run, CODE_FILE), self.source)
-        paths = {_module_path(run, name): module for name, module in (self.modules or {}).items()}
+        paths = {_module_path(run, name): module for name, module in self.modules.items()}
         for path, module in paths.items():
             files.write_bytes(path, module.code)
         for name in files.names_in(os.path.join(run, MODULES_FOLDER)):
@@ -69,43 +66,29 @@ class RunCode:
             if path not in paths and files.is_file(path):
                 files.remove(path)
 
-    def open(self, run: str, name: str, is_vouched_for: bool) -> ExperimentFile:
+    def open(self, run: str, name: str, is_vouched_for: bool, written_for: int | None) -> ExperimentFile:
         """Runs it. `is_vouched_for` is true if the user passed `trust_code`."""
         path = os.path.join(run, CODE_FILE)
-        if self.modules is None:
-            file = ExperimentFile(
-                path, self.source, modules=UserModules(self.folder if is_vouched_for else None)
-            )
-            file.folder = self.folder or file.folder
-            return file
         # Files beside `__file__` may be loaded or run, so it moves into a run only on the user's word.
         has_moved = is_vouched_for and not os.path.isdir(self.folder or "")
         origin = None if has_moved else os.path.join(self.folder or "", f"{os.path.basename(name)}.py")
-        return ExperimentFile(path, self.source, origin, UserModules(None, self.modules))
+        return ExperimentFile(path, self.source, origin, UserModules(None, self.modules), written_for)
 
-    def with_modules(self) -> "RunCode":
-        """For a run of tpugan 0.1: with the modules that it would import from its folder as that is now."""
-        if self.modules is not None or not self.folder:
-            return self
-        found = UserModules(self.folder)
-        with contextlib.suppress(OSError):
-            found.add_imports_of(self.source)
-        return dataclasses.replace(self, modules=found.sources)
+    def remember_trust(self, names: Sequence[str]) -> None:
+        files.write_bytes(_trust_path(self._covered(names)), b"")
 
-    def remember_trust(self, names: Iterable[str]) -> None:
-        files.write_bytes(self._trust_path(names), b"")
-
-    def is_trusted(self, names: Iterable[str]) -> bool:
+    def is_trusted(self, names: Sequence[str]) -> bool:
         """Whether this user has trained with exactly this code. The record of that is kept outside the run."""
-        if self.modules is None and (self.with_modules().modules or b"__file__" in self.source):
-            return False  # That trust covered the file alone.
-        return tf.io.gfile.exists(self._trust_path(names))
+        notes = [self._covered(names), *migrations.earlier_trust(self.source, names, bool(self.modules))]
+        return any(tf.io.gfile.exists(_trust_path(covered)) for covered in notes)
 
-    def _trust_path(self, names: Iterable[str]) -> str:
-        covered: tuple[object, ...] = (self.source, sorted(set(names)))
-        if self.modules is not None:
-            covered += (self.folder, sorted((name, x.origin, x.code) for name, x in self.modules.items()))
-        return os.path.join(files.home(), "trusted", hashlib.sha256(repr(covered).encode()).hexdigest())
+    def _covered(self, names: Sequence[str]) -> tuple[object, ...]:
+        modules = sorted((name, x.origin, x.code) for name, x in self.modules.items())
+        return self.source, sorted(set(names)), self.folder, modules
+
+
+def _trust_path(covered: tuple[object, ...]) -> str:
+    return os.path.join(files.home(), "trusted", hashlib.sha256(repr(covered).encode()).hexdigest())
 
 
 def _module_path(run: str, name: str) -> str:

@@ -105,9 +105,7 @@ def _beating(path: str) -> Iterator[None]:
 
 
 def _claims(folder: str) -> list[str]:
-    """The lock file counts as one, since that is what tpugan 0.1 rewrites."""
-    names = tf.io.gfile.listdir(folder) if tf.io.gfile.isdir(folder) else []
-    return [os.path.join(folder, name) for name in names if name.startswith(_NAME)]
+    return [os.path.join(folder, name) for name in files.names_in(folder) if name.startswith(f"{_NAME}-")]
 
 
 def _any_beats(claims: list[str], own: str | None = None) -> bool:

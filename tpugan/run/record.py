@@ -12,23 +12,18 @@ import tensorflow as tf
 
 from tpugan import console, files
 from tpugan.config.serialization import TYPE, code_names, from_json, is_well_formed, to_json
-from tpugan.data import DataSpec, Prepared
-from tpugan.data.settings import FIRST_READING
+from tpugan.data import Data, DataSpec, Prepared
+from tpugan.data.preparation import cache_key
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, ExperimentFile, Recipe
 from tpugan.models import Capabilities
 from tpugan.run import code_names as code
 from tpugan.run.code import CODE_FILE, RunCode
-from tpugan.shapes import misshapen_key
+from tpugan.run.migrations import FORMAT, as_written_for, upgrade_record
+from tpugan.shapes import has_shape, misshapen_key
 from tpugan.version import __version__
 
-FORMAT = 1
 RECORD_FILE = "experiment.json"
-# Keys that not every record of this format has.
-_OPTIONAL = {
-    *("revision", "calls", "sheet", "versions", "modules"),
-    *("changes", "parent", "reading", "ranges", "sized_for"),
-}
 
 
 class Stretch(TypedDict):
@@ -78,19 +73,20 @@ class Record:
     total_steps: int
     # Where the user's file was.
     code_folder: str | None = None
-    revision: int = 0
+    planned_steps: int | None = None
     # The model's capabilities, for the report, which runs none of its code.
     calls: list[str] = dataclasses.field(default_factory=list)
     sheet: list[str] = dataclasses.field(default_factory=list)
     versions: list[Stretch] = dataclasses.field(default_factory=list)
-    # Where each of the user's modules was, by its dotted name. tpugan 0.1 copied none.
+    # Where each of the user's modules was, by its dotted name.
     modules: dict[str, str] | None = None
     changes: list[Change] = dataclasses.field(default_factory=list)
     parent: Parent | None = None
-    # How its source is read, and what counted as black and white in each field's deep pictures.
-    reading: int = FIRST_READING
+    # What counted as black and white in each field's deep pictures.
     ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     sized_for: str | None = None
+    # The JSON that the model's scores are filed under, if that spells the same settings in another way.
+    scored_as: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, recipe: Recipe, prepared: Prepared) -> "Record":
@@ -103,9 +99,8 @@ class Record:
             prepared.path,
             experiment.total_steps(prepared.counts["train"]),
             recipe.file.folder if recipe.file else None,
-            recipe.revision,
+            recipe.planned_steps,
             modules=RunCode.of(recipe.file).origins,
-            reading=prepared.reading,
             ranges={name: list(range_) for name, range_ in prepared.ranges.items()},
             sized_for=recipe.sized_for,
         )
@@ -119,17 +114,18 @@ class Record:
                 f"{folder} has no checkpoint and no {RECORD_FILE}. Give the --model_dir that tpugan-train printed."
             )
         stored = files.read_json(path)
-        version = stored.get("format") if isinstance(stored, dict) else None
+        stored = upgrade_record(stored) if isinstance(stored, dict) else {}
+        version = stored.get("format")
         if isinstance(version, int) and version > FORMAT:
             raise UserError(
                 f"{path} has format {version}, and this tpugan reads up to {FORMAT}. Upgrade tpugan."
             )
         names = [field.name for field in dataclasses.fields(cls)]
-        if version != FORMAT or not set(names) - _OPTIONAL <= stored.keys():
+        if version != FORMAT or not set(names) <= stored.keys():
             raise UserError(
                 f"{path} is not the record of a tpugan run. Restore it, or use another --model_dir."
             )
-        record = cls(**{name: stored[name] for name in names if name in stored})
+        record = cls(**{name: stored[name] for name in names})
         if key := misshapen_key(stored, cls) or record._malformed_key():
             raise UserError(
                 f"{path} is damaged: its {key!r} is not what tpugan wrote. Restore it from a copy."
@@ -142,6 +138,8 @@ class Record:
         if not (is_typed and is_well_formed(self.experiment) and self.experiment[TYPE].strip()):
             return "experiment"
         if not (isinstance(self.experiment["data"].get("source"), str) and "batch_size" in self.experiment):
+            return "experiment"
+        if not has_shape(self.written_for, int | None) or self.written_for not in (None, *range(1, FORMAT)):
             return "experiment"
         if not all(part.isidentifier() for name in self.modules or () for part in name.split(".")):
             return "modules"
@@ -159,6 +157,20 @@ class Record:
     @property
     def spec(self) -> DataSpec:
         return from_json(self.data_spec)
+
+    @property
+    def written_for(self) -> int | None:
+        return self.experiment.get("written_for")
+
+    @property
+    def scored_model(self) -> dict[str, Any]:
+        return self.scored_as or self.experiment["model"]
+
+    def has_data(self, data: Data) -> bool:
+        """Whether `data` asks for the examples of the run, by the same source and settings."""
+        with contextlib.suppress(UserError), as_written_for(self.written_for):
+            return cache_key(from_json(self.experiment["data"])) == cache_key(data.located())
+        return False
 
     def starting_at(
         self, step: int, earlier: "Record | None", capabilities: Capabilities, changes: Sequence[Change] = ()
@@ -204,18 +216,19 @@ class Record:
         imports = sorted({name.split(":")[1] for name in names if name.startswith("import:")})
         if (self.uses_file or imports) and not trust_code and not stored.is_trusted(names):
             paths = [os.path.join(folder, CODE_FILE)] if self.uses_file else []
-            paths += [module.path for module in (stored.with_modules().modules or {}).values()]
+            paths += [module.path for module in stored.modules.values()]
             raise UserError(
                 f"Opening this run executes code that you are not known to have trained with: "
                 f"{', '.join([*paths, *imports])}. Read it, then pass --trust_code."
             )
-        file = stored.open(folder, self.name, trust_code) if self.uses_file else None
-        experiment = from_json(self.experiment, functools.partial(code.find_code, file=file))
+        file = stored.open(folder, self.name, trust_code, self.written_for) if self.uses_file else None
+        with as_written_for(self.written_for):
+            experiment = from_json(self.experiment, functools.partial(code.find_code, file=file))
         if not isinstance(experiment, Experiment):
             raise UserError(
                 f"{os.path.join(folder, RECORD_FILE)} holds no experiment. Restore it from a copy."
             )
-        return Recipe(self.name, experiment, file, self.revision, self.sized_for)
+        return Recipe(self.name, experiment, file, self.sized_for, self.planned_steps)
 
 
 def _history(changes: Sequence[Change], step: int) -> list[Change]:

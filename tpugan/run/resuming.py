@@ -7,11 +7,14 @@ from typing import Any
 
 from tpugan.config import Config
 from tpugan.config.serialization import CODE, TYPE, to_json
+from tpugan.data.preparation import find_cache
 from tpugan.errors import UserError
+from tpugan.experiment import Experiment
 from tpugan.models import Model
 from tpugan.optimizers import Optimizer
 from tpugan.run.code import RunCode
 from tpugan.run.code_names import plain_name
+from tpugan.run.migrations import upgrade_settings
 from tpugan.run.record import Change, Record
 from tpugan.state import OPTIMIZERS, Weights
 
@@ -21,42 +24,53 @@ _ABSENT = "(absent)"
 _FINGERPRINT = "the data's fingerprint"
 CODE_HASH = "the hash of your code"
 # The length of a run and the place of its data change no step.
-_UNRECORDED = ("steps", "epochs", "data")
+_UNRECORDED = ("steps", "epochs", "data", "written_for")
 
 
 def describe(change: Change) -> str:
     return f"{change['setting']} was {json.dumps(change['was'])} and is now {json.dumps(change['now'])}"
 
 
-def changes_at(step: int, stored: Record, given: Record, codes: Sequence[RunCode]) -> list[Change]:
-    """What to record of the differences between two records, and between the `codes` of each."""
+def changes_at(
+    step: int, stored: Record, given: Record, experiment: Experiment, codes: Sequence[RunCode]
+) -> list[Change]:
+    """What to record of the differences between two records, and between the `codes` of each.
+
+    experiment: the one that `given` is the record of.
+    """
     has_other_data = stored.data_fingerprint != given.data_fingerprint
-    changes = list(_changes(step, stored.experiment, given.experiment, ""))
+    spelt = _spelt_like(experiment, given.experiment, stored.experiment, stored.written_for)
+    changes = list(_changes(step, spelt, given.experiment, ""))
     kept = [x for x in changes if x["setting"].partition(".")[0] not in _UNRECORDED]
     if has_other_data:
         # The same examples from another place are the same data, so the settings only explain the change.
         was, now = stored.data_fingerprint[:12], given.data_fingerprint[:12]
         settings = [x for x in changes if x["setting"].startswith("data.")]
         kept += settings or [Change(step=step, setting=_FINGERPRINT, was=was, now=now)]
-    was, now = (record.experiment["data"].get("mirror", False) for record in (stored, given))
+    was, now = spelt["data"].get("mirror"), experiment.data.mirror
     if was != now and not any(x["setting"] == "data.mirror" for x in kept):  # It leaves the cache as it is.
         kept.append(Change(step=step, setting="data.mirror", was=was, now=now))
     before, after = codes
-    if before.modules is None:  # Which modules it had is not known.
-        after = RunCode(after.source)
     if before.source and after.source and before.hash != after.hash:
         kept.append(Change(step=step, setting=CODE_HASH, was=before.hash, now=after.hash))
     return kept
 
 
-def check_resumable(changes: Sequence[Change], given: Record, model: Model, folder: str) -> None:
+def check_resumable(changes: Sequence[Change], stored: Record, experiment: Experiment, folder: str) -> None:
     """Refuses a change that would make it another run."""
-    files_changed = f" (the files of {given.experiment['data']['source']} changed)"
+    source = experiment.data.source
+    files_changed = f" (the files of {source} have changed, or tpugan now reads them otherwise)"
     refused = [
         describe(change) + (files_changed if change["setting"] == _FINGERPRINT else "")
         for change in changes
-        if _is_fixed(change["setting"], model)
+        if _is_fixed(change["setting"], experiment.model)
     ]
+    has_other_data = any(change["setting"] == _FINGERPRINT for change in changes)
+    if has_other_data and not find_cache(stored.data_fingerprint, stored.prepared_path):
+        raise UserError(
+            f"Cannot resume {folder}: {'; '.join(refused)}. The examples that it began with were in "
+            f"{stored.prepared_path}, which is gone. Restore that folder if you can. {_BRANCH}"
+        )
     if refused:
         raise UserError(f"Cannot resume {folder}: {'; '.join(refused)}. {_FIX} {_BRANCH}")
 
@@ -70,23 +84,23 @@ def check_same_variables(stored: Weights, wanted: Weights, folder: str) -> None:
             raise UserError(f"The architecture differs from the checkpoint in {folder}: {change}. {_FIX}")
 
 
-def without_added_defaults(settings: Any, given: Any, stored: Any) -> Any:
-    """`given` is the JSON of `settings`. Leaves out those that tpugan has added since `stored`, while they hold
-    their defaults. Stored scores are found by a hash of this JSON, and the best checkpoint by those.
-    """
-    if isinstance(settings, tuple) and isinstance(stored, list) and len(stored) == len(settings):
-        return list(map(without_added_defaults, settings, given, stored))
-    if not (
-        isinstance(settings, Config) and isinstance(stored, dict) and _summary(stored) == _summary(given)
-    ):
-        return given
-    ours = next(kind for kind in type(settings).__mro__ if kind.__module__.startswith("tpugan."))
-    defaults = {field.name: field.default for field in dataclasses.fields(ours)}
-    kept = {TYPE: given[TYPE]}
-    for name, value in settings.settings().items():
-        if name in stored or name not in defaults or value != defaults[name]:
-            kept[name] = without_added_defaults(value, given[name], stored.get(name))
-    return kept
+def changes_scores(change: Change, model: Model) -> bool:
+    """Whether the same weights may be scored otherwise after it, because of the model's settings."""
+    top, *below = change["setting"].split(".")
+    return top == "model" and not (below and isinstance(getattr(model, below[0], None), Optimizer))
+
+
+def _spelt_like(settings: Any, given: Any, stored: Any, written_for: int | None) -> Any:
+    """`stored` as it would be written today. `given` is the JSON of `settings`, which lend it their classes."""
+    if _summary(stored) != _summary(given):
+        return stored
+    if isinstance(stored, list):
+        return [_spelt_like(*parts, written_for) for parts in zip(settings, given, stored, strict=True)]
+    if not isinstance(settings, Config):
+        return stored
+    spelt = {**_defaults(type(settings)), **upgrade_settings(written_for, type(settings), stored)}
+    parts = {name: x for name, x in settings.settings().items() if name in spelt}
+    return spelt | {name: _spelt_like(x, given[name], spelt[name], written_for) for name, x in parts.items()}
 
 
 def _is_fixed(setting: str, model: Model) -> bool:
@@ -105,8 +119,6 @@ def _changes(step: int, stored: Any, given: Any, path: str) -> Iterator[Change]:
     if _summary(stored) != _summary(given):
         yield Change(step=step, setting=path, was=_summary(stored), now=_summary(given))
     elif isinstance(stored, dict):
-        # A setting that only one side has was added with a default, which keeps the old behaviour.
-        stored = {**_defaults(stored.get(TYPE)), **stored}
         for key in (key for key in given if key in stored and key not in (TYPE, CODE)):
             yield from _changes(step, stored[key], given[key], f"{path}.{key}".lstrip("."))
     elif isinstance(stored, list):
@@ -114,9 +126,10 @@ def _changes(step: int, stored: Any, given: Any, path: str) -> Iterator[Change]:
             yield from _changes(step, before, after, f"{path}.{index}")
 
 
-def _defaults(kind: Any) -> dict[str, Any]:
-    """Those of a built-in class."""
-    fields = dataclasses.fields(Config.built_in[kind]) if kind in Config.built_in else ()
+def _defaults(kind: type[Config]) -> dict[str, Any]:
+    """Those that tpugan gives it, which a setting that the record lacks had."""
+    ours = next(base for base in kind.__mro__ if base.__module__.startswith("tpugan."))
+    fields = [x for x in dataclasses.fields(ours) if getattr(kind, x.name, None) is x.default]
     return {x.name: to_json(x.default) for x in fields if x.default is not dataclasses.MISSING}
 
 

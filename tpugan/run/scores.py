@@ -18,10 +18,11 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.errors import UserError
-from tpugan.metrics.cautions import for_weak_scores, is_weak
+from tpugan.metrics.cautions import WEAK_SCORES, is_weak
 from tpugan.metrics.generated import Scores
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import finite_or_none
+from tpugan.run.migrations import upgrade_weak_warnings
 from tpugan.run.ranking import Criterion
 from tpugan.shapes import has_shape, misshapen_key
 
@@ -236,7 +237,7 @@ class ScoreBook:
             not isinstance(stored, Result) or stored.is_whole()
         )
         if is_whole and isinstance(stored, Result) and stored.has_weak_scores:
-            stored.warnings[:] = for_weak_scores(stored.warnings)
+            stored.warnings[:] = upgrade_weak_warnings(stored.warnings, WEAK_SCORES)
         return stored if is_whole else None
 
 

@@ -1,12 +1,10 @@
 """A model directory opened for reading."""
 
-import contextlib
 import os
 
 from tpugan import console, files
 from tpugan.data import Data, Prepared, prepare
-from tpugan.data.cache import MANIFEST
-from tpugan.data.preparation import as_read_by
+from tpugan.data.preparation import find_cache, like_run
 from tpugan.errors import UserError
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.record import Record
@@ -52,15 +50,11 @@ class TrainedRun:
         """
         if source is not None:
             return self._prepare_like_training(source, labelled)
-        if files.is_file(os.path.join(self.record.prepared_path, MANIFEST)):
-            with contextlib.suppress(UserError):  # A damaged cache is prepared again from its source.
-                cached = prepare(Data(self.record.prepared_path))
-                if cached.fingerprint == self.record.data_fingerprint:
-                    return cached
-        prepared = prepare(as_read_by(self.experiment.data, self.record.reading))
+        prepared = find_cache(self.record.data_fingerprint, self.record.prepared_path)
+        prepared = prepared or prepare(self.experiment.data)
         if prepared.fingerprint != self.record.data_fingerprint:
             raise UserError(
-                f"{self.experiment.data.source} has changed since the run was trained. "
+                f"The run's cache is gone, and {self.experiment.data.source} now gives other examples. "
                 "To use it as it is now, pass it as --data."
             )
         return prepared
@@ -75,7 +69,7 @@ class TrainedRun:
         if trained.standardized:
             settings = settings.replace(kind="numbers")
         ranges = {name: (black, white) for name, (black, white) in self.record.ranges.items()}
-        return as_read_by(settings.located(), ranges=ranges, columns=trained.columns, uses_labels=labelled)
+        return like_run(settings.located(), ranges=ranges, columns=trained.columns, uses_labels=labelled)
 
     def _prepare_like_training(self, source: str, labelled: bool) -> Prepared:
         prepared = prepare(self.settings_for(source, labelled))

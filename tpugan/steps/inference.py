@@ -8,6 +8,7 @@ from tpugan import step_context
 from tpugan.data.spec import MASK
 from tpugan.errors import UserError
 from tpugan.models.model import Method, Tensors
+from tpugan.run.migrations import as_written_for
 from tpugan.state import STEP, MetricFn, State
 from tpugan.steps.batches import Features, model_batch, require_per_example, row_count
 
@@ -41,6 +42,7 @@ def predict_step(state: State, features: Features) -> Tensors:
 def infer(state: State, method: Method, features: Features, seed: int | tf.Tensor, mode: str) -> Tensors:
     """Calls one of the model's methods outside training."""
     with (
+        as_written_for(state.setup.written_for),
         step_context.changed(step=tf.convert_to_tensor(state.step), training=False),
         model_batch(state.setup, features, seed, mode) as batch,
     ):

@@ -13,6 +13,7 @@ from tpugan import step_context
 from tpugan.data.sources.base import some_of
 from tpugan.errors import UserError
 from tpugan.models.model import Model
+from tpugan.run.migrations import as_written_for
 from tpugan.state import State
 from tpugan.step_context import Replicas
 from tpugan.steps.batches import Features, model_batch, require_per_example, row_count, split_parts
@@ -79,11 +80,14 @@ def _step(
     parts = split_parts(features, state.setup.parts)
     logs: dict[str, tf.Tensor] = {}
     scalars = collections.defaultdict(list)
-    with step_context.changed(
-        step=tf.convert_to_tensor(state.step),
-        replicas=replicas,
-        training=True,
-        due={period: period in due for period in _periods(model)},
+    with (
+        as_written_for(state.setup.written_for),
+        step_context.changed(
+            step=tf.convert_to_tensor(state.step),
+            replicas=replicas,
+            training=True,
+            due={period: period in due for period in _periods(model)},
+        ),
     ):
         for index, objectives in enumerate(model.schedule()):
             microbatches = parts[index * model.accumulate : (index + 1) * model.accumulate]

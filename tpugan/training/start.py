@@ -14,7 +14,7 @@ from tpugan.run.code import RunCode
 from tpugan.run.logs import read_metrics
 from tpugan.run.loop_state import LoopState
 from tpugan.run.record import RECORD_FILE, Change, Parent, Record
-from tpugan.run.resuming import changes_at, check_resumable, check_same_variables, without_added_defaults
+from tpugan.run.resuming import changes_at, changes_scores, check_resumable, check_same_variables
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart, warm_started
 from tpugan.state import STEP, State, Weights, with_data_weights
 from tpugan.tracebacks import describe_error
@@ -43,9 +43,10 @@ class Start:
         checkpoints = Checkpoints(job.folder)
         checkpoints.clean_up(self.step)
         record = dataclasses.replace(Record.of(recipe, job.prepared), parent=self.parent)
-        if self.is_stored and self.earlier:
-            models = record.experiment["model"], self.earlier.experiment["model"]
-            record.experiment["model"] = without_added_defaults(recipe.experiment.model, *models)
+        is_same_model = not any(changes_scores(x, job.experiment.model) for x in self.changes)
+        scored = self.earlier.scored_model if self.earlier and self.is_stored and is_same_model else None
+        if scored != record.experiment["model"]:
+            record = dataclasses.replace(record, scored_as=scored)
         record.starting_at(self.step, self.earlier, self.state.capabilities, self.changes).write(
             job.folder, recipe.file
         )
@@ -82,7 +83,7 @@ def find_start(
         job.say(f"{folder} has a checkpoint of its own, so --warm_start is not used.")
     step = int(weights[STEP])
     changes = _changes(job, recipe, step, earlier, folder)
-    check_resumable(changes, Record.of(recipe, job.prepared), job.experiment.model, folder)
+    check_resumable(changes, earlier, job.experiment, folder)
     state = _initial_state(job, strict=False)
     check_same_variables(weights, state.variables, folder)
     loop = LoopState.read(Checkpoints(folder).prefix(step))
@@ -116,7 +117,8 @@ def _changes(job: Job, recipe: Recipe, step: int, earlier: Record, folder: str) 
         before = earlier.stored_code(folder)
     except UserError:  # A copy is missing, and is about to be written again.
         before = RunCode()
-    return changes_at(step, earlier, Record.of(recipe, job.prepared), (before, RunCode.of(recipe.file)))
+    codes = before, RunCode.of(recipe.file)
+    return changes_at(step, earlier, Record.of(recipe, job.prepared), recipe.experiment, codes)
 
 
 def _initial_state(job: Job, strict: bool) -> State:

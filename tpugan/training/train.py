@@ -7,17 +7,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from tpugan import console, files
-from tpugan.data import Data, prepare
+from tpugan.data import Data, Prepared, prepare
 from tpugan.data.checksums import refusing_damage
-from tpugan.data.preparation import as_read_by
-from tpugan.data.settings import READING
+from tpugan.data.preparation import is_current, reopen
 from tpugan.engines.debug import DebugCluster
 from tpugan.engines.engine import Cluster
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import UserError
-from tpugan.experiment import Experiment, Recipe, load_recipe
+from tpugan.experiment import Experiment, Recipe, load_recipe, recipe_name
 from tpugan.pretrained.network import pinned
 from tpugan.run.branching import Source
 from tpugan.run.checkpoints import Checkpoints
@@ -88,15 +87,18 @@ def train(
     where = Placement(**placement)
     cluster = DebugCluster() if debug else open_cluster(where)
     source = Source.named(branch_from) if branch_from else None
-    recipe = _find_recipe(experiment, model_dir, source, trust_code)
-    folder = files.absolute(model_dir or os.path.join("runs", recipe.name))
-    require_usable(folder)
-    if source and folder == source.folder:
-        raise UserError(f"A branch leaves {folder} as it is, so give it a --model_dir of its own.")
-    if experiment and recipe.revision:
-        recipe = _at_stored_revision(recipe, folder, trust_code, cluster.is_chief)
+    folder = _find_folder(experiment, model_dir, source)
+    stored = _stored_record(folder)
+    earlier = stored or (_stored_record(source.folder) if source else None)
+    if not experiment:
+        origin = source.folder if source and not stored else folder
+        recipe = Record.read(origin).recipe(origin, trust_code)
+    elif stored and stored.name == experiment and not stored.code_folder:
+        recipe = _own_recipe(stored, folder, trust_code)
+    else:
+        recipe = load_recipe(experiment, earlier.written_for if earlier else None)
     if recipe.experiment.on_accelerator:
-        recipe = _sized(recipe, cluster, folder, source)
+        recipe = _sized(recipe, cluster, stored, earlier)
     changed = recipe.experiment.overridden(
         data=data, steps=steps, epochs=epochs, batch_size=batch_size, seed=seed, overrides=overrides
     )
@@ -106,7 +108,7 @@ def train(
             f"{folder} holds the data, and the run's files would join it. Choose another --model_dir."
         )
     changed = pinned(changed)
-    prepared = prepare(as_read_by(changed.data, _reading(changed.data, folder, source)))
+    prepared = _find_data(changed.data, earlier, is_named=bool(experiment or data or not stored))
     changed.require_bearable_input(prepared.spec)
     lock = training_lock(folder) if cluster.is_chief else contextlib.nullcontext()
     with gpu_settings(where), lock, refusing_damage():
@@ -114,19 +116,18 @@ def train(
         return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start, source)
 
 
-def _find_recipe(
-    experiment: Any, model_dir: str | os.PathLike[str] | None, source: Source | None, trust_code: bool
-) -> Recipe:
-    if experiment:
-        return load_recipe(experiment)
-    if source and not model_dir:
-        raise UserError("--branch_from needs a --model_dir for the new run.")
-    if not model_dir:
-        raise UserError("Give --experiment (see --list), or the --model_dir of a run to continue.")
-    folder = files.absolute(model_dir)
-    if source and not Checkpoints(folder).steps():
-        folder = source.folder
-    return Record.read(folder).recipe(folder, trust_code)
+def _find_folder(experiment: Any, model_dir: str | os.PathLike[str] | None, source: Source | None) -> str:
+    if not (experiment or model_dir):
+        raise UserError(
+            "--branch_from needs a --model_dir for the new run."
+            if source
+            else "Give --experiment (see --list), or the --model_dir of a run to continue."
+        )
+    folder = files.absolute(model_dir or os.path.join("runs", recipe_name(experiment)))
+    require_usable(folder)
+    if source and folder == source.folder:
+        raise UserError(f"A branch leaves {folder} as it is, so give it a --model_dir of its own.")
+    return folder
 
 
 def _stored_record(folder: str) -> Record | None:
@@ -134,24 +135,35 @@ def _stored_record(folder: str) -> Record | None:
     return Record.read(folder) if has_begun else None
 
 
-def _reading(data: Data, folder: str, source: Source | None) -> int:
-    """A run keeps its examples, and so does a branch that keeps its parent's data."""
-    if stored := _stored_record(folder):
-        return stored.reading
-    parent = _stored_record(source.folder) if source else None
-    return (
-        parent.reading if parent and parent.experiment["data"]["source"] == data.located().source else READING
-    )
+def _own_recipe(stored: Record, folder: str, trust_code: bool) -> Recipe:
+    """A run of a built-in experiment goes on from its record, whatever that experiment has since become."""
+    recipe, built_in = stored.recipe(folder, trust_code), load_recipe(stored.name).experiment
+    # The stored length is that of the last call, which may have been a short trial.
+    steps = stored.planned_steps or built_in.steps
+    experiment = recipe.experiment.replace(steps=steps, epochs=built_in.epochs)
+    return dataclasses.replace(recipe, experiment=experiment, planned_steps=steps)
 
 
-def _sized(recipe: Recipe, cluster: Cluster, folder: str, source: Source | None) -> Recipe:
-    """The devices decide only when a run begins."""
+def _find_data(data: Data, earlier: Record | None, is_named: bool) -> Prepared:
+    """A run keeps its examples, and so does a branch that keeps its parent's data.
+
+    is_named: whether the call asks for the source as it is now, so that files which have changed must be read.
+    """
+    own = None
+    if earlier and earlier.has_data(data):
+        own = reopen(data, earlier.data_fingerprint, earlier.prepared_path)
+    if own and is_current(own, data):
+        return own
+    if own and not is_named:
+        note = f"The files of {data.source} have changed, and the run keeps the examples that it began with."
+        return dataclasses.replace(own, notes=(*own.notes, note))
+    return prepare(data)
+
+
+def _sized(recipe: Recipe, cluster: Cluster, stored: Record | None, earlier: Record | None) -> Recipe:
+    """The devices decide only when a run begins. `earlier` is the run's own record, or else its parent's."""
     here = "cpu" if cluster.kind == "CPU" else "accelerator"
-    if stored := _stored_record(folder):
-        chosen = stored.sized_for or "cpu"
-    else:
-        parent = _stored_record(source.folder) if source else None
-        chosen = (parent.sized_for if parent else None) or here
+    chosen = (earlier.sized_for if earlier else None) or ("cpu" if stored else here)
     if cluster.is_chief and chosen != here:
         console.say(f"The run keeps the settings that it began with, which are for the {chosen}.")
     elif cluster.is_chief and chosen == "accelerator":
@@ -160,23 +172,6 @@ def _sized(recipe: Recipe, cluster: Cluster, folder: str, source: Source | None)
         )
     sized = recipe.experiment.sized_for(accelerator=chosen == "accelerator")
     return dataclasses.replace(recipe, experiment=sized, sized_for=chosen)
-
-
-def _at_stored_revision(recipe: Recipe, folder: str, trust_code: bool, is_chief: bool) -> Recipe:
-    """The same command resumes a run even after its built-in experiment has been tuned."""
-    stored = _stored_record(folder)
-    if not stored or stored.name != recipe.name or stored.code_folder or stored.revision >= recipe.revision:
-        return recipe
-    if is_chief:
-        console.say(
-            f"{folder} began with an earlier {recipe.name}, and keeps its own settings. "
-            "For today's, choose another --model_dir."
-        )
-    earlier = stored.recipe(folder, trust_code)
-    # The stored length is that of the last call, which may have been a short trial.
-    steps = recipe.earlier_steps.get(stored.revision, recipe.experiment.steps)
-    length = {"steps": steps, "epochs": recipe.experiment.epochs}
-    return dataclasses.replace(earlier, experiment=earlier.experiment.replace(**length))
 
 
 def _train(

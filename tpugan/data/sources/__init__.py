@@ -100,7 +100,7 @@ def _read_tree(tree: trees.Tree, data: DataSettings) -> Contents:
     if contents is None and (joined := shards.joined(tree)):
         return _read_tree(joined, data)
     contents = contents or folders.read(tree, data)
-    return contents._replace(notes=[*contents.notes, *(tree.notes if data.is_corrected else ())])
+    return contents._replace(notes=[*contents.notes, *tree.notes])
 
 
 def _advice(folder: str, name: str) -> str:

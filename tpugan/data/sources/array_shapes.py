@@ -38,7 +38,7 @@ def converter(
         raise UserError(
             f"Examples of shape {shape} are no pictures. Reshape to [N, H, W, C] or [N, C, H, W]."
         )
-    if data.is_corrected and len(shape) == 1 and is_pixel_count(shape[0]):
+    if len(shape) == 1 and is_pixel_count(shape[0]):
         doubt = (
             f"The examples are flat rows, of shape ({count or 'N'}, {shape[0]}). If they are pictures, "
             "the order of their values is not stated: reshape them to [N, C, H, W] or [N, H, W, C]."
@@ -52,7 +52,7 @@ def converter(
 
 def are_numbers(data: DataSettings, shape: Shape, dtype: np.dtype) -> bool:
     """Unless the settings say, those that are far longer than wide, and too narrow for a picture."""
-    if data.kind or not data.is_corrected or data.size or data.range or len(shape) != 2 or dtype == np.uint8:
+    if data.kind or data.size or data.range or len(shape) != 2 or dtype == np.uint8:
         return data.kind == "numbers"
     steps, channels = shape
     return (channels < _LEAST_SIDE and steps >= 2 * channels) or (channels <= 16 and steps >= 4 * channels)

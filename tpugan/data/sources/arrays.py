@@ -37,7 +37,7 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         and not any(normalized(role) in _IMAGE_NAMES for role in by_split[None])
     ):
         del by_split[None]  # Such as a list of class names beside the splits.
-    if data.is_corrected and data.kind is None:
+    if data.kind is None:
         _refuse_single_pictures(tree, data, names, [role for roles in by_split.values() for role in roles])
     parts = [_read_split(tree, data, split, roles) for split, roles in by_split.items()]
     examples = itertools.chain.from_iterable(part.examples for part in parts)

@@ -76,10 +76,10 @@ def tree_source(
 ) -> Source:
     """The source for a folder, some `names` in it, or an archive, which is not opened until it is read."""
     if names is None and not tf.io.gfile.isdir(path):
-        return Source(trees.signature([path]), lambda: read(archives.open_archive(path, data.is_corrected)))
+        return Source(trees.signature([path]), lambda: read(archives.open_archive(path)))
     folder = trees.Folder(path, names)
     paths = list(map(folder.location, folder.names))
-    return Source(trees.signature(paths, asks_each=not data.is_corrected), lambda: read(folder))
+    return Source(trees.signature(paths), lambda: read(folder))
 
 
 def read_whole(tree: trees.Tree, name: str) -> bytes:

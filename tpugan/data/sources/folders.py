@@ -38,10 +38,10 @@ def read(tree: Tree, data: DataSettings) -> Contents:
         has_table = any(name.lower().endswith((".csv", ".tsv", ".zip")) for name in tree.names)
         advice = " For a table or an archive, name the file itself." if has_table else ""
         raise UserError(f"There are no pictures in {tree.path}. It holds {found}.{advice}")
-    found_masks = masks.masks_among(tree, names) if data.is_corrected else set()
+    found_masks = masks.masks_among(tree, names)
     places, notes = arrange([name for name in names if name not in found_masks], data)
     notes += left_out("masks", sorted(found_masks), HOW_TO_PAIR)
-    side = side_files.read(tree, places, data) if data.is_corrected else side_files.Found(places, [], False)
+    side = side_files.read(tree, places, data)
     places, unlabelled = labelled_only(side.places)
     if unlabelled and not data.uses_labels:
         places, unlabelled = {name: place._replace(label=None) for name, place in side.places.items()}, []
@@ -73,18 +73,16 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
     folders = {folder: folder.split("/") if folder else [] for folder in {_folder(name) for name in names}}
     notes = []
     _drop_shared(folders)
-    splits = _take_splits(folders, data.is_corrected)
+    splits = _take_splits(folders)
     if any(splits.values()) and (stray := [name for name in names if not splits[_folder(name)]]):
         notes.append(f"Pictures outside the split folders count as training data: {some_of(stray)}.")
     _drop_shared(folders)
     labels = {f: unicodedata.normalize("NFC", parts[0]) if parts else None for f, parts in folders.items()}
     classes = {label for folder, label in labels.items() if splits[folder] in ("train", None)}
     loose = [name for name in names if labels[_folder(name)] is None]
-    if (
-        data.is_corrected and len(classes) > 2 and len(loose) <= len(names) / 100
-    ):  # Such as a README's picture.
+    if len(classes) > 2 and len(loose) <= len(names) / 100:  # Such as a README's picture.
         classes.discard(None)
-    for split in ("validation", "test") if data.is_corrected and None not in classes else ():
+    for split in ("validation", "test") if None not in classes else ():
         own = {label for folder, label in labels.items() if splits[folder] == split}
         if not own & classes and all(_NO_CLASS.fullmatch(x) or split_in(x) for x in filter(None, own)):
             labels |= {folder: None for folder in folders if splits[folder] == split}
@@ -107,22 +105,22 @@ def labelled_only(places: dict[str, Place]) -> tuple[dict[str, Place], list[str]
     return kept, left_out("pictures that are in no class folder and have no label", loose)
 
 
-def _take_splits(folders: _Parts, is_corrected: bool) -> dict[str, str | None]:
+def _take_splits(folders: _Parts) -> dict[str, str | None]:
     """Removes the first level of folders that is named after splits, and returns each folder's split."""
-    for level in range(3 if is_corrected else 1):
+    for level in range(3):
         words = {folder: parts[level] for folder, parts in folders.items() if len(parts) > level}
         splits = {folder: split_called(word) for folder, word in words.items()}
         # As in `train2017` and `val2017`, but not `freight_train` and `test_tube`.
         among_words = {folder: split_in(word) for folder, word in words.items()}
         rests = {_without_split(words[folder]) for folder, split in among_words.items() if split}
-        if is_corrected and len(rests) == 1 and len(set(filter(None, among_words.values()))) > 1:
+        if len(rests) == 1 and len(set(filter(None, among_words.values()))) > 1:
             splits = among_words
         kinds = set(splits.values())
         # Beside `bus` and `car`, `train` is a class.
         if "train" in kinds and kinds != {"train", None} and (level == 0 or len(kinds) > 1):
             for folder in filter(splits.get, splits):
                 parts = folders[folder]
-                is_doubled = is_corrected and parts[level + 1 : level + 2] == [parts[level]]  # By unzipping.
+                is_doubled = parts[level + 1 : level + 2] == [parts[level]]  # By unzipping.
                 del parts[level : level + (2 if is_doubled else 1)]
             return dict.fromkeys(folders) | splits
     return dict.fromkeys(folders)

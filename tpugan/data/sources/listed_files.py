@@ -42,12 +42,12 @@ def _is_count(word: str) -> bool:
 class Finder:
     """Looks for names under one folder. Slashes, letter case and the form of accents may differ.
 
-    is_lenient: whether a name may lack any picture's ending, and the zeros before its number.
+    A name may lack its ending, and the zeros before its number.
     """
 
-    def __init__(self, folder: str, endings: Sequence[str] = (), is_lenient: bool = False) -> None:
+    def __init__(self, folder: str, endings: Sequence[str] = ()) -> None:
         self.folder = folder
-        self._endings, self._is_lenient = endings, is_lenient
+        self._endings = endings
         self._listing = functools.cache(listing)
         self._files = functools.cache(_files_in)
         self._stems = functools.cache(lambda folder: _Stems(f"{folder}/{x}" for x in self._files(folder)))
@@ -70,7 +70,7 @@ class Finder:
             parts = re.split(r"[\\/]+", cell)
             options = ["/".join(parts[start:]) for start in range(1, len(parts))]
         found = next(filter(None, (self._existing(self.literal(option)) for option in options)), None)
-        if found or not self._is_lenient or named_like_picture(cell):
+        if found or named_like_picture(cell):
             return found
         folder, name = os.path.split(self.literal(cell))
         return self._stems(folder).find(name)
@@ -106,11 +106,11 @@ class TreeFinder(Finder):
         return found or self._below.find(cell)
 
 
-def finders(table: str, is_lenient: bool) -> list[Finder]:
+def finders(table: str) -> list[Finder]:
     """Where a table's files may be, likeliest first: beside it, in the working folder, or in a subfolder."""
     folder, stem = os.path.dirname(table), os.path.splitext(os.path.basename(table))[0]
     if not files.is_local(table):
-        return [Finder(place, (), is_lenient) for place in (folder, f"{folder}/images")]
+        return [Finder(place) for place in (folder, f"{folder}/images")]
     names = sorted(listing(folder).values(), key=lambda name: (name not in stem, name))
     below = [
         f"{folder}/{name}"
@@ -120,7 +120,7 @@ def finders(table: str, is_lenient: bool) -> list[Finder]:
     # Unzipping often leaves a folder inside another of the same name.
     doubled = [f"{path}/{os.path.basename(path)}" for path in below]
     places = [folder, os.getcwd(), *below, *filter(os.path.isdir, doubled)]
-    return [Finder(place, _ENDINGS, is_lenient) for place in dict.fromkeys(places)]
+    return [Finder(place, _ENDINGS) for place in dict.fromkeys(places)]
 
 
 def _files_in(folder: str) -> set[str]:

@@ -32,7 +32,7 @@ _Sides = dict[str | None, dict[str, str]]
 def read(tree: Tree, data: DataSettings) -> Contents | None:
     if (sides := _sides(tree, _PLAIN)) and len(sides[None]) <= len(sides["image"]) + len(sides["target"]):
         return _paired(tree, data, sides)
-    sides = _sides(tree, _USUAL) if data.is_corrected else None
+    sides = _sides(tree, _USUAL)
     if not sides or sum("/" in name for name in sides[None]) > len(sides["image"]) / 10:  # A third class.
         return None
     inputs, targets = sides["image"], sides["target"]

@@ -61,12 +61,12 @@ def find_layout(
         for key in keys:
             found = list(filter(None, map(finder.find, samples[key])))
             # Labels such as 0 and 1 name files too, but the same few.
-            scores[Layout(*key, finder)] = len(set(found) if data.is_corrected else found)
+            scores[Layout(*key, finder)] = len(set(found))
         if likely and max(scores.values()) >= max(sum(map(is_picture_name, c)) for c in likely.values()):
             break
     if any(scores.values()):
         best = max(scores, key=scores.__getitem__)
-        best = _not_row_numbers(best, scores, samples, data) if data.is_corrected else best
+        best = _not_row_numbers(best, scores, samples, data)
         cells = samples[best[:2]]
         is_chance = 2 * scores[best] < len(cells) - 1 or normalized(cells[0]) in ("", "unnamed0")
         return None if is_measured and is_chance and not likely else best
@@ -83,7 +83,7 @@ def find_layout(
 
 def _samples(table: str, data: DataSettings) -> _Samples:
     samples = {}
-    for delimiter in (None, *text.DELIMITERS[:-1], *([LAST_SPACE] if data.is_corrected else []), " "):
+    for delimiter in (None, *text.DELIMITERS[:-1], LAST_SPACE, " "):
         if delimiter is None or (" " if delimiter == LAST_SPACE else delimiter) in table[:20_000]:
             rows = list(itertools.islice(text.rows(table[:100_000], delimiter, data.source), SAMPLE_ROWS))
             for column in range(min(100, max((len(row.cells) for row in rows), default=0))):

@@ -47,8 +47,8 @@ def find(data: DataSettings) -> Source:
     table = text_of(trees.read_file(data.source, MAX_BYTES + 1), data.source)
     layout = None
     if data.kind != "numbers":
-        is_measured = data.is_corrected and numbers.holds_measurements(table, data)
-        layout = find_layout(table, data, listed_files.finders(data.source, data.is_corrected), is_measured)
+        is_measured = numbers.holds_measurements(table, data)
+        layout = find_layout(table, data, listed_files.finders(data.source), is_measured)
     if layout is None:
         return Source(trees.signature([data.source]), lambda: numbers.read(table, data))
     entries, (*_, notes) = _table(table, layout, data)
@@ -63,7 +63,7 @@ def find(data: DataSettings) -> Source:
 
     # Reordering the rows changes nothing that is prepared.
     ordered = sorted(zip(entries, names, strict=True))
-    signature = trees.signature([data.source, *entries], asks_each=not data.is_corrected)
+    signature = trees.signature([data.source, *entries])
     return Source(signature, lambda: Contents(itertools.starmap(example, ordered), len(ordered), notes=notes))
 
 
@@ -132,7 +132,7 @@ def _columns(
                 header, header.index(base.choose("column", data.label, filter(None, header))), split, []
             )
         usual = [headings[name] for name in LABEL_NAMES if name in headings][:1]
-        no_labels = (*INDEX_NAMES, *(_CAPTION_NAMES if data.is_corrected else ()))
+        no_labels = (*INDEX_NAMES, *_CAPTION_NAMES)
         choices = usual or sorted(
             c for name, c in headings.items() if name not in no_labels and c in filled - {split}
         )

@@ -27,7 +27,7 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     if not names:
         return None
     sizes = [match for name in names if (match := re.fullmatch(r"(.*)-r[0-9]{2}\.tfrecords", name))]
-    if len({match[1] for match in sizes}) < len(sizes) and data.is_corrected:
+    if len({match[1] for match in sizes}) < len(sizes):
         raise UserError(
             f"The files in {tree.path} hold one set of pictures at several sizes, as StyleGAN writes them. "
             f"Give only the largest: {tree.path}/{sizes[-1][0]}."

@@ -48,7 +48,7 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
             values = {field: functools.partial(tree.read, name) for field, name in names.items()}
             examples.append(Example("+".join(names.values()), values, None, split))
     notes = left_out("pictures outside a pair of folders such as trainA and trainB", strays)
-    notes += [UNPAIRED] if data.is_corrected else []
+    notes.append(UNPAIRED)
     return Contents(
         examples, len(examples), notes=notes + label_unused(data, "it holds two sets of pictures")
     )
