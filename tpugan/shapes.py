@@ -1,33 +1,39 @@
 """Whether JSON that was read has the types that it was written with."""
 
-import types
+import functools
 import typing
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pydantic
+
+# JSON's whole numbers have no limit, and NumPy's and TensorFlow's do.
+Int64 = Annotated[int, pydantic.Field(ge=-(2**63), lt=2**63)]
+_STRICT = pydantic.ConfigDict(strict=True, arbitrary_types_allowed=True)
+
+
+def checked(value: Any, expected: Any) -> Any:
+    """`value`, if it fits the annotation `expected`. Otherwise raises `pydantic.ValidationError`."""
+    return _adapter(expected).validate_python((value,))[0]
 
 
 def has_shape(value: Any, expected: Any) -> bool:
-    """`expected` is an annotation made of JSON's types, unions, `list`, `Sequence`, `dict` and `TypedDict`."""
-    origin, arguments = typing.get_origin(expected), typing.get_args(expected)
-    if expected is Any:
-        return True
-    if origin in (typing.Union, types.UnionType):
-        return any(has_shape(value, option) for option in arguments)
-    if origin is dict:
-        return isinstance(value, dict) and all(has_shape(item, arguments[1]) for item in value.values())
-    if origin is not None:
-        return isinstance(value, list) and all(has_shape(item, arguments[0]) for item in value)
-    if typing.is_typeddict(expected):
-        return misshapen_key(value, expected) is None and expected.__required_keys__ <= value.keys()
-    if expected in (int, float):
-        return type(value) is expected is float or (type(value) is int and abs(value) < 2**64)
-    return isinstance(value, expected)
+    try:
+        checked(value, expected)
+    except pydantic.ValidationError:
+        return False
+    return True
 
 
 def misshapen_key(value: Any, holder: type) -> str | None:
     """The first key of `value` that lacks the type of `holder`'s attribute of that name. "" if it is no dict."""
     if not isinstance(value, dict):
         return ""
-    hints = typing.get_type_hints(holder)
-    return next(
-        (key for key, item in value.items() if key in hints and not has_shape(item, hints[key])), None
-    )
+    hints = typing.get_type_hints(holder, include_extras=True)
+    return next((key for key, x in value.items() if key in hints and not has_shape(x, hints[key])), None)
+
+
+# In a tuple, since a bare dataclass or `TypedDict` takes no config from outside.
+_adapter: Callable[[Any], pydantic.TypeAdapter] = functools.cache(
+    lambda expected: pydantic.TypeAdapter(tuple[expected], config=_STRICT)  # type: ignore[valid-type]
+)

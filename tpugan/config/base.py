@@ -12,13 +12,17 @@ import typing
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
+import pydantic
+from pydantic_core import core_schema
 from typing_extensions import dataclass_transform
 
 from tpugan.errors import UserError, brief, require_known, unknown_name
+from tpugan.shapes import checked
 
 ConfigT = TypeVar("ConfigT", bound="Config")
 T = TypeVar("T")
-_MISMATCH = object()
+# Containers other than tuples come back from JSON as another type, so a setting that is one goes unchecked.
+_CHECKED_ORIGINS = (None, tuple, Literal, Callable)
 # Takes a class and the settings that its constructor was given, and returns those to use.
 Rewrite = Callable[[type["Config"], dict[str, Any]], dict[str, Any]]
 _rewrite: contextvars.ContextVar[Rewrite | None] = contextvars.ContextVar("rewrite", default=None)
@@ -102,6 +106,14 @@ class Config:
         """Turns a value of another type, given where this class is expected, into an instance if it can."""
         return value
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        """Where this class is expected, pydantic checks that an instance is given, and not its settings again."""
+        return core_schema.no_info_before_validator_function(
+            lambda value: value if isinstance(value, cls) else cls.adapt(value),
+            core_schema.is_instance_schema(cls),
+        )
+
 
 @contextlib.contextmanager
 def rewriting(rewrite: Rewrite | None) -> Iterator[None]:
@@ -169,45 +181,32 @@ def alternatives(expected: Any) -> tuple[Any, ...]:
 
 
 def _conform(value: Any, expected: Any, name: str) -> Any:
-    if value is None and type(None) in alternatives(expected):
-        return None
-    for option in alternatives(expected):
-        if (converted := _conform_to_one(value, option, name)) is not _MISMATCH:
-            return converted
-    for option in alternatives(expected):
+    options = alternatives(expected)
+    if any(typing.get_origin(option) not in _CHECKED_ORIGINS for option in options):
+        return value
+    items = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(x, int) and x.bit_length() > 1000 for x in items):  # No float holds it.
+        raise UserError(f"{name} is far too large.")
+    for form in (value, _plain(value)):
+        try:
+            return checked(form, expected)
+        except pydantic.ValidationError as error:
+            causes = [x.get("ctx", {}).get("error") for x in error.errors()]
+            if refusal := next((x for x in causes if isinstance(x, UserError)), None):  # That of an `adapt`.
+                raise refusal from None
+    for option in options:
         if typing.get_origin(option) is Literal and isinstance(value, str):
             raise unknown_name(name, value, map(str, typing.get_args(option)))
     raise UserError(f"{name} must be {_describe(expected)}, not {brief(value)}.")
 
 
-def _conform_to_one(value: Any, expected: Any, name: str) -> Any:
-    origin, arguments = typing.get_origin(expected), typing.get_args(expected)
-    if expected in (int, float):
-        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if is_number and isinstance(value, int) and value.bit_length() > 1000:  # No float holds it.
-            raise UserError(f"{name} is far too large.")
-        fits = is_number and (expected is float or float(value).is_integer())
-        return expected(value) if fits else _MISMATCH
-    if origin is tuple:
-        if not isinstance(value, list | tuple):
-            return _MISMATCH
-        item_types = [arguments[0]] * len(value) if arguments[-1] is ... else arguments
-        if len(item_types) != len(value):
-            return _MISMATCH
-        return tuple(_conform(item, kind, name) for item, kind in zip(value, item_types, strict=True))
-    if expected is str and isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if origin is Literal:
-        fits = value in arguments
-    elif origin is Callable:
-        fits = callable(value)
-    elif origin is None and expected is not Any and isinstance(expected, type):
-        if issubclass(expected, Config) and not isinstance(value, expected):
-            value = expected.adapt(value)
-        fits = isinstance(value, expected)
-    else:
-        fits = True
-    return value if fits else _MISMATCH
+def _plain(value: Any) -> Any:
+    """A list as a tuple, a path as text, and a number such as 1e3 as a whole one."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    if isinstance(value, numbers.Real) and not isinstance(value, int) and float(value).is_integer():
+        return int(value)  # type: ignore[call-overload]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _describe(expected: Any) -> str:

@@ -10,10 +10,11 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 from more_itertools import chunked
+from typing_extensions import TypedDict
 
 from tpugan import files
 from tpugan.console import progress_bar
@@ -23,7 +24,7 @@ from tpugan.data.spec import DataSpec, Field
 from tpugan.data.splits import SPLITS
 from tpugan.errors import UserError, unknown_name
 from tpugan.run import migrations
-from tpugan.shapes import has_shape, misshapen_key
+from tpugan.shapes import Int64, has_shape, misshapen_key
 
 FORMAT = 1
 MANIFEST = "tpugan-data.json"
@@ -38,11 +39,11 @@ class Segment(NamedTuple):
 
     name: str
     split: str
-    examples: int
+    examples: Int64
     sha256: str
     sums: Sequence[float]  # Of `image`, by channel. For 8 bits they are integers, and exact.
     square_sums: Sequence[float]
-    checksums: Sequence[int]  # Of each block.
+    checksums: Sequence[Int64]  # Of each block.
 
 
 def record_type(fields: Sequence[Field]) -> np.dtype:
@@ -145,8 +146,6 @@ def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segme
         is_typed = misshapen_key(stored, Segment) is None and segment.split in SPLITS and segment.examples > 0
         if not is_typed or len(segment.checksums) not in (0, -(-segment.examples // rows)):
             raise KeyError("shards")
-        if not all(-(2**63) <= checksum < 2**63 for checksum in segment.checksums):
-            raise KeyError("checksums")
     if not all(len(x) == 2 and x[0] < x[1] for x in manifest["ranges"].values()):
         raise KeyError("ranges")
     if not any(segment.split == "train" for segment in segments):

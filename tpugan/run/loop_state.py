@@ -4,7 +4,7 @@ import dataclasses
 
 from tpugan import files
 from tpugan.errors import UserError
-from tpugan.shapes import misshapen_key
+from tpugan.shapes import Int64, misshapen_key
 
 FORMAT = 1
 SUFFIX = ".loop.json"
@@ -20,7 +20,7 @@ class LoopState:
     """
 
     sums: dict[str, float] = dataclasses.field(default_factory=dict)
-    counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    counts: dict[str, Int64] = dataclasses.field(default_factory=dict)
     is_scheduled: bool = True
     provisional: list[str] = dataclasses.field(default_factory=list)
 

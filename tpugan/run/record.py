@@ -6,9 +6,10 @@ import functools
 import os
 import platform
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 import tensorflow as tf
+from typing_extensions import TypedDict
 
 from tpugan import console, files
 from tpugan.config.serialization import TYPE, code_names, from_json, is_well_formed, to_json
@@ -20,7 +21,7 @@ from tpugan.models import Capabilities
 from tpugan.run import code_names as code
 from tpugan.run.code import CODE_FILE, RunCode
 from tpugan.run.migrations import FORMAT, as_written_for, upgrade_record
-from tpugan.shapes import has_shape, misshapen_key
+from tpugan.shapes import Int64, has_shape, misshapen_key
 from tpugan.version import __version__
 
 RECORD_FILE = "experiment.json"
@@ -29,7 +30,7 @@ RECORD_FILE = "experiment.json"
 class Stretch(TypedDict):
     """The versions that trained a run from one step on."""
 
-    from_step: int
+    from_step: Int64
     tpugan: str
     python: str
     tensorflow: str
@@ -38,7 +39,7 @@ class Stretch(TypedDict):
 class Change(TypedDict):
     """A setting that has another value once `step` steps have finished."""
 
-    step: int
+    step: Int64
     setting: str
     was: Any
     now: Any
@@ -48,7 +49,7 @@ class Parent(TypedDict):
     """The run whose state a branch began with."""
 
     model_dir: str
-    step: int
+    step: Int64
 
 
 def require_usable(folder: str) -> None:
@@ -70,10 +71,10 @@ class Record:
     data_spec: dict[str, Any]
     data_fingerprint: str
     prepared_path: str
-    total_steps: int
+    total_steps: Int64
     # Where the user's file was.
     code_folder: str | None = None
-    planned_steps: int | None = None
+    planned_steps: Int64 | None = None
     # The model's capabilities, for the report, which runs none of its code.
     calls: list[str] = dataclasses.field(default_factory=list)
     sheet: list[str] = dataclasses.field(default_factory=list)

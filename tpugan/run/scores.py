@@ -12,9 +12,10 @@ import os
 import re
 import time
 from collections.abc import Collection
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypeVar
 
 import tensorflow as tf
+from typing_extensions import TypedDict
 
 from tpugan import files
 from tpugan.errors import UserError
@@ -24,7 +25,7 @@ from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import finite_or_none
 from tpugan.run.migrations import upgrade_weak_warnings
 from tpugan.run.ranking import Criterion
-from tpugan.shapes import has_shape, misshapen_key
+from tpugan.shapes import Int64, has_shape, misshapen_key
 
 FORMAT = 1
 SCORES_FOLDER = "scores"
@@ -41,13 +42,13 @@ def digest(*values: Any) -> str:
 class _Conditions(TypedDict):
     data: str
     split: str
-    examples: int
+    examples: Int64
     model: str
 
 
 class _Samples(TypedDict):
     extractor: str
-    count: int
+    count: Int64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Result:
     sample_metrics: the metrics that compare samples with real images. The others are means over examples.
     """
 
-    step: int
+    step: Int64
     checkpoint: str | None
     conditions: dict[str, Any]
     metrics: dict[str, float]
@@ -82,7 +83,7 @@ class Result:
         has_samples = has_shape(samples, _Samples) if self.sample_metrics else "samples" in self.conditions
         if not (self.step >= 0 and has_samples and has_shape(self.conditions, _Conditions)):
             return False
-        return not self.sample_metrics or has_shape(self._real_count, int)
+        return not self.sample_metrics or has_shape(self._real_count, Int64)
 
     def is_weak(self, metric: str) -> bool:
         """Whether it rests on random features."""
