@@ -51,5 +51,6 @@ from .serving.export import export as export
 from .serving.loading import load as load
 from .step_context import current_step as current_step
 from .step_context import is_due as is_due
+from .training.callbacks import Callback as Callback
 from .training.train import train as train
 from .version import __version__ as __version__

@@ -15,7 +15,7 @@ from tpugan import files, tf_private
 from tpugan.data import pictures
 from tpugan.errors import UserError
 from tpugan.run.lock import require_held
-from tpugan.shapes import has_shape
+from tpugan.shapes import Int64, has_shape
 from tpugan.steps.logs import SCALAR, write_summaries
 
 METRICS_FILE = "metrics.jsonl"
@@ -43,9 +43,21 @@ def read_metrics(folder: str) -> list[dict[str, Any]]:
 
 
 def _is_row(row: Any) -> bool:
-    if not (isinstance(row, dict) and has_shape(row.get("step"), int) and isinstance(row.get("split"), str)):
+    if not (
+        isinstance(row, dict) and has_shape(row.get("step"), Int64) and isinstance(row.get("split"), str)
+    ):
         return False
     return row["step"] >= 0 and all(has_shape(x, float | None) for name, x in row.items() if name != "split")
+
+
+def last_validation(folder: str) -> dict[str, float]:
+    """The metrics of the newest validation, if there has been one."""
+    row = next((x for x in reversed(read_metrics(folder)) if x["split"] == "validation"), {})
+    return {name: math.nan if x is None else x for name, x in row.items() if name not in ("step", "split")}
+
+
+def scalars_of(logs: Mapping[str, Any]) -> dict[str, float]:
+    return {name.removeprefix(SCALAR): float(x) for name, x in logs.items() if name.startswith(SCALAR)}
 
 
 def finite_or_none(metrics: Mapping[str, float]) -> dict[str, float | None]:
@@ -99,8 +111,7 @@ class RunLogs:
 
     def write(self, split: str, step: int, logs: Mapping[str, Any]) -> None:
         """`logs` are named as the train step names them."""
-        scalars = {name.removeprefix(SCALAR): float(x) for name, x in logs.items() if name.startswith(SCALAR)}
-        line = json.dumps({**finite_or_none(scalars), "step": step, "split": split}, sort_keys=True)
+        line = json.dumps({**finite_or_none(scalars_of(logs)), "step": step, "split": split}, sort_keys=True)
         self._rows.append(line + "\n")
         with self._writing(self._path), self._writers[split].as_default():
             write_summaries(logs, step)

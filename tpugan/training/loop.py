@@ -5,6 +5,7 @@ import functools
 import gc
 import re
 import time
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -21,6 +22,7 @@ from tpugan.run.loop_state import LoopState
 from tpugan.run.scores import ScoreBook
 from tpugan.state import Setup
 from tpugan.steps.logs import SCALAR
+from tpugan.training.callbacks import Callback, CollapseWatcher, ReportWriter, Run
 from tpugan.training.job import Job
 from tpugan.training.progress import Progress
 from tpugan.training.stopping import StopRequests
@@ -48,11 +50,21 @@ class TrainingLoop:
     when the run goes on, so that in the end a model directory does not show where it was interrupted.
     """
 
-    def __init__(self, job: Job, engine: Engine, setup: Setup, step: int, resumed: LoopState) -> None:
+    def __init__(
+        self,
+        job: Job,
+        engine: Engine,
+        setup: Setup,
+        step: int,
+        resumed: LoopState,
+        callbacks: Sequence[Callback],
+    ) -> None:
         experiment, _, cluster, folder = job
         self.step = self._saved_step = step
         self.stopped_by = "steps"
-        self.metrics: dict[str, float] = {}
+        self._run = Run(folder, experiment, step, job.total_steps)
+        self._has_own_callbacks = bool(callbacks)
+        self._callbacks: Sequence[Callback] = ()
         self._job = job
         self._experiment = experiment
         self._cluster = cluster
@@ -69,25 +81,29 @@ class TrainingLoop:
             self._book.forget_after(step)
             self._diversity = DiversityHistory(folder, logs.read_metrics(folder))
             self._logs = logs.RunLogs(folder, step)
-            self._report = Report(folder, self._book)
+            ours = CollapseWatcher(self._diversity), ReportWriter(Report(folder, self._book))
+            self._callbacks = (*ours, *callbacks)
             runner = Inference(setup, cluster, engine, experiment.batch_size)
             self._validator = Validator(job, runner, self._logs, self._book)
 
     def run(self, requests: StopRequests) -> None:
         try:
+            self._tell("on_start")
             if self._cluster.is_chief and self.step:
                 self._catch_up()
             while self.step < self._total and self.stopped_by == "steps":
-                before = self.step
+                if self._has_own_callbacks and self._cluster.total(self._run.is_stopping):
+                    self._stop_where_it_is()
+                    break
                 self._advance(requests)
                 stop = self._agreed_stop(requests)
                 overdue = time.monotonic() - self._saved_at > 60 * self._experiment.checkpoint_minutes
                 if stop or overdue:
                     self._count(self._engine.finish(), requests)
-                if stop and not (stop == "minutes" and self.step == self._total):
-                    self.stopped_by = stop
+                if stop and (stop.startswith("SIG") or self.step < self._total):
+                    self.stopped_by, self._run.is_stopping = stop, True
                 if self._cluster.is_chief:
-                    self._record(before, overdue)
+                    self._record(overdue)
         except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
             raise self._failure("a worker or device was lost", error) from error
         except tf.errors.ResourceExhaustedError as error:
@@ -100,9 +116,21 @@ class TrainingLoop:
             if self._cluster.is_chief:  # The curves matter most when a run has failed.
                 with contextlib.suppress(RunError):
                     self._logs.flush()
-                self._report.write()
+                self._tell("on_end")
         if self._cluster.is_chief:
             self._logs.close()
+
+    def _tell(self, event: str, *details: object) -> None:
+        self._run.step = self.step
+        for callback in self._callbacks:
+            getattr(callback, event)(self._run, *details)
+
+    def _stop_where_it_is(self) -> None:
+        """For a callback that asked at a validation or a checkpoint, when no step is under way."""
+        self.stopped_by = "callback"
+        if self._cluster.is_chief and self._saved_step < self.step:
+            self._save(LoopState(self.progress.sums, self.progress.counts, is_scheduled=False))
+            _prune(self._job, self._book, self._diversity)
 
     def _advance(self, requests: StopRequests) -> None:
         experiment = self._experiment
@@ -130,15 +158,16 @@ class TrainingLoop:
     def _log(self) -> None:
         if (means := self.progress.take_logs()) and self._cluster.is_chief:
             self._logs.write("train", self.step, means)
+            self._tell("on_log", logs.scalars_of(means))
 
     def _agreed_stop(self, requests: StopRequests) -> str | None:
         """Workers must all stop at one step, whichever of them was asked."""
         signalled, out_of_time = requests.signal, requests.seconds_left() == 0
-        total = self._cluster.total((bool(signalled) << 32) + out_of_time)  # Two counts in one all-reduce.
-        workers_signalled, workers_out_of_time = divmod(total, 2**32)
-        if workers_signalled:
+        # Three counts in one all-reduce.
+        total = self._cluster.total((bool(signalled) << 32) + (out_of_time << 1) + self._run.is_stopping)
+        if total >> 32:
             return signalled.name if signalled else "SIGTERM"
-        return "minutes" if workers_out_of_time else None
+        return "minutes" if total >> 1 else "callback" if total else None
 
     def _catch_up(self) -> None:
         """Does what the last process still had to do at its checkpoint."""
@@ -155,7 +184,7 @@ class TrainingLoop:
             self._validate(is_saved=is_scheduled)
         _prune(self._job, self._book, self._diversity)
 
-    def _record(self, before: int, overdue: bool) -> None:
+    def _record(self, overdue: bool) -> None:
         experiment, is_stopping = self._experiment, self.stopped_by != "steps"
         is_scheduled, validates = map(self._is_due, (experiment.checkpoint_every, experiment.validate_every))
         # When the time is up, people want to see how far the run got. A signal leaves no time for that.
@@ -174,20 +203,13 @@ class TrainingLoop:
             self._log()
         if "validation" in provisional:
             self._validate(is_saved=True, is_provisional=True)
-        if is_stopping or self.step == self._total:
-            return
-        if validates or self.step // experiment.log_every > before // experiment.log_every:
-            self._report.refresh(has_new_scores=validates)
-        if validates:
+        if validates and not is_stopping and self.step < self._total:
             gc.collect()  # A validation's graphs have reference cycles, and would accumulate.
 
     def _validate(self, is_saved: bool, is_provisional: bool = False) -> None:
-        self.metrics = self._validator(self.step, is_saved, is_provisional)
-        if self.metrics:
-            console.say(f"Validation at step {self.step}: {self._validator.describe(self.metrics)}")
-        self._diversity.add(self.step, self.metrics)
-        if "diversity" in self.metrics and (warning := self._diversity.warning()):
-            console.warn(warning)
+        if metrics := self._validator(self.step, is_saved, is_provisional):
+            console.say(f"Validation at step {self.step}: {self._validator.describe(metrics)}")
+            self._tell("on_validation", metrics)
 
     def _save(self, loop: LoopState) -> None:
         weights = self._engine.weights()
@@ -197,6 +219,7 @@ class TrainingLoop:
         self._logs.keep_through(self.step)
         self._checkpoints.write(weights, loop)
         self._saved_step, self._saved_at = self.step, time.monotonic()
+        self._tell("on_checkpoint", self._checkpoints.prefix(self.step))
 
     def _diverged(self, what: str) -> RunError:
         return RunError(

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tpugan import console, files
@@ -15,15 +15,18 @@ from tpugan.engines.engine import Cluster
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
-from tpugan.errors import UserError
+from tpugan.errors import UserError, brief
 from tpugan.experiment import Experiment, Recipe, load_recipe, recipe_name
 from tpugan.pretrained.network import pinned
 from tpugan.run.branching import Source
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.lock import training_lock
+from tpugan.run.logs import last_validation
 from tpugan.run.loop_state import LoopState
 from tpugan.run.record import RECORD_FILE, Record, require_usable
 from tpugan.run.warm_start import WarmStart
+from tpugan.shapes import has_shape
+from tpugan.training.callbacks import Callback
 from tpugan.training.job import Job
 from tpugan.training.loop import TrainingLoop, tidy_finished_run
 from tpugan.training.plan import describe_plan
@@ -37,8 +40,8 @@ class TrainResult:
     """What `train` returns.
 
     seconds_per_step: the median after warm-up. None if there was nothing left to train.
-    stopped_by: "steps", "minutes", "SIGINT", "SIGTERM" or "SIGHUP".
-    metrics: those of the last validation.
+    stopped_by: "steps", "minutes", "callback", "SIGINT", "SIGTERM" or "SIGHUP".
+    metrics: those of the run's last validation, whichever call made it.
     warm_start: what was copied and skipped, if this call began from another run's weights.
     """
 
@@ -63,6 +66,7 @@ def train(
     overrides: Iterable[str] = (),
     warm_start: str | os.PathLike[str] | None = None,
     branch_from: str | os.PathLike[str] | None = None,
+    callbacks: Sequence[Callback] = (),
     debug: bool = False,
     trust_code: bool = False,
     **placement: Any,
@@ -75,6 +79,7 @@ def train(
     warm_start: a run whose weights this one begins with, where they fit, if it has no checkpoint yet.
     branch_from: a run, or one of its checkpoints, whose whole state and step this one begins with. Any setting
         may change. Without an `experiment`, that run's is used.
+    callbacks: each hears of logs, validations and checkpoints, and may stop the run.
     debug: runs each step eagerly on one replica, whatever the placement, and traces a NaN to its source.
     trust_code: runs the code in a model directory that someone else trained.
     placement: `engine`, `replicas`, `tpu`, `tpu_zone`, `gcp_project`, `iterations_per_loop`, `xla` and
@@ -84,6 +89,8 @@ def train(
         raise UserError(f"--minutes must be above 0, not {minutes}.")
     if warm_start and branch_from:
         raise UserError("Give --warm_start, which takes weights alone, or --branch_from, but not both.")
+    if not has_shape(callbacks, Sequence[Callback]):
+        raise UserError(f"callbacks must be a list of instances of tpugan.Callback, not {brief(callbacks)}.")
     where = Placement(**placement)
     cluster = DebugCluster() if debug else open_cluster(where)
     source = Source.named(branch_from) if branch_from else None
@@ -113,7 +120,7 @@ def train(
     lock = training_lock(folder) if cluster.is_chief else contextlib.nullcontext()
     with gpu_settings(where), lock, refusing_damage():
         recipe = dataclasses.replace(recipe, experiment=changed)
-        return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start, source)
+        return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start, source, callbacks)
 
 
 def _find_folder(experiment: Any, model_dir: str | os.PathLike[str] | None, source: Source | None) -> str:
@@ -180,6 +187,7 @@ def _train(
     minutes: float | None,
     warm_start: str | os.PathLike[str] | None,
     source: Source | None,
+    callbacks: Sequence[Callback],
 ) -> TrainResult:
     cluster, folder, total = job.cluster, job.folder, job.total_steps
     start = find_start(job, recipe, warm_start, source)
@@ -199,7 +207,7 @@ def _train(
             tidy_finished_run(job)
         job.say(f"{folder} is already at step {step}. Raise --steps to train on.")
         cluster.wait_for_all()
-        return TrainResult(step, None, folder)
+        return TrainResult(step, None, folder, metrics=last_validation(folder))
     job.say(describe_plan(job, start))
     weights = start.weights
     del start  # A large model is then held once, by the engine.
@@ -210,7 +218,8 @@ def _train(
     ):
         engine.load(weights)
         del weights
-        loop = TrainingLoop(job, engine, setup, step, resumed)
+        loop = TrainingLoop(job, engine, setup, step, resumed, callbacks)
         loop.run(requests)
         cluster.wait_for_all()  # No worker leaves while the chief still saves.
-    return TrainResult(loop.step, loop.progress.seconds_per_step, folder, loop.stopped_by, loop.metrics, warm)
+    seconds = loop.progress.seconds_per_step
+    return TrainResult(loop.step, seconds, folder, loop.stopped_by, last_validation(folder), warm)
