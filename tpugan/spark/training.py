@@ -50,10 +50,18 @@ def train(
     changes["overrides"] = [overrides] if isinstance(overrides, str) else list(overrides)
     changed = recipe.experiment.overridden(data=data, **changes)
     changed.require_even_shards(workers)
+    # A run of a built-in goes on with its own settings, so a worker gets only what is asked for here.
+    located: Any = to_json(changed.data.located())
+    if not isinstance(data, Data):
+        located = (
+            located["source"]
+            if recipe.file or data or changed.data.source != recipe.experiment.data.source
+            else None
+        )
     request = {
         **changes,
         "experiment": files.absolute(experiment) if recipe.file else recipe.name,
-        "data": to_json(changed.data.located()),
+        "data": located,
         "model_dir": files.absolute(model_dir),
         "minutes": minutes,
         "warm_start": warm_start and files.absolute(warm_start),
