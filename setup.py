@@ -12,10 +12,10 @@ ESTIMATOR_STACK = [
     "setuptools<82",  # TF-GAN's imports need pkg_resources.
 ]
 CURRENT_STACK = ["tensorflow>=2.18", "tensorboard"]
+REQUIREMENTS = Path(__file__).with_name("requirements.txt").read_text().splitlines()
 # Later onnx needs an ml_dtypes that TensorFlow 2.15 cannot use.
 ONNX = ["tf2onnx>=1.17", "onnxruntime", 'onnx<1.19; python_version < "3.12"']
-PRETRAINED = ["huggingface_hub", "safetensors"]
-TEST = [*ONNX, *PRETRAINED, "build", "prdc", "pytest", "pytest-xdist"]
+TEST = [*ONNX, "prdc", "pytest", "pytest-xdist", "uv"]
 COMMANDS = {
     "train": "train",
     "eval": "evaluate",
@@ -38,14 +38,12 @@ setup(
     install_requires=[
         *(f'{package}; python_version < "3.12"' for package in ESTIMATOR_STACK),
         *(f'{package}; python_version >= "3.12"' for package in CURRENT_STACK),
-        *Path(__file__).with_name("requirements.txt").read_text().splitlines()[1:],
+        *(line for line in REQUIREMENTS if not line.startswith("#")),
     ],
     extras_require={
-        "dinov2": PRETRAINED,  # Its released name.
         "heic": ["pillow-heif"],
         # JAX cannot be installed beside TensorFlow 2.15's pins.
         "jax": ['jax>=0.7.2; python_version >= "3.12"'],
-        "pretrained": PRETRAINED,
         "spark": ["pyspark>=4"],
         "onnx": ONNX,
         # Later tensorflow-metadata needs a protobuf that TensorFlow 2.15 cannot use.

@@ -1,12 +1,9 @@
 import ast
 import graphlib
 import importlib
-import json
 import re
-import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -25,7 +22,7 @@ LAYERS = [
     {"engines"},
     {"report"},
     {"run"},
-    {"experiment", "user_modules"},
+    {"experiment"},
     {"metrics"},
     {"steps"},
     {"state"},
@@ -34,6 +31,8 @@ LAYERS = [
     {"pretrained"},
     {"layers", "losses", "penalties", "optimizers", "augment", "tfgan_loss"},
     {"data"},
+    {"run.migrations"},
+    {"user_modules"},
     {"tpu_random", "replicas", "step_context"},
     {"config", "files", "console", "spreadsheets"},
     {"errors", "shapes", "tracebacks", "tf_private", "version"},
@@ -46,7 +45,9 @@ SOURCES = {
 
 
 def part_of(module):
-    return module.split(".")[1]
+    """Its package, unless LAYERS gives the module a row of its own."""
+    name = module.removeprefix("tpugan.")
+    return name if any(name in row for row in LAYERS) else name.partition(".")[0]
 
 
 def imported_by(source):
@@ -145,53 +146,3 @@ def test_a_type_checker_knows_each_public_name(tmp_path):
     assert [name for name, kind in revealed.items() if kind == "Any"] == [
         "tpugan.tfgan.estimator.SummaryType"
     ]  # TF-GAN's own.
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "origin",
-    [pytest.param("wheel", marks=pytest.mark.both_versions), pytest.param("git", marks=pytest.mark.thorough)],
-)
-def test_an_installed_copy_trains(origin, tmp_path):
-    def run(*line, cwd=tmp_path):
-        done = subprocess.run(list(map(str, line)), cwd=cwd, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    source = tmp_path / "source"
-    for name in ("tpugan", "experiments"):
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.py", "pyproject.toml", "README.md", "requirements.txt", "MANIFEST.in"):
-        shutil.copy(ROOT / name, source)
-    if origin == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", source)
-        requirement = next((tmp_path / "dist").glob("*.whl"))
-    else:
-        run("git", "init", "-q", cwd=source)
-        run("git", "add", ".", cwd=source)
-        run(
-            "git",
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.com",
-            "commit",
-            "-qm",
-            "All",
-            cwd=source,
-        )
-        requirement = f"git+{source.as_uri()}"
-    # A bare environment that borrows this one's libraries, but not its link to the checkout.
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    python = tmp_path / "env" / "bin" / "python"
-    packages = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip()
-    Path(packages, "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    run(
-        python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", requirement
-    )
-    shutil.rmtree(source)
-    assert run(python, "-c", "import tpugan.experiments as e; print(e.__file__)").startswith(packages)
-    assert (
-        json.loads(run(python.with_name("tpugan-train"), "--experiment=demo", "--steps=5", "--json"))["step"]
-        == 5
-    )

@@ -75,7 +75,16 @@ def test_a_failed_or_wrong_download_is_not_kept(mirror, write, home):
     with pytest.raises(UserError, match=r"Could not download .*404.* by hand"):
         prepare(Data("mnist"))
     write(IDX, mirror / "mnist")
-    with pytest.raises(UserError, match="wrong checksum"):
+    with pytest.raises(UserError, match=r"SHA256 .* does not match.* by hand"):
+        prepare(Data("mnist"))
+    assert not list((home / "mnist").iterdir())
+
+
+def test_a_download_that_breaks_off_is_reported_and_not_kept(mirror, write, home, monkeypatch):
+    write(IDX, mirror / "mnist")
+    handler = http.server.SimpleHTTPRequestHandler
+    monkeypatch.setattr(handler, "copyfile", lambda _, source, out: out.write(source.read(10)))
+    with pytest.raises(UserError, match=r"Could not download .*IncompleteRead.* Try again"):
         prepare(Data("mnist"))
     assert not list((home / "mnist").iterdir())
 

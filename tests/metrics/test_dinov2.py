@@ -1,5 +1,4 @@
 import os
-import sys
 
 import numpy as np
 import pytest
@@ -35,14 +34,11 @@ def test_an_unfit_folder_is_named(tmp_path):
             open_extractor(f"dinov2:{folder}")
 
 
-def test_a_failed_download_and_a_missing_extra_say_what_to_do(monkeypatch):
+def test_a_failed_download_says_what_to_do(monkeypatch):
     def refuse(repository, name, revision):
         raise OSError(f"no {name} in {repository}")
 
     monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda url: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(UserError, match=r"in facebook/dinov2-small.*dinov2:FOLDER"):
-        open_extractor("dinov2")
-    monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(UserError, match=r"\[pretrained\]"):
         open_extractor("dinov2")

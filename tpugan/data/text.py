@@ -2,18 +2,16 @@
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import chardet
-
 from tpugan.errors import UserError
 
 DELIMITERS = ("\t", ",", ";", "|", " ")  # A space stands for any run of white space.
 LAST_SPACE = "last space"  # Leaves the spaces in a path that one word follows.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _PADDING = " \t\xa0\u200b\ufeff\x1a"
 
 
@@ -27,10 +25,13 @@ class Row(NamedTuple):
 
 def decode_text(content: bytes, name: str) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252 text, with plain line ends."""
-    sample = content.replace(b"\x1a", b" ")  # Windows' `copy` appends Ctrl-Z, which chardet takes for binary.
-    encoding = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
-    if encoding is None or "\0" in (text := content.decode(encoding, errors="replace")):
-        raise UserError(f"{name} is not a text file. Save a list or a table as plain text or CSV.")
+    try:
+        # No guessing library: chardet 7 upsets Colab's `requests`, and the others garble short tables.
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise UserError(f"{name} is not a text file. Save a list or a table as plain text or CSV, in UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -5,13 +5,14 @@ import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import huggingface_hub as hub
 import numpy as np
+import safetensors.numpy
 import tensorflow as tf
 
 from tpugan import console, files
-from tpugan.errors import UserError, import_extra
+from tpugan.errors import UserError
 
-EXTRA = "pretrained"
 WEIGHTS_FILE = "model.safetensors"
 
 Arrays = dict[str, np.ndarray]
@@ -51,7 +52,6 @@ RELEASES = {
 
 def download(repository: str, name: str, advice: str) -> str:
     """The path of a repository's file in the hub's cache. Once a pinned one is there, it needs no network."""
-    hub = import_extra("huggingface_hub", EXTRA, f"Downloading {repository}")
     revision = next((x.revision for x in RELEASES.values() if x.repository == repository), None)
     try:
         if not isinstance(hub.try_to_load_from_cache(repository, name, revision=revision), str):
@@ -66,15 +66,14 @@ def download(repository: str, name: str, advice: str) -> str:
 
 def read(path: str) -> tuple[Arrays, str]:
     """A safetensors file's arrays as float32, and its SHA-256."""
-    safetensors = import_extra("safetensors", EXTRA, "A pretrained network")
-    load = import_extra("safetensors.numpy", EXTRA, "A pretrained network").load
     if not files.is_file(path):
         raise UserError(f"There is no file {path}. Name a {WEIGHTS_FILE} with pretrained weights.")
     content = files.read_bytes(path)
     try:
-        arrays = {name: values.astype(np.float32, copy=False) for name, values in load(content).items()}
+        stored = safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError) as error:
         raise UserError(f"Could not load {path} as safetensors of ordinary floats: {error}.") from error
+    arrays = {name: values.astype(np.float32, copy=False) for name, values in stored.items()}
     return arrays, hashlib.sha256(content).hexdigest()
 
 

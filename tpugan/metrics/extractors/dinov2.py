@@ -7,7 +7,7 @@ import re
 import tensorflow as tf
 
 from tpugan import files
-from tpugan.errors import UserError, import_extra
+from tpugan.errors import UserError
 from tpugan.metrics.extractors.extractor import Extractor, hash_files
 from tpugan.metrics.extractors.imagenet_input import RESIZE, on_squares
 from tpugan.pretrained import weights
@@ -19,7 +19,6 @@ _FILES = ("config.json", weights.WEIGHTS_FILE)
 
 def open_dinov2(source: str) -> Extractor:
     """`source` is a folder or a Hugging Face repository; the small model if empty."""
-    import_extra("safetensors", weights.EXTRA, "DINOv2")  # Before any download.
     source = source or DEFAULT_REPOSITORY
     paths = _locate(source)
     with weights.loading(source, "dinov2"):

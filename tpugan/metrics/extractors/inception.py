@@ -1,14 +1,13 @@
 """The Inception graph that TF-GAN publishes, which is the one that defines FID."""
 
 import hashlib
-import tempfile
 
 import numpy as np
 
 from tpugan import files
 from tpugan.console import say
 from tpugan.data.archives import open_archive
-from tpugan.data.downloads import download
+from tpugan.data.downloads import downloaded
 from tpugan.errors import UserError
 from tpugan.metrics.extractors.extractor import INCEPTION, Extractor
 from tpugan.metrics.extractors.saved_model import ImageModel
@@ -47,10 +46,9 @@ def _downloaded(address: str) -> str:
         return folder
     url = f"{address}{'&' if '?' in address else '?'}tf-hub-format=compressed"
     say(f"Downloading Inception from {address}")
-    with tempfile.TemporaryDirectory() as scratch:
-        files.write_bytes(f"{scratch}/archive", download(url, "Inception", _ADVICE))
+    with downloaded(url, "Inception", _ADVICE) as path:
         try:
-            archive = open_archive(f"{scratch}/archive")
+            archive = open_archive(path)
         except UserError as error:
             raise UserError(f"Could not download {url} (it is not a whole archive). {_ADVICE}") from error
         if _GRAPH not in archive.names:
