@@ -64,7 +64,7 @@ class AnomalyScorer(Scorer):
             )
         self._own: Prepared | None = None
         try:
-            self._own = run.data()
+            self._own = run.own_data()
         except UserError as error:
             self._notes.append(
                 f"There is no threshold, nor a check for examples that were trained on. {error}"
@@ -108,7 +108,7 @@ class AnomalyScorer(Scorer):
         per_example.write_table(path, self._prepared.names(self._split), [table])
 
     def _open_data(self, request: Request) -> tuple[Prepared, str]:
-        prepared = self.run.data(request.data, labelled=True)
+        prepared = self.run.data(request.data, labelled=True) if request.data else self.run.own_data()
         usual = "test" if "test" in prepared.counts else EVERY_SPLIT if request.data else "validation"
         return prepared, request.split or usual
 

@@ -49,7 +49,7 @@ def _run_extractor(run: TrainedRun) -> Extractor:
 
     return Extractor(
         f"run:{run.record.name}",
-        digest(ScoreBook(run.folder).checkpoint_hash(model.step), run.record.experiment["model"]),
+        digest(ScoreBook(run.folder).checkpoint_hash(model.step), run.record.scored_model),
         f"antialiased bilinear to {shape[0]}x{shape[1]}",
         describe,
         has_logits="logits" in probe,

@@ -125,7 +125,8 @@ class Scorer:
 
     def _open_data(self, request: Request) -> tuple[Prepared, str]:
         """Every split, and the name of the one to score."""
-        return self.run.data(request.data), request.split or "validation"
+        prepared = self.run.data(request.data) if request.data else self.run.own_data()
+        return prepared, request.split or "validation"
 
     def _runner(self, setup: Setup, weights: Weights, batch_size: int) -> inference.Inference:
         if (kind := (setup.generates, setup.evaluates, setup.estimates_likelihood)) not in self._engines:
@@ -191,7 +192,7 @@ class Scorer:
 
     def _training_data(self) -> Prepared | None:
         try:
-            return self._all_splits if self._request.data is None else self.run.data()
+            return self._all_splits if self._request.data is None else self.run.own_data()
         except UserError as error:
             self._notes.append(f"The samples were not checked for copies of the training images. {error}")
             return None

@@ -43,21 +43,25 @@ class TrainedRun:
             )
         return self.checkpoints.read(int(checkpoint))
 
-    def data(self, source: str | None = None, labelled: bool = False) -> Prepared:
-        """The data that the run was trained on, or `source` prepared in the same way.
-
-        labelled: whether the labels of `source` are wanted, although the model takes none.
-        """
-        if source is not None:
-            return self._prepare_like_training(source, labelled)
-        prepared = find_cache(self.record.data_fingerprint, self.record.prepared_path)
-        prepared = prepared or prepare(self.experiment.data)
+    def own_data(self) -> Prepared:
+        """The very examples that the run was trained and validated on."""
+        prepared = self.data()
         if prepared.fingerprint != self.record.data_fingerprint:
             raise UserError(
                 f"The run's cache is gone, and {self.experiment.data.source} now gives other examples. "
                 "To use it as it is now, pass it as --data."
             )
         return prepared
+
+    def data(self, source: str | None = None, labelled: bool = False) -> Prepared:
+        """`source`, prepared as the run's data was. By default the run's cache, or else its source as that is now.
+
+        labelled: whether the labels of `source` are wanted, although the model takes none.
+        """
+        if source is not None:
+            return self._prepare_like_training(source, labelled)
+        cached = find_cache(self.record.data_fingerprint, self.record.prepared_path)
+        return cached or prepare(self.experiment.data)
 
     def settings_for(self, source: str, labelled: bool = False) -> Data:
         """Those that bring other data to the size, range and columns of the run's."""
