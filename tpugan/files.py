@@ -93,10 +93,10 @@ def remove(path: str) -> None:
         tf.io.gfile.remove(path)
 
 
-def remove_partials(folder: str) -> None:
+def remove_partials(folder: str, start: str = PARTIAL_PREFIX) -> None:
     """Removes what a killed process left half written."""
     for name in names_in(folder):
-        if name.startswith(PARTIAL_PREFIX) and is_file(os.path.join(folder, name)):
+        if name.startswith(start) and is_file(os.path.join(folder, name)):
             remove(os.path.join(folder, name))
 
 

@@ -89,11 +89,6 @@ class Config:
         if not holds:
             raise UserError(f"{type(self).__name__}.{name} must be {rule}, not {brief(getattr(self, name))}.")
 
-    def require_positive(self, *names: str) -> None:
-        for name in names:
-            value = getattr(self, name)
-            self.require(name, not isinstance(value, numbers.Real) or float(value) > 0, "above 0")
-
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in setting_types(type(self))}
 

@@ -115,7 +115,7 @@ class Checkpoints:
                 for suffix in _SUFFIXES:
                     files.publish(partial + suffix, prefix + suffix)
             except BaseException:
-                self._remove_files(os.path.basename(partial))
+                files.remove_partials(self.folder, os.path.basename(partial))
                 self._remove_orphans()
                 raise
         self._write_state(self.steps())
@@ -148,11 +148,6 @@ class Checkpoints:
         steps = self.steps()
         for name in files.names_in(self.folder):
             if (match := _COMPANION.fullmatch(name)) and int(match[1]) not in steps:
-                files.remove(os.path.join(self.folder, name))
-
-    def _remove_files(self, start: str) -> None:
-        for name in tf.io.gfile.listdir(self.folder):
-            if name.startswith(start):
                 files.remove(os.path.join(self.folder, name))
 
     def _write_state(self, steps: list[int]) -> None:
