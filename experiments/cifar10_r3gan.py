@@ -25,7 +25,6 @@ BURN_IN = 20_000_000 // BATCH
 adam = Adam(CosineDecay(2e-4, BURN_IN, end=5e-5), beta1=0.0, beta2=0.99)
 gamma = CosineDecay(0.05, BURN_IN, end=0.005)
 
-revision = 2
 
 experiment = Experiment(
     ConditionalGAN(

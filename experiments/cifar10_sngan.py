@@ -20,7 +20,6 @@ from tpugan.optimizers import Adam, LinearDecay
 
 adam = Adam(LinearDecay(2e-4, steps=50_000), beta1=0.0, beta2=0.9)
 
-revision = 2
 
 experiment = Experiment(
     GAN(

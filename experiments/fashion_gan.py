@@ -8,7 +8,6 @@ from tpugan.networks import DCGANGenerator, DeviationDiscriminator
 from tpugan.optimizers import Adam
 from tpugan.penalties import R1
 
-revision = 1
 adam = Adam(2e-3, beta1=0.0, beta2=0.99)
 
 experiment = Experiment(

@@ -14,7 +14,6 @@ from tpugan.losses import Hinge
 from tpugan.networks import ModulatedGenerator, PatchDiscriminator
 from tpugan.optimizers import Adam
 
-revision = 2
 adam = Adam(1e-3, beta1=0.0, beta2=0.99)
 
 experiment = Experiment(

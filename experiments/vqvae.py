@@ -10,8 +10,6 @@ from tpugan import VQVAE, Data, Experiment
 from tpugan.networks import PatchDiscriminator, ResidualDecoder, ResidualEncoder
 from tpugan.optimizers import Adam, CosineDecay
 
-revision = 1
-
 experiment = Experiment(
     VQVAE(
         encoder=ResidualEncoder(width=24, depth=2, blocks=1, code_channels=8),
