@@ -207,9 +207,6 @@ class WeightClipping(Penalty):
             weight.assign(tf.clip_by_value(weight, -self.limit, self.limit))
 
 
-Verdict = DiscriminatorOutputs  # Its name in tpugan 0.1.
-
-
 def squared_gradient_norm(discriminate: Discriminate, points: tf.Tensor) -> tf.Tensor:
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(points)

@@ -1,4 +1,4 @@
-"""The capabilities of a subclass that declares none, by the rules of tpugan 0.1. Nothing else guesses them."""
+"""The capabilities of a subclass that declares none, inferred from its names. Nothing else guesses them."""
 
 from collections.abc import Collection
 from typing import Any

@@ -3,7 +3,12 @@
 from tpugan.networks.architecture import Architecture
 from tpugan.networks.biggan import BigGANDiscriminator, BigGANGenerator
 from tpugan.networks.convolutional import ConvDecoder, ConvEncoder
-from tpugan.networks.dcgan import DCGANDiscriminator, DCGANGenerator, DeviationDiscriminator
+from tpugan.networks.dcgan import (
+    DCGANDiscriminator,
+    DCGANGenerator,
+    DeviationDiscriminator,
+    SpectralDiscriminator,
+)
 from tpugan.networks.dense import DenseDecoder, DenseEncoder
 from tpugan.networks.frames import FrameDecoder, FrameEncoder
 from tpugan.networks.lenet import LeNet
@@ -18,7 +23,7 @@ from tpugan.networks.residual_coders import (
     UpsamplingDecoder,
     VectorDecoder,
 )
-from tpugan.networks.sngan import SNGANDiscriminator, SNGANGenerator, SpectralDiscriminator
+from tpugan.networks.sngan import SNGANDiscriminator, SNGANGenerator
 from tpugan.networks.stylegan2 import StyleGAN2Discriminator, StyleGAN2Generator
 from tpugan.networks.unet import UNet
 

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from tpugan.config import Size
 from tpugan.data.spec import DataSpec
-from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation
+from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation, SpectralConv2D, SpectralDense
+from tpugan.layers.base import Stack
 from tpugan.layers.picture_conv import FromPicture, ToPicture
 from tpugan.networks.architecture import _MultiScale, crop_to, halved
 from tpugan.networks.stages import conv_norm
@@ -44,15 +45,35 @@ class DCGANDiscriminator(_MultiScale):
     dropout: float = 0.0
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        return tf.keras.Sequential([*self._features(data), layers.Dense(1)])
+        return self._network(data)
 
-    def _features(self, data: DataSpec) -> list[tf.keras.layers.Layer]:
-        stack: list[tf.keras.layers.Layer] = []
-        for filters in self.level_widths(data):
-            stack.append(layers.Conv2D(filters, 4, 2, "same") if stack else FromPicture(filters))
+    def _network(
+        self,
+        data: DataSpec,
+        noise: float = 0.0,
+        deviation: bool = False,
+        hidden: int = 0,
+        spectral: bool = False,
+    ) -> tf.keras.layers.Layer:
+        """The `deviation` follows any `hidden` layer, and otherwise comes before the last convolution."""
+        stack: list[tf.keras.layers.Layer] = [GaussianNoise(noise)] if noise else []
+        widths = self.level_widths(data)
+        for level, filters in enumerate(widths):
+            if deviation and not hidden and level == len(widths) - 1:
+                stack.append(MinibatchDeviation())
+            if spectral:
+                stack.append(SpectralConv2D(filters, 4, 2))
+            else:
+                stack.append(layers.Conv2D(filters, 4, 2, "same") if level else FromPicture(filters))
             stack.append(layers.LeakyReLU(0.2))
             stack += [Dropout(self.dropout)] if self.dropout else []
-        return [*stack, layers.Flatten()]
+        stack.append(layers.Flatten())
+        if hidden:
+            stack += [layers.Dense(hidden), layers.LeakyReLU(0.2)]
+            stack += [MinibatchDeviation()] if deviation else []
+        return (
+            Stack([*stack, SpectralDense(1)]) if spectral else tf.keras.Sequential([*stack, layers.Dense(1)])
+        )
 
 
 class DeviationDiscriminator(DCGANDiscriminator):
@@ -66,7 +87,19 @@ class DeviationDiscriminator(DCGANDiscriminator):
     minibatch_deviation: bool = True
     hidden: Size[int] = 128
 
-    def _features(self, data: DataSpec) -> list[tf.keras.layers.Layer]:
-        stack = [GaussianNoise(self.noise)] if self.noise else []
-        stack += [*super()._features(data), layers.Dense(self.hidden), layers.LeakyReLU(0.2)]
-        return [*stack, MinibatchDeviation()] if self.minibatch_deviation else stack
+    def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
+        return self._network(data, self.noise, self.minibatch_deviation, self.hidden)
+
+
+class SpectralDiscriminator(DCGANDiscriminator):
+    """`DCGANDiscriminator` with spectral norm (Miyato et al., 2018, arXiv:1802.05957).
+
+    noise: the standard deviation of Gaussian noise added to the input.
+    minibatch_deviation: whether a `MinibatchDeviation` comes before the last convolution.
+    """
+
+    noise: float = 0.0
+    minibatch_deviation: bool = False
+
+    def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
+        return self._network(data, self.noise, self.minibatch_deviation, spectral=True)

@@ -54,15 +54,20 @@ class ResidualDecoder(_Residual):
     def __call__(self, data: DataSpec) -> Layer:
         height, width, channels = self.picture_shape(data)
         *finer, coarsest = self._widths()
-        stack = self._entry(halved(height, self.depth), halved(width, self.depth), coarsest)
-        stack += [*self._blocks(), layers.ReLU()]
-        stack += [layers.Conv2DTranspose(filters, 4, 2, "same", activation="relu") for filters in finer[::-1]]
-        stack += [ToPicture(channels), *crop_to(height, width, self.depth)]
+        stack = [
+            *self._entry(halved(height, self.depth), halved(width, self.depth), coarsest),
+            *self._blocks(),
+        ]
+        stack += [*self._levels(finer[::-1], channels), *crop_to(height, width, self.depth)]
         # In bfloat16 a sigmoid soon rounds to exactly 1, where cross-entropy has no gradient.
         return Stack([*stack, layers.Activation("sigmoid", dtype="float32")])
 
     def _entry(self, height: int, width: int, filters: int) -> list[Layer]:
         return [layers.Conv2D(filters, 3, 1, "same")]
+
+    def _levels(self, widths: list[int], channels: int) -> list[Layer]:
+        doublings = [layers.Conv2DTranspose(filters, 4, 2, "same", activation="relu") for filters in widths]
+        return [layers.ReLU(), *doublings, ToPicture(channels)]
 
 
 class VectorDecoder(ResidualDecoder):
@@ -73,18 +78,14 @@ class VectorDecoder(ResidualDecoder):
         return [layers.Dense(math.prod(grid)), layers.Reshape(grid)]
 
 
-class UpsamplingDecoder(_Residual):
+class UpsamplingDecoder(ResidualDecoder):
     """A `ResidualDecoder` with nearest upsampling and 3x3 convolutions in place of transposed ones, whose checker
     pattern a perceptual loss leaves in. It also has a level of `width` / 2 channels at full size.
     """
 
-    def __call__(self, data: DataSpec) -> Layer:
-        height, width, channels = self.picture_shape(data)
-        *finer, coarsest = self._widths()
-        stack = [layers.Conv2D(coarsest, 3, 1, "same"), *self._blocks(), layers.LeakyReLU(0.2)]
-        stack += [Upsampling(filters) for filters in (*finer[::-1], math.ceil(self.width / 2))]
-        stack += [layers.Dense(channels), *crop_to(height, width, self.depth)]
-        return Stack([*stack, layers.Activation("sigmoid", dtype="float32")])
+    def _levels(self, widths: list[int], channels: int) -> list[Layer]:
+        doublings = [Upsampling(filters) for filters in (*widths, math.ceil(self.width / 2))]
+        return [layers.LeakyReLU(0.2), *doublings, layers.Dense(channels)]
 
 
 class Upsampling(Composite):

@@ -5,15 +5,11 @@ import dataclasses
 import tensorflow as tf
 
 from tpugan.data.spec import DataSpec
-from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation, SpectralConv2D, SpectralDense
-from tpugan.layers.base import Stack
+from tpugan.layers import BatchNorm
 from tpugan.layers.paths import layers_by_path
 from tpugan.networks.architecture import _MultiScale
-from tpugan.networks.dcgan import DCGANDiscriminator
 from tpugan.networks.heads import ConditionalArchitecture
 from tpugan.networks.resnet import DownBlock, ResNetGenerator, UpBlock, resnet_discriminator
-
-layers = tf.keras.layers
 
 
 class SNGANGenerator(_MultiScale, ConditionalArchitecture):
@@ -52,26 +48,6 @@ class SNGANDiscriminator(_MultiScale):
         network = resnet_discriminator(self.picture_shape(data)[2], widths, len(halving), None)
         network.layers[-1].use_bias = not self.reference
         return _as_reference(network) if self.reference else network
-
-
-class SpectralDiscriminator(DCGANDiscriminator):
-    """`DCGANDiscriminator` with spectral norm (Miyato et al., 2018, arXiv:1802.05957).
-
-    noise: the standard deviation of Gaussian noise added to the input.
-    minibatch_deviation: whether a `MinibatchDeviation` comes before the last convolution.
-    """
-
-    noise: float = 0.0
-    minibatch_deviation: bool = False
-
-    def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        stack: list[tf.keras.layers.Layer] = [GaussianNoise(self.noise)] if self.noise else []
-        widths = self.level_widths(data)
-        for level, filters in enumerate(widths, 1):
-            stack += [MinibatchDeviation()] if self.minibatch_deviation and level == len(widths) else []
-            stack += [SpectralConv2D(filters, 4, 2), layers.LeakyReLU(0.2)]
-            stack += [Dropout(self.dropout)] if self.dropout else []
-        return Stack([*stack, layers.Flatten(), SpectralDense(1)])
 
 
 def _as_reference(network: tf.keras.layers.Layer) -> tf.keras.layers.Layer:
