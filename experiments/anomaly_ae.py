@@ -1,4 +1,4 @@
-"""Finds defects, after training on good pictures alone. It needs the extra `pretrained`.
+"""Finds defects, after training on good pictures alone.
 
 tpugan-train --experiment=anomaly_ae --data=GOOD_PICTURES
 tpugan-eval --model_dir=runs/anomaly_ae --data=FOLDER_OF_CLASSES --normal=CLASS

@@ -28,8 +28,8 @@ gamma = CosineDecay(0.05, BURN_IN, end=0.005)
 
 experiment = Experiment(
     ConditionalGAN(
-        generator=R3GANGenerator(width=768, blocks=2, group_size=16, reference=True),
-        discriminator=R3GANDiscriminator(width=768, blocks=2, group_size=16, reference=True),
+        generator=R3GANGenerator(width=768, blocks=2, group_size=16),
+        discriminator=R3GANDiscriminator(width=768, blocks=2, group_size=16),
         latent_size=64,
         loss=Relativistic(),
         penalties=(R1(gamma), R2(gamma)),

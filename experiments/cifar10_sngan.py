@@ -23,8 +23,8 @@ adam = Adam(LinearDecay(2e-4, steps=50_000), beta1=0.0, beta2=0.9)
 
 experiment = Experiment(
     GAN(
-        generator=SNGANGenerator(width=256, reference=True),
-        discriminator=SNGANDiscriminator(width=128, reference=True),
+        generator=SNGANGenerator(width=256),
+        discriminator=SNGANDiscriminator(width=128),
         latent_size=128,
         loss=Hinge(),
         generator_optimizer=adam,

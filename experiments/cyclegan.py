@@ -6,7 +6,7 @@ A folder of your own has the subfolders trainA and trainB.
 
 It is tuned for speed, and is not the paper's setting: that has 256x256 pictures, jittered and mirrored, a
 `ResidualTranslator` of width 64, instance norm in the discriminator, a batch of 1, a learning rate of 2e-4, and the
-class's default `cycle_weight`, 5. These networks lack `reference=True`.
+class's default `cycle_weight`, 5. It was tuned with the simpler form of each network, `reference=False`.
 """
 
 from tpugan import CycleGAN, Data, Experiment
@@ -17,8 +17,8 @@ adam = Adam(LinearDecay(2e-3, 750, start=750, end=5e-5), beta1=0.5)
 
 experiment = Experiment(
     CycleGAN(
-        generator=UNet(width=16, depth=3, norm="instance"),
-        discriminator=PatchDiscriminator(width=16, norm="none"),
+        generator=UNet(width=16, depth=3, norm="instance", reference=False),
+        discriminator=PatchDiscriminator(width=16, norm="none", reference=False),
         cycle_weight=2.0,
         identity_weight=0.0,
         generator_optimizer=adam,

@@ -19,7 +19,7 @@ adam = Adam(1e-3, beta1=0.0, beta2=0.99)
 experiment = Experiment(
     GAN(
         generator=ModulatedGenerator(width=256),
-        discriminator=PatchDiscriminator(width=24),
+        discriminator=PatchDiscriminator(width=24, reference=False),
         latent_size=32,
         loss=Hinge(),
         generator_optimizer=adam,

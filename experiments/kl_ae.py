@@ -1,4 +1,4 @@
-"""A latent-diffusion autoencoder that turns a 64x64 picture into 8x8x4 numbers. It needs the extra `pretrained`.
+"""A latent-diffusion autoencoder that turns a 64x64 picture into 8x8x4 numbers.
 
 tpugan-train --experiment=kl_ae --data=FOLDER
 

@@ -1,4 +1,4 @@
-"""The GAN for a folder of photographs, from 64 to 256 pixels a side. It needs the extra `pretrained`.
+"""The GAN for a folder of photographs, from 64 to 256 pixels a side.
 
 tpugan-train --experiment=photo_gan --data=FOLDER --minutes=12
 tpugan-train --experiment=photo_gan --data=FOLDER --set=data.size=256x256

@@ -1,4 +1,4 @@
-"""A VQGAN that turns a 64x64 picture into 8x8 tokens of 9 bits. It needs the extra `pretrained`.
+"""A VQGAN that turns a 64x64 picture into 8x8 tokens of 9 bits.
 
 tpugan-train --experiment=vqgan --data=FOLDER
 tpugan-train --experiment=vqgan --data=FOLDER --set=model.scalar_levels=[8,5,5,5] --set=model.encoder.code_channels=4
@@ -22,6 +22,7 @@ experiment = Experiment(
         codebook_size=512,
         codebook_decay=0.97,
         restart_below=0.04,
+        normalize_error=False,
         perceptual=Perceptual(weight=0.1),
         adversarial=Adversarial(weight=0.5, start=300, discriminator=ProjectedDiscriminator(width=32)),
         optimizer=Adam(CosineDecay(1.5e-3, steps, warmup=100, end=5e-5), beta1=0.8, beta2=0.99),

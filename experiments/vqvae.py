@@ -7,7 +7,7 @@ The loss is that of van den Oord et al. (2017), with running means for the codes
 """
 
 from tpugan import VQVAE, Data, Experiment
-from tpugan.networks import PatchDiscriminator, ResidualDecoder, ResidualEncoder
+from tpugan.networks import ResidualDecoder, ResidualEncoder
 from tpugan.optimizers import Adam, CosineDecay
 
 experiment = Experiment(
@@ -17,11 +17,7 @@ experiment = Experiment(
         codebook_size=128,
         codebook_decay=0.95,
         commitment=0.25,
-        normalize_error=True,
         optimizer=Adam(CosineDecay(3e-3, 1500, warmup=100, end=1e-4)),
-        # For --set=model.adversarial_weight.
-        discriminator=PatchDiscriminator(width=8, depth=2),
-        adversarial_start=500,
     ),
     Data("toy_faces", size=(32, 32), channels=3),
     batch_size=16,

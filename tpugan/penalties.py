@@ -98,14 +98,13 @@ class GradientPenalty(Penalty):
 class DRAGAN(GradientPenalty):
     """`GradientPenalty` near real examples (Kodali et al., 2017, arXiv:1705.07215).
 
-    Each value moves by s * u, where s is the global batch's deviation and u is uniform in (-1/2, 1/2). The paper's
-    noise is normal, with a variance that is chosen by hand.
-    reference: moves it by a * s * u, as kodalinaveen3/DRAGAN does: u is uniform in (0, 1/2), and a is uniform in
-        (0, 1) and drawn once for each example.
+    As in kodalinaveen3/DRAGAN, each value moves by a * s * u, where s is the global batch's deviation, u is uniform
+    in (0, 1/2), and a is uniform in (0, 1) and drawn once for each example. The paper's noise is normal, with a
+    variance that is chosen by hand.
+    reference: off, it moves by s * u, where u is uniform in (-1/2, 1/2).
     """
 
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def _points(self, real: tf.Tensor, generated: tf.Tensor) -> tf.Tensor:
         _, variance = replicas.moments(real, list(range(real.shape.rank)))
@@ -145,16 +144,15 @@ class LeCam(Penalty):
     """relu(D(x) - a_g)^2 + relu(a_r - D(G(z)))^2 (Tseng et al., 2021, arXiv:2104.03310).
 
     The relu is in the authors' code, google/lecam-gan, and not in the paper.
-    decay: that of a_r and a_g, the running means of the real and generated scores. They start at 0, and cover
-        earlier batches only.
-    reference: the means include this batch and are corrected for their start, as in the authors' StyleGAN2. Their
-        CIFAR BigGAN instead waits 1,000 steps, and has a weight of 0.3 and a decay of 0.9.
+    decay: that of a_r and a_g, the running means of the real and generated scores. They include this batch and are
+        corrected for starting at 0, as in the authors' StyleGAN2. Their CIFAR BigGAN instead waits 1,000 steps, and
+        has a weight of 0.3 and a decay of 0.9.
+    reference: off, the means cover earlier batches only, and are not corrected.
     """
 
     weight: float | Schedule = 0.1
     decay: Fraction = 0.99
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def make_state(self) -> Stored:
         return Stored((3,) if self.reference else (2,))

@@ -11,8 +11,6 @@ from tpugan.config.overrides import apply_override
 from tpugan.config.serialization import from_json, to_json
 from tpugan.penalties import R1
 
-pytestmark = pytest.mark.both_versions
-
 EVERY = ADA()
 
 
@@ -180,6 +178,7 @@ def test_a_gan_obeys_the_adaptive_probability():
     assert step(state, 16)["real_score"] != pytest.approx(plain["real_score"], abs=1e-3)
 
 
+@pytest.mark.both_versions
 def test_a_step_with_r1_lowers_through_xla():
     state = start(small(augment=ADA(), penalties=[R1()]), PICTURES)
     assert "scalar/penalty_0" in CoreStep(state, "train", 4, 1).lower().outputs

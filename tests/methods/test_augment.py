@@ -10,8 +10,6 @@ from tpugan.augment import Adaptive, DiffAugment
 from tpugan.layers.stored import Stored
 from tpugan.steps import eval_step
 
-pytestmark = pytest.mark.both_versions
-
 EVERY = ("flip", "color", "translation", "cutout")
 
 

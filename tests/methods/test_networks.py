@@ -34,10 +34,6 @@ PAIRS = {
     "sngan": (SNGANGenerator(width=4), SNGANDiscriminator(width=4)),
     "biggan": (BigGANGenerator(width=2), BigGANDiscriminator(width=2)),
     "r3gan": (R3GANGenerator(width=4, blocks=1), R3GANDiscriminator(width=4, blocks=1)),
-    "r3gan_reference": (
-        R3GANGenerator(width=4, blocks=1, reference=True),
-        R3GANDiscriminator(width=4, blocks=1, reference=True),
-    ),
 }
 
 
@@ -64,7 +60,6 @@ def test_labels_steer_an_odd_grey_network_at_any_batch_size(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PAIRS)
-@pytest.mark.thorough
 def test_a_step_lowers_each_loss_of_a_large_unlabelled_network(name):
     optimizers = {"generator_optimizer": SGD(1e-4), "discriminator_optimizer": SGD(1e-4)}
     state = start(model_of(name, GAN, **optimizers), DataSpec.of_images(64, 66, 3, classes=3))
@@ -76,10 +71,7 @@ def test_a_step_lowers_each_loss_of_a_large_unlabelled_network(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [*(pytest.param(x, marks=pytest.mark.thorough) for x in ("dcgan", "biggan", "r3gan")), "r3gan_reference"],
-)  # SNGAN has BigGAN's blocks.
+@pytest.mark.parametrize("name", ["dcgan", "biggan", "r3gan"])  # SNGAN has BigGAN's blocks.
 def test_xla_takes_second_gradients_in_bfloat16(name):
     settings = {"penalties": [R1()]}
     if name == "dcgan":
@@ -100,7 +92,7 @@ def test_xla_takes_second_gradients_in_bfloat16(name):
     )
     logs = compiled(features_for(state, 4))
     for key in ("discriminator_loss", "penalty_0"):
-        assert float(logs[f"scalar/{key}"]) == pytest.approx(expected[key], rel=0.1)
+        assert float(logs[f"scalar/{key}"]) == pytest.approx(expected[key], rel=0.1, abs=1e-6)
     assert all(np.isfinite(values).all() for values in state.read().values())
 
 

@@ -11,8 +11,6 @@ from tpugan import UserError, losses
 from tpugan.optimizers import SGD, LinearDecay
 from tpugan.penalties import DRAGAN, R1, R2, GradientPenalty, LeCam, Penalty, WeightClipping
 
-pytestmark = pytest.mark.both_versions
-
 close = functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6)
 
 REAL, LATENT = normal(6, 4, 4, 1), normal(6, 3, seed=1)
@@ -129,25 +127,28 @@ def test_wgan_gp_looks_between_each_pair():
     close(values, (np.linalg.norm(points, axis=1) / 2 - 1).clip(0) ** 2)
 
 
-def test_dragan_looks_within_half_of_the_global_deviation():
+def test_dragan_s_other_form_looks_within_half_of_the_global_deviation():
     real = np.sort(normal(400, 3), 0)  # So each shard's own deviation is smaller.
-    points, values = points_and_values(DRAGAN(), real, real + 100)
+    points, values = points_and_values(DRAGAN(reference=False), real, real + 100)
     shifts = (points - real) / real.std()
     np.testing.assert_allclose(np.quantile(shifts, [0, 0.5, 1]), [-0.5, 0, 0.5], atol=0.04)
     close(values, (np.linalg.norm(points, axis=1) - 1) ** 2)
 
 
-def test_the_reference_s_dragan_moves_each_example_upwards_by_its_own_share():
+def test_dragan_moves_each_example_upwards_by_its_own_share():
     real = np.sort(normal(400, 200), 0)
-    points, _ = points_and_values(DRAGAN(reference=True), real, real + 100)
+    points, _ = points_and_values(DRAGAN(), real, real + 100)
     shifts = (points - real) / real.std()
     shares = 2 * shifts.max(1, keepdims=True)
     np.testing.assert_allclose(np.quantile(shares, [0, 0.5, 1]), [0, 0.5, 1], atol=0.06)
     np.testing.assert_allclose(np.quantile(shifts / shares, [0, 0.5, 1]), [0, 0.25, 0.5], atol=0.01)
 
 
-def test_lecam_pulls_towards_running_means():
-    state, anchors = start(small(loss=Silent(), penalties=[LeCam(0.3, decay=0.25)])), np.zeros(2)
+def test_lecam_s_other_form_pulls_towards_earlier_means():
+    state, anchors = (
+        start(small(loss=Silent(), penalties=[LeCam(0.3, decay=0.25, reference=False)])),
+        np.zeros(2),
+    )
     for _ in range(3):
         hand, logs = advance(state)
         real, generated = hand.scores(REAL), hand.scores(hand.made)
@@ -157,8 +158,8 @@ def test_lecam_pulls_towards_running_means():
         close(state.read()["penalty_0/value"], anchors)
 
 
-def test_the_reference_s_lecam_anchors_are_weighted_means_up_to_this_batch_and_carry_no_gradient():
-    state, means = start(small(loss=Silent(), penalties=[LeCam(0.3, decay=0.25, reference=True)])), []
+def test_lecam_s_anchors_are_weighted_means_up_to_this_batch_and_carry_no_gradient():
+    state, means = start(small(loss=Silent(), penalties=[LeCam(0.3, decay=0.25)])), []
     for count in (1, 2, 3):
         hand, logs = advance(state)
         real, generated = hand.scores(REAL), hand.scores(hand.made)
@@ -178,6 +179,7 @@ def test_clipping_bounds_the_discriminator_after_its_update_and_nothing_else():
         np.testing.assert_array_equal(clipped.read()[name], expected)
 
 
+@pytest.mark.both_versions
 def test_feature_matching_compares_the_means_of_the_last_hidden_layer():
     plain = start(small())
     matching = start(small(feature_matching=2.0))

@@ -1,4 +1,4 @@
-"""The networks with `reference=True`, against their formulas in NumPy."""
+"""The networks of published methods, as they are by default, against their formulas in NumPy."""
 
 import functools
 
@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 from methods.stepping import normal, start, step, training
 
-from tpugan import GAN, ConditionalGAN, DataSpec, UserError
+from tpugan import GAN, ConditionalGAN, CycleGAN, DataSpec, Pix2Pix, UserError
 from tpugan.data import describe
+from tpugan.data.spec import Field
 from tpugan.experiment import load_recipe
 from tpugan.layers.paths import weights_by_path
 from tpugan.networks import (
@@ -21,7 +22,7 @@ from tpugan.networks import (
     UNet,
 )
 from tpugan.penalties import R1, R2
-from tpugan.state import State
+from tpugan.state import Setup, State
 
 pytestmark = pytest.mark.both_versions
 
@@ -80,7 +81,7 @@ def bottleneck(x, weights, index):
 
 
 def test_r3gan_s_outputs_and_penalties():
-    settings = {"width": 3, "blocks": 1, "group_size": 3, "reference": True}
+    settings = {"width": 3, "blocks": 1, "group_size": 3}
     model = ConditionalGAN(
         generator=R3GANGenerator(**settings),
         discriminator=R3GANDiscriminator(**settings),
@@ -118,8 +119,8 @@ def test_r3gan_s_outputs_and_penalties():
 
 def test_r3gan_s_embeddings_start_at_their_scales_and_odd_sides_round_up():
     model = ConditionalGAN(
-        generator=R3GANGenerator(64, blocks=1, reference=True),
-        discriminator=R3GANDiscriminator(64, blocks=1, reference=True),
+        generator=R3GANGenerator(64, blocks=1),
+        discriminator=R3GANDiscriminator(64, blocks=1),
         classifier=1.0,
     )
     weights = start(model, DataSpec.of_images(5, 3, 1, classes=25)).read()
@@ -140,8 +141,8 @@ def test_the_r3gan_recipe_has_the_parameters_of_the_cifar_preset():
 
 def test_sngan_s_initial_weights_and_generator():
     model = GAN(
-        generator=SNGANGenerator(16, reference=True),
-        discriminator=SNGANDiscriminator(16, reference=True),
+        generator=SNGANGenerator(16),
+        discriminator=SNGANDiscriminator(16),
         latent_size=3,
     )
     state = start(model, DataSpec.of_images(8, 8, 3))
@@ -182,7 +183,7 @@ def outputs_and_weights(architecture, pictures):
 
 def test_pix2pix_s_unet():
     x = normal(2, 8, 12, 3)
-    outputs, weights = outputs_and_weights(UNet(4, depth=2, reference=True), x)
+    outputs, weights = outputs_and_weights(UNet(4, depth=2), x)
     outer, inner, bias, to_picture, up, beta, gamma = weights
     skipped = conv(x, outer, 1, 2)
     middle = conv_transpose(relu(conv(leaky(skipped), inner, 1, 2)), up)
@@ -192,7 +193,7 @@ def test_pix2pix_s_unet():
 
 def test_cyclegan_s_discriminator():
     x = normal(2, 8, 12, 3)
-    outputs, weights = outputs_and_weights(PatchDiscriminator(4, reference=True), x)
+    outputs, weights = outputs_and_weights(PatchDiscriminator(4), x)
     first_bias, first, middle, last_bias, last = weights
     x = leaky(standardised(conv(leaky(conv(x, first, 1, 2) + first_bias), middle, 1), (1, 2)))
     assert outputs.shape == (2, 2, 4, 1)
@@ -201,7 +202,7 @@ def test_cyclegan_s_discriminator():
 
 def test_cyclegan_s_generator():
     x = normal(2, 8, 12, 3)
-    outputs, weights = outputs_and_weights(ResidualTranslator(4, depth=1, blocks=1, reference=True), x)
+    outputs, weights = outputs_and_weights(ResidualTranslator(4, depth=1, blocks=1), x)
     entry, down, first, second, up, bias, last = weights
     norm = functools.partial(standardised, axes=(1, 2))
     x = relu(norm(conv(relu(norm(conv(x, entry, 3, mode="reflect"))), down, 1, 2)))
@@ -209,14 +210,33 @@ def test_cyclegan_s_generator():
     close(outputs, np.tanh(conv(relu(norm(conv_transpose(x, up))), last, 3, mode="reflect") + bias))
 
 
+@pytest.mark.estimator
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "side", "generator", "discriminator"),
+    [
+        (Pix2Pix(), 256, 54_413_955, 2_768_705),
+        # The authors' counts, less the biases that instance norm cancels.
+        (CycleGAN(), 256, 11_378_179 - (2 * 64 + 2 * 128 + 19 * 256), 2_764_737 - (128 + 256 + 512)),
+        (CycleGAN(), 128, 7_837_699 - (2 * 64 + 2 * 128 + 13 * 256), 2_764_737 - (128 + 256 + 512)),
+    ],
+    ids=["pix2pix", "cyclegan", "smaller cyclegan"],
+)
+def test_the_translators_have_their_authors_parameters(model, side, generator, discriminator):
+    data = DataSpec((Field("image", (side, side, 3)), Field("target", (side, side, 3))))
+    with tf.Graph().as_default():  # No memory is spent on the weights.
+        counts = State(Setup(model, data), training=False).parameter_counts()
+    assert (counts["generator"], counts["discriminator"]) == (generator, discriminator)
+
+
 def test_the_translator_takes_odd_sides_and_small_pictures_are_refused():
     def run(architecture, height, width):
         return architecture(DataSpec.of_images(height, width, 1))(tf.zeros((1, height, width, 1)))
 
-    translator = ResidualTranslator(2, depth=1, blocks=0, reference=True)
+    translator = ResidualTranslator(2, depth=1, blocks=0)
     assert run(translator, 5, 7).shape == (1, 5, 7, 1)
     with pytest.raises(UserError, match="3x7 feature map is too small to reflect"):
         run(translator, 3, 7)
-    assert run(PatchDiscriminator(2, reference=True), 5, 7).shape == (1, 1, 2, 1)
+    assert run(PatchDiscriminator(2), 5, 7).shape == (1, 1, 2, 1)
     with pytest.raises(UserError, match="no logits of a 4x7 picture"):
-        run(PatchDiscriminator(2, reference=True), 4, 7)
+        run(PatchDiscriminator(2), 4, 7)

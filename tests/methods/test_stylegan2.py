@@ -210,8 +210,8 @@ def test_mixing_has_its_chance_and_only_in_training():
     ("model", "shape", "precision"),
     [
         (tiny(conditional=False), (9, 14, 1), "bfloat16"),
-        pytest.param(GAN(**NETWORKS, feature_matching=1), (8, 8, 3), "float32", marks=pytest.mark.thorough),
-        pytest.param(ConditionalGAN(**NETWORKS), (8, 8, 3), "float32", marks=pytest.mark.thorough),
+        (GAN(**NETWORKS, feature_matching=1), (8, 8, 3), "float32"),
+        (ConditionalGAN(**NETWORKS), (8, 8, 3), "float32"),
     ],
 )
 def test_the_networks_take_any_size_precision_and_gan(model, shape, precision):

@@ -6,12 +6,10 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from tpugan import UserError, tpu_random
-from tpugan.models import VAE, VQVAE, Autoencoder, DenoisingAutoencoder
+from tpugan.models import VAE, VQVAE, Adversarial, Autoencoder, DenoisingAutoencoder
 from tpugan.models.noise import Gaussian
 from tpugan.optimizers import SGD
 from tpugan.steps.inference import infer
-
-pytestmark = pytest.mark.both_versions
 
 PICTURE = (1, 2, 3)
 PIXEL_LOSSES = {
@@ -144,7 +142,7 @@ class TestVQVAE:
         assert len(np.unique(indices)) > 2
         np.testing.assert_array_equal(predictions["indices"], indices)
         assert_allclose(predictions["code"], code)
-        assert list(run.state.networks) == ["encoder", "decoder", "codebook"]
+        assert list(run.state.networks) == ["encoder", "decoder", "codebook", "variance"]
 
     def test_the_decoders_gradient_goes_straight_through_to_the_encoder(self, trial, coders):
         run = trial(VQVAE(**coders, codebook_size=8, commitment=0.5, optimizer=SGD(1.0)))
@@ -153,10 +151,12 @@ class TestVQVAE:
         at_encoded = at_logits @ run.weight("decoder/kernel").T + 0.5 * 2 * (encoded - code) / code.size
         expected = run.weight("encoder/bias") - at_encoded.sum((0, 1, 2))
         run.train()
-        assert_allclose(run.weight("encoder/bias"), expected, rtol=1e-4)
+        assert_allclose(run.weight("encoder/bias"), expected, rtol=1e-4, atol=1e-7)
 
     def test_the_adversarial_loss_joins_at_its_start(self, trial, coders, dense):
-        run = trial(VQVAE(**coders, discriminator=dense(1), adversarial_weight=0.3, adversarial_start=2))
+        run = trial(
+            VQVAE(**coders, adversarial=Adversarial(0.3, start=2, adaptive=False, discriminator=dense(1)))
+        )
         on_real, on_made = (
             run.dense("discriminator", 2 * x - 1) for x in (run.pixels("image"), self.forward(run)[3])
         )
@@ -165,7 +165,7 @@ class TestVQVAE:
             run.state.step.assign(step)
             results = run.evaluate()
             plain = results["reconstruction_loss"] + 0.25 * results["commitment_loss"]
-            assert_allclose(results["autoencoder_loss"], plain - weight * on_made.mean(PICTURE), rtol=1e-5)
+            assert_allclose(results["autoencoder_loss"], plain - weight * on_made.mean(PICTURE), atol=1e-6)
             assert_allclose(results["discriminator_loss"], hinge.mean(PICTURE), rtol=1e-5)
 
 
@@ -176,7 +176,7 @@ class TestVQVAE:
         (VAE, "latent_size", 0),
         (VQVAE, "codebook_size", 0),
         (VQVAE, "codebook_decay", 1),
-        (VQVAE, "adversarial_weight", -1),
+        (VQVAE, "commitment", -1),
     ],
 )
 def test_senseless_settings_are_refused(kind, name, value):

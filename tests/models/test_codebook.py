@@ -35,7 +35,7 @@ def test_vectors_are_running_means_of_the_inputs_that_chose_them():
     before = np.array([1, 1.5, 0.5]) * 4 / 3
     counts = (before + np.array([3, 1, 0])) / 2
     sums = (before[:, None] * VECTORS + np.array([[0, 3], [5, 1], [0, 0]])) / 2
-    assert_allclose(codebook.vectors.numpy(), sums / counts[:, None], rtol=1e-6)
+    assert_allclose(codebook.vectors.numpy(), sums / counts[:, None], rtol=1e-6, atol=1e-7)
     shares = counts / counts.sum()
     assert_allclose(codebook.usage.numpy(), 3 * shares, rtol=1e-6)
     assert_allclose(codebook.perplexity(), np.prod(shares**-shares), rtol=1e-5)

@@ -1,26 +1,50 @@
 """Each picture model compiles with XLA in bfloat16 and takes any batch size; one of them learns."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tpugan
 from tpugan import steps
+from tpugan.models.noise import Gaussian, Mixed, Poisson
+from tpugan.networks import (
+    PatchDiscriminator,
+    ResidualDecoder,
+    ResidualEncoder,
+    ResidualTranslator,
+    UNet,
+    VectorDecoder,
+)
 from tpugan.step_context import Replicas
 
-CASES = runpy.run_path(str(Path(__file__).parents[1] / "conformance/cases_pictures.py"))["CASES"]
+ENCODER, DECODER = ResidualEncoder(4, 1, blocks=0, code_channels=3), ResidualDecoder(4, 1, blocks=0)
+PATCHES = PatchDiscriminator(2, norm="none")
+MODELS = {
+    "denoising": tpugan.DenoisingAutoencoder(
+        encoder=ENCODER,
+        decoder=DECODER,
+        noise=Mixed((Gaussian((0.05, 0.2), proportion=0.5), Poisson((3, 30)))),
+    ),
+    "vae": tpugan.VAE(encoder=ENCODER, decoder=VectorDecoder(4, 1), latent_size=3, beta_warmup=2),
+    "vqvae": tpugan.VQVAE(
+        encoder=ENCODER,
+        decoder=DECODER,
+        codebook_size=6,
+        adversarial=tpugan.Adversarial(adaptive=False, discriminator=PATCHES),
+    ),
+    "pix2pix": tpugan.Pix2Pix(generator=UNet(2, 2, dropout=0.3), discriminator=PatchDiscriminator(2)),
+    "cyclegan": tpugan.CycleGAN(
+        generator=ResidualTranslator(2, 1, blocks=0, norm="none"), discriminator=PATCHES, identity_weight=0
+    ),
+}
 SHAPE = (8, 6, 3)
 
 
 @pytest.mark.both_versions
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.thorough
+@pytest.mark.parametrize("name", MODELS)
 def test_a_step_compiled_in_bfloat16_is_near_the_plain_one(trial, name):
-    plain, half = (trial(CASES[name]["model"], SHAPE, SHAPE, precision=p) for p in ("float32", "bfloat16"))
+    plain, half = (trial(MODELS[name], SHAPE, SHAPE, precision=p) for p in ("float32", "bfloat16"))
 
     @tf.function(jit_compile=True, autograph=False)
     def step(features):

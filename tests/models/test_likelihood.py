@@ -9,8 +9,6 @@ from numpy.testing import assert_allclose
 
 from tpugan import IWAE, VAE, Perceptual, UserError, steps, tpu_random
 
-pytestmark = pytest.mark.both_versions
-
 LOADINGS = np.array(
     [[1.0, 0.5, 0.0], [0.0, 0.0, -0.8]]
 )  # Orthogonal rows, so the true posterior is diagonal.

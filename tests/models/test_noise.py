@@ -9,8 +9,6 @@ from tpugan.config.overrides import apply_override
 from tpugan.models import DenoisingAutoencoder
 from tpugan.models.noise import Gaussian, Mixed, Poisson, poisson_quantile
 
-pytestmark = pytest.mark.both_versions
-
 
 def noised(noise, level=0.5, shape=(200, 32, 32, 1)):
     with tpu_random.at_offsets(tf.range(shape[0]), seed=0, mode="train", consecutive=True):

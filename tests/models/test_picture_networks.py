@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tpugan import DataSpec
+from tpugan import Autoencoder, DataSpec, UserError
 from tpugan.layers.instance_norm import InstanceNorm
+from tpugan.networks.convolutional import ConvDecoder, ConvEncoder
 from tpugan.networks.patch import PatchDiscriminator
 from tpugan.networks.residual_coders import (
     ResidualDecoder,
@@ -26,13 +27,34 @@ def test_networks_make_pictures_of_any_size(shape):
     data, inputs = DataSpec.of_images(*shape), pictures(2, *shape)
     made = [
         UNet(2)(data)(inputs),
-        ResidualTranslator(2, blocks=0)(data)(inputs),
+        UNet(2, reference=False)(data)(inputs),
+        ResidualTranslator(2, blocks=0, reference=False)(data)(inputs),
         ResidualDecoder(2, blocks=0)(data)(ResidualEncoder(2, blocks=0)(data)(inputs)),
         UpsamplingDecoder(2, blocks=0)(data)(ResidualEncoder(2, blocks=0)(data)(inputs)),
         VectorDecoder(2, blocks=0)(data)(pictures(2, 3)),
     ]
-    assert [tuple(x.shape) for x in made] == [(2, *shape)] * 5
-    assert PatchDiscriminator(2)(data)(inputs).shape == (2, -(-shape[0] // 2), -(-shape[1] // 2), 1)
+    assert [tuple(x.shape) for x in made] == [(2, *shape)] * 6
+    assert PatchDiscriminator(2, reference=False)(data)(inputs).shape == (
+        2,
+        -(-shape[0] // 2),
+        -(-shape[1] // 2),
+        1,
+    )
+
+
+@pytest.mark.parametrize(("code_size", "code_shape"), [(None, (1, 3, 2, 8)), (5, (1, 5))])
+def test_the_convolutional_code_is_a_grid_or_a_vector(code_size, code_shape):
+    data = DataSpec.of_images(10, 6, 3)
+    code = ConvEncoder(2, 2, code_size=code_size)(data)(pictures(1, 10, 6, 3))
+    assert (code.shape, ConvDecoder(2, 2, code_size=code_size)(data)(code).shape) == (
+        code_shape,
+        (1, 10, 6, 3),
+    )
+
+
+def test_a_vector_is_not_given_to_the_decoder_of_a_grid():
+    with pytest.raises(UserError, match="same code_size"):
+        Autoencoder(encoder=ConvEncoder(code_size=5)).make_networks(DataSpec.of_images(10, 6, 3))
 
 
 def test_only_transposed_convolutions_make_a_checker_pattern_of_a_flat_code():
@@ -50,7 +72,7 @@ def test_a_unet_passes_detail_around_its_middle():
     innermost = network.down[-1].layers[0].kernel
     innermost.assign(tf.zeros(innermost.shape))
     first, second = network(inputs).numpy()
-    assert np.abs(first - second).mean() > 1e-3
+    assert np.abs(first - second).mean() > 0.1 * np.abs(first).mean() > 0
 
 
 @pytest.mark.parametrize(("size", "side"), [(24, 16), (48, 34), (128, 70)])

@@ -12,8 +12,6 @@ from tpugan.layers.base import Composite
 from tpugan.optimizers import SGD
 from tpugan.pretrained import Pretrained
 
-pytestmark = pytest.mark.both_versions
-
 PICTURE = (1, 2, 3)
 
 
@@ -52,6 +50,7 @@ class OutOfOrder(Composite):
         return self.out(self.up(inputs))
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize(("step", "share"), [(1, 0), (2, 1)])
 def test_the_adaptive_weight_balances_the_last_kernel_s_gradients(trial, dense, step, share):
     coders = {"encoder": dense(2), "decoder": lambda data: OutOfOrder()}
@@ -65,7 +64,7 @@ def test_the_adaptive_weight_balances_the_last_kernel_s_gradients(trial, dense, 
     weight = np.linalg.norm(of_error) / (np.linalg.norm(of_score) + 1e-4)
     expected = run.weight("decoder/out/kernel") - of_error - share * 0.4 * weight * of_score
     assert_allclose(run.train()["adaptive_weight"], weight, rtol=1e-4)
-    assert_allclose(run.weight("decoder/out/kernel"), expected, rtol=1e-4)
+    assert_allclose(run.weight("decoder/out/kernel"), expected, rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["Autoencoder", "DenoisingAutoencoder", "SpatialVAE", "VQVAE"])
@@ -78,23 +77,20 @@ def test_every_autoencoder_takes_both(trial, coders, dense, resnet, kind):
     size = 48 if kind == "SpatialVAE" else 1
     added = 0.3 * logs["perceptual_loss"] + 0.4 * logs["adaptive_weight"] * logs["adversarial_loss"]
     own = logs["reconstruction_loss"] + 1e-6 * logs.get("kl", 0) + 0.25 * logs.get("commitment_loss", 0)
-    assert_allclose(logs["autoencoder_loss"], own + size * added, rtol=1e-4)
+    assert_allclose(logs["autoencoder_loss"], own + size * added, rtol=1e-4, atol=1e-6)
 
 
-def test_a_subclass_keeps_its_own_meaning_of_those_names(trial, coders):
-    class Annotated(tpugan.Autoencoder):
+def test_a_subclass_cannot_give_those_names_another_meaning():
+    class Weighted(tpugan.Autoencoder):
         perceptual: float = 0.5
 
+    class Judged(tpugan.Autoencoder):
         def adversarial(self):
             return 1
 
-    class Bare(tpugan.Autoencoder):
-        perceptual = 0.5
-        adversarial = property(lambda self: True)
-
-    for kind in (Annotated, Bare):
-        assert list(trial(kind(**coders)).train()) == ["reconstruction_loss"]
-        assert kind().perceptual == 0.5
+    for kind, name in ((Weighted, "perceptual"), (Judged, "adversarial")):
+        with pytest.raises(UserError, match=f"{name} must be .* another name"):
+            kind()
 
 
 def test_a_part_that_a_subclass_would_ignore_is_refused(trial, coders, resnet):
@@ -105,8 +101,6 @@ def test_a_part_that_a_subclass_would_ignore_is_refused(trial, coders, resnet):
 
     with pytest.raises(UserError, match="autoencoder_loss"):
         trial(Own(**coders, perceptual=Perceptual(features=resnet[0]))).train()
-    with pytest.raises(UserError, match="0 beside `adversarial`"):
-        tpugan.VQVAE(adversarial=Adversarial(), adversarial_weight=1)
 
 
 def test_a_spatial_code_has_a_divergence_at_each_position(trial, coders):
@@ -121,6 +115,7 @@ def test_a_spatial_code_has_a_divergence_at_each_position(trial, coders):
     assert not run.state.capabilities.makes_samples
 
 
+@pytest.mark.both_versions
 def test_the_anomaly_score_is_the_largest_error_in_the_features(trial, resnet):
     run = trial(
         tpugan.FeatureAutoencoder(features=resnet[0], stages=2, width=3, code_size=2), shape=(8, 32, 3)

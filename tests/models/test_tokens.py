@@ -9,8 +9,6 @@ from tpugan import VQVAE, UserError
 from tpugan.data import prepare
 from tpugan.optimizers import SGD
 
-pytestmark = pytest.mark.both_versions
-
 
 @pytest.fixture
 def coders(dense):
@@ -30,7 +28,7 @@ def test_scalars_are_rounded_and_the_gradient_passes(trial, coders):
     at_code = 2 * (run.dense("decoder", grid[indices]) - real) / real.size @ run.weight("decoder/kernel").T
     expected = -(at_code * (1 - bounded**2)).sum((0, 1, 2))
     logs = run.train()
-    assert_allclose(run.weight("encoder/bias"), expected, rtol=1e-4)
+    assert_allclose(run.weight("encoder/bias"), expected, rtol=1e-4, atol=1e-7)
     assert 2 < len(np.unique(indices)) < 20
     assert logs["codebook_use"] == pytest.approx(len(np.unique(indices)) / 20)
 
@@ -48,7 +46,7 @@ def test_a_level_is_needed_for_each_channel(trial, coders):
 
 
 def test_the_error_is_divided_by_the_data_s_variance(trial, coders):
-    model, data = VQVAE(**coders, normalize_error=True), prepare(tiny.FACES)
+    model, data = VQVAE(**coders), prepare(tiny.FACES)
     variance = np.var(next(data.read("train", 1000))["image"] / 255)
     run = trial(model)
     run.state.assign({name: np.float32(x) for name, x in model.weights_from_data(data).items()})

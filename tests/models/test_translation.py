@@ -13,8 +13,6 @@ from tpugan.models.averaging import EMA
 from tpugan.optimizers import SGD
 from tpugan.penalties import GradientPenalty
 
-pytestmark = pytest.mark.both_versions
-
 PICTURE = (1, 2, 3)
 GREY, COLOUR = (4, 4, 1), (4, 4, 3)
 

@@ -1,7 +1,6 @@
 """An encoder and a decoder, trained to give back their input."""
 
 import contextlib
-import inspect
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal
@@ -48,12 +47,12 @@ class Autoencoder(Model, kw_only=True):
         *("adversarial.weight", "adversarial.start", "adversarial.adaptive", "adversarial.loss"),
     )
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        # A subclass written for tpugan 0.1 may have these names for something of its own.
-        for name in ("perceptual", "adversarial"):
-            if not isinstance(vars(cls).get(name), Perceptual | Adversarial | type | None):
-                cls.__annotations__ = {name: ClassVar, **inspect.get_annotations(cls)}
-        super().__init_subclass__(**options)
+    def validate(self) -> None:
+        super().validate()
+        perceptual, adversarial = self._parts()
+        rule = "a part of that name or None (give a setting of your own another name)"
+        self.require("perceptual", isinstance(perceptual, Perceptual | None), rule)
+        self.require("adversarial", isinstance(adversarial, Adversarial | None), rule)
 
     def capabilities(self) -> Capabilities:
         inherited = super().capabilities()
@@ -62,7 +61,7 @@ class Autoencoder(Model, kw_only=True):
             decode=self.decode,
             reconstruction="reconstruction",
             features="code",
-            realistic=any(Autoencoder._parts(self)),
+            realistic=any(self._parts()),
         )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
@@ -72,8 +71,12 @@ class Autoencoder(Model, kw_only=True):
             )
         encoder, decoder = self.encoder, self.decoder
         # Not in `validate`, since `--set` changes one of the two at a time.
-        if isinstance(encoder, ConvEncoder) and isinstance(decoder, ConvDecoder):
-            encoder.require_mirrored_by(decoder)
+        if (
+            type(encoder) is ConvEncoder
+            and type(decoder) is ConvDecoder
+            and encoder.code_size != decoder.code_size
+        ):
+            raise UserError("Give model.encoder and model.decoder the same code_size.")
         networks = {"encoder": encoder(data), "decoder": decoder(data)}
         perceptual, adversarial = self._parts()
         if perceptual:
@@ -134,10 +137,7 @@ class Autoencoder(Model, kw_only=True):
         return {"code": code, "reconstruction": self.decode(networks, code)}
 
     def _parts(self) -> tuple[Perceptual | None, Adversarial | None]:
-        return (
-            self.perceptual if isinstance(self.perceptual, Perceptual) else None,
-            self.adversarial if isinstance(self.adversarial, Adversarial) else None,
-        )
+        return self.perceptual, self.adversarial
 
     def _objectives(self, name: str, *networks: str) -> dict[str, Objective]:
         perceptual, adversarial = self._parts()

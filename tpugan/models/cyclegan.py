@@ -28,9 +28,9 @@ class CycleGAN(Model, kw_only=True):
     cycle_weight: weighs |F(G(image)) - image| + |G(F(target)) - target|.
     identity_weight: weighs |G(target) - target| + |F(image) - image|.
 
-    The networks of junyanz/pytorch-CycleGAN-and-pix2pix are `ResidualTranslator(blocks=9, reference=True)` and
-    `PatchDiscriminator(reference=True)`. The default losses are that code's, with the generators' halved, which makes
-    no difference under Adam. There is no pool of 50 earlier generated pictures: the discriminators see the newest.
+    The default networks and losses are those of junyanz/pytorch-CycleGAN-and-pix2pix, with the generators' loss
+    halved, which makes no difference under Adam. There is no pool of 50 earlier generated pictures: the discriminators
+    see the newest.
     """
 
     generator: NetworkMaker = ResidualTranslator()

@@ -31,8 +31,8 @@ class Pix2Pix(GAN, kw_only=True):
 
     l1_weight: weighs the mean of |G(image) - target| in the generator's loss.
 
-    The networks of junyanz/pytorch-CycleGAN-and-pix2pix are `UNet(dropout=0.5, reference=True)` and
-    `PatchDiscriminator(norm="batch", reference=True)`. It still differs from that code and the paper in three ways:
+    The default networks are those of junyanz/pytorch-CycleGAN-and-pix2pix. It differs from that code and the paper
+    in three ways:
     - Outside training the generator uses no dropout, and batch norm uses running moments.
     - Both gradients come from one pass. There the generator meets the updated discriminator on the same batch, and
       here with `joint` off on a fresh one.
@@ -40,7 +40,7 @@ class Pix2Pix(GAN, kw_only=True):
     """
 
     generator: NetworkMaker = UNet(dropout=0.5)
-    discriminator: NetworkMaker = PatchDiscriminator()
+    discriminator: NetworkMaker = PatchDiscriminator(norm="batch")
     joint: bool = True
     l1_weight: NonNegative[float] = 100.0
 

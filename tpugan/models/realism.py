@@ -44,7 +44,7 @@ class Adversarial(Config):
     weight: NonNegative[float] = 0.5
     start: NonNegative[int] = 0
     adaptive: bool = True
-    discriminator: NetworkMaker = PatchDiscriminator(width=32)
+    discriminator: NetworkMaker = PatchDiscriminator(width=32, reference=False)
     loss: Loss = Hinge()
 
     def losses(self, discriminator: Network, real: tf.Tensor, generated: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -12,14 +12,13 @@ from tpugan.data.cache import Prepared
 from tpugan.data.spec import DataSpec
 from tpugan.layers.codebook import Codebook, ScalarQuantizer
 from tpugan.layers.stored import Stored
-from tpugan.losses import Hinge, Loss, mean_per_example
+from tpugan.losses import mean_per_example
 from tpugan.models.autoencoder import Autoencoder
 from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Objective, Tensors
 from tpugan.models.network import Networks
-from tpugan.models.realism import Adversarial, Perceptual
 from tpugan.models.units import to_model
-from tpugan.networks import PatchDiscriminator, ResidualDecoder, ResidualEncoder
+from tpugan.networks import ResidualDecoder, ResidualEncoder
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.optimizers import Adam, Optimizer
 
@@ -33,11 +32,9 @@ class VQVAE(Autoencoder, kw_only=True):
 
     codebook_size, codebook_decay: each entry is a running mean of the vectors that chose it.
     restart_below: an entry is restarted when its use falls below this share of the average.
-    normalize_error: divides the error by the data's variance, as the authors' code does. Only then does a
-        `commitment` of 0.25 mean what it does in the paper.
+    normalize_error: divides the error by the data's variance, as the authors' code does. Without that, a
+        `commitment` of 0.25 weighs far more than it does in the paper.
     scalar_levels: in place of the codebook and the commitment, rounds each channel to this many levels.
-    adversarial_weight, adversarial_start, adversarial_loss, discriminator: with a weight above 0, these stand for
-        an `adversarial` that is not adaptive.
     """
 
     encoder: NetworkMaker = ResidualEncoder()
@@ -47,25 +44,18 @@ class VQVAE(Autoencoder, kw_only=True):
     codebook_decay: Fraction = 0.99
     restart_below: Fraction = 0.03
     commitment: NonNegative[float] = 0.25
-    normalize_error: bool = False
+    normalize_error: bool = True
     scalar_levels: tuple[int, ...] = ()
-    adversarial_weight: NonNegative[float] = 0.0
-    adversarial_start: NonNegative[int] = 0
-    adversarial_loss: Loss = Hinge()
-    discriminator: NetworkMaker = PatchDiscriminator(width=32)
 
     adjustable: ClassVar[tuple[str, ...]] = (
         *Autoencoder.adjustable,
         *("codebook_decay", "restart_below", "commitment"),
-        *("adversarial_weight", "adversarial_start", "adversarial_loss"),
     )
 
     def validate(self) -> None:
         super().validate()
         fits = min(self.scalar_levels, default=2) >= 2 and math.prod(self.scalar_levels) <= 2**18
         self.require("scalar_levels", fits, "numbers from 2 up, whose product is 262,144 at most")
-        is_single = not (self.adversarial_weight and super()._parts()[1])
-        self.require("adversarial_weight", is_single, "0 beside `adversarial`, which has its own weight")
 
     def capabilities(self) -> Capabilities:
         if type(self).encode is not VQVAE.encode:  # The codebook's indices may no longer be the code's.
@@ -115,13 +105,6 @@ class VQVAE(Autoencoder, kw_only=True):
 
     def _detokenize(self, networks: Networks, indices: tf.Tensor) -> tf.Tensor:
         return self.decode(networks, networks.codebook.layer.codes_of(indices))
-
-    def _parts(self) -> tuple[Perceptual | None, Adversarial | None]:
-        perceptual, adversarial = super()._parts()
-        if self.adversarial_weight:
-            weight, start = self.adversarial_weight, self.adversarial_start
-            adversarial = Adversarial(weight, start, False, self.discriminator, self.adversarial_loss)
-        return perceptual, adversarial
 
     def _reconstruct(self, networks: Networks, real: tf.Tensor) -> tuple[Tensors, Tensors]:
         """The losses and logs of one forward pass, and the predictions on the way to them."""

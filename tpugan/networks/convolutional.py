@@ -1,14 +1,13 @@
-"""A convolutional encoder and decoder, whose code is a grid or a vector."""
+"""Convolutional encoders and decoders: a pair whose code is a grid, and a pair whose code is a vector."""
 
 import dataclasses
-import inspect
 import math
 
 import tensorflow as tf
 
 from tpugan.config import Depth, Size, Width
 from tpugan.data.spec import DataSpec
-from tpugan.errors import UserError
+from tpugan.layers.paths import Layer
 from tpugan.layers.picture_conv import ToPicture
 from tpugan.networks.architecture import Architecture, crop_to, halved
 
@@ -18,15 +17,7 @@ layers = tf.keras.layers
 class _Convolutional(Architecture):
     width: Width[int] = 32
     depth: Depth[int] = 4
-    _: dataclasses.KW_ONLY
-    code_size: Size[int | None] = None
-
-    @property
-    def _vector_size(self) -> int | None:
-        """A subclass written for tpugan 0.1 may have a `code_size` of its own, for layers that it adds itself."""
-        subclasses = [kind for kind in type(self).__mro__ if not kind.__module__.startswith("tpugan.")]
-        own = {name for kind in subclasses for name in (*vars(kind), *inspect.get_annotations(kind))}
-        return None if {"code_size", "__call__"} <= own else self.code_size
+    code_size: Size[int | None] = dataclasses.field(default=None, kw_only=True)
 
 
 class ConvEncoder(_Convolutional):
@@ -37,47 +28,51 @@ class ConvEncoder(_Convolutional):
       leaky ReLU, of `width` channels at the first: the deeper stack learns too slowly through so narrow a code.
     """
 
-    def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
+    def __call__(self, data: DataSpec) -> Layer:
         self.picture_shape(data)
-        if self._vector_size:
-            stack = [layers.Rescaling(2, -1)]
-            for level in range(self.depth):
-                stack += _leaky(layers.Conv2D, self.width << level, 4, 2, "same")
-            return tf.keras.Sequential([*stack, layers.Flatten(), layers.Dense(self._vector_size)])
+        return tf.keras.Sequential(self._with_vector() if self.code_size else self._with_grid())
+
+    def _with_grid(self) -> list[Layer]:
         stack = [_conv(self.width, 3)]
         for level in range(1, self.depth + 1):
             stack += [_conv(self.width << level, 2, stride=2), _conv(self.width << level, 3)]
-        stack.append(_conv(self.width << self.depth, 3))
-        return tf.keras.Sequential(stack)
+        return [*stack, _conv(self.width << self.depth, 3)]
 
-    def require_mirrored_by(self, decoder: "ConvDecoder") -> None:
-        if self._vector_size != decoder._vector_size:
-            raise UserError("Give model.encoder and model.decoder the same code_size.")
+    def _with_vector(self) -> list[Layer]:
+        stack = [layers.Rescaling(2, -1)]
+        for level in range(self.depth):
+            stack += _leaky(layers.Conv2D, self.width << level, 4, 2, "same")
+        return [*stack, layers.Flatten(), layers.Dense(self.code_size)]
 
 
 class ConvDecoder(_Convolutional):
     """Mirrors `ConvEncoder`, with transposed convolutions in place of those of stride 2, and a sigmoid last."""
 
-    def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
-        height, width, channels = self.picture_shape(data)
-        if self._vector_size:
-            grid = (halved(height, self.depth), halved(width, self.depth), self.width << (self.depth - 1))
-            stack = [*_leaky(layers.Dense, math.prod(grid)), layers.Reshape(grid)]
-            for level in reversed(range(self.depth - 1)):
-                stack += _leaky(layers.Conv2DTranspose, self.width << level, 4, 2, "same")
-            stack += [ToPicture(channels), layers.Activation("sigmoid")]
-            return tf.keras.Sequential(stack + crop_to(height, width, self.depth))
+    def __call__(self, data: DataSpec) -> Layer:
+        height, width, _ = self.picture_shape(data)
+        stack = self._with_vector(data) if self.code_size else self._with_grid(data)
+        return tf.keras.Sequential(stack + crop_to(height, width, self.depth))
+
+    def _with_grid(self, data: DataSpec) -> list[Layer]:
         stack = []
         for level in reversed(range(self.depth)):
             filters = self.width << level
             stack.append(layers.Conv2DTranspose(filters, 2, 2, "same", activation="relu"))
-            stack.append(_conv(filters, 3) if level else _conv(channels, 3, activation="sigmoid"))
-        return tf.keras.Sequential(stack + crop_to(height, width, self.depth))
+            stack.append(_conv(filters, 3) if level else _conv(data.image_shape[2], 3, activation="sigmoid"))
+        return stack
+
+    def _with_vector(self, data: DataSpec) -> list[Layer]:
+        height, width, channels = data.image_shape
+        grid = (halved(height, self.depth), halved(width, self.depth), self.width << (self.depth - 1))
+        stack = [*_leaky(layers.Dense, math.prod(grid)), layers.Reshape(grid)]
+        for level in reversed(range(self.depth - 1)):
+            stack += _leaky(layers.Conv2DTranspose, self.width << level, 4, 2, "same")
+        return [*stack, ToPicture(channels), layers.Activation("sigmoid")]
 
 
-def _conv(filters: int, size: int, stride: int = 1, activation: str = "relu") -> tf.keras.layers.Layer:
+def _conv(filters: int, size: int, stride: int = 1, activation: str = "relu") -> Layer:
     return layers.Conv2D(filters, size, stride, "same", activation=activation)
 
 
-def _leaky(kind: type[tf.keras.layers.Layer], *settings: int | str) -> list[tf.keras.layers.Layer]:
+def _leaky(kind: type[Layer], *settings: int | str) -> list[Layer]:
     return [kind(*settings, kernel_initializer="he_uniform"), layers.LeakyReLU(0.2)]

@@ -19,17 +19,17 @@ layers = tf.keras.layers
 class PatchDiscriminator(_MultiScale):
     """PatchGAN: 4x4 convolutions with leaky ReLU, to a grid of logits (Isola et al., 2017, arXiv:1611.07004).
 
+    It is the network of junyanz/pytorch-CycleGAN-and-pix2pix, where pix2pix has norm="batch". Each convolution of
+    stride 1 shortens a side by 1, so a 256x256 picture gets 30x30 logits. Kernels start with a deviation of 0.02.
     width: the channels of the first convolution, doubling at each later one up to 8 times that.
     depth: how many have stride 2; two of stride 1 follow. A logit sees 16 pixels a side at depth 1, 34 at 2 and 70
         at 3. The default is 3, or less if the grid would have a side below 8.
-    reference: makes it the network of junyanz/pytorch-CycleGAN-and-pix2pix, where pix2pix has norm="batch". Each
-        convolution of stride 1 then shortens a side by 1, so a 256x256 picture gets 30x30 logits, not 32x32.
-        Kernels start with a deviation of 0.02, not at Glorot's scale, and instance norm learns nothing.
+    reference: off, the convolutions of stride 1 keep the grid's size, so that any picture has logits. Kernels then
+        start at Glorot's scale, and instance norm learns a scale and an offset.
     """
 
     norm: Norm = "instance"
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def doublings(self, data: DataSpec) -> int:
         side = min(self.picture_shape(data)[:2])

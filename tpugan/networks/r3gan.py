@@ -31,8 +31,7 @@ class _R3GAN(_MultiScale):
     width: int = 768
     blocks: Count[int] = 2
     group_size: Width[int] = 16
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def level(self, width: int, levels: int) -> list[tf.keras.layers.Layer]:
         # Fixup initialisation: branches start smaller in a deeper network, and their last kernel starts at zero.
@@ -49,11 +48,11 @@ class _R3GAN(_MultiScale):
 class R3GANGenerator(_R3GAN):
     """A learned grid scaled by the latent, then inverted bottlenecks with no normalisation; a linear output.
 
-    Huang et al., 2024, arXiv:2501.05441. `depth` is as in `DCGANGenerator`.
+    Huang et al., 2024, arXiv:2501.05441. As in brownvc/R3GAN, it resamples with the filter [1, 3, 3, 1] and zeros
+    beyond the edges, and embeds any label. `depth` is as in `DCGANGenerator`.
     width: the channels up to 32x32, halving at each level beyond.
     blocks: the bottlenecks of each level. Each widens twofold for a 3x3 convolution on groups of `group_size` channels.
-    reference: makes it the network of brownvc/R3GAN, which resamples with the filter [1, 3, 3, 1] and zeros beyond
-        the edges, and embeds any label. Without it the filter is [1, 2, 1], and the label is one-hot.
+    reference: off, the filter is [1, 2, 1], and the label is one-hot.
     """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
@@ -70,7 +69,7 @@ class R3GANGenerator(_R3GAN):
 class R3GANDiscriminator(_R3GAN):
     """Mirrors `R3GANGenerator`, with the same settings (Huang et al., 2024, arXiv:2501.05441).
 
-    With `reference` the score of features h and a label y is W h . embedding(y). Without, it is a projection
+    The score of features h and a label y is W h . embedding(y). With `reference` off, it is a projection
     discriminator's w . h + h . embedding(y).
     """
 

@@ -24,7 +24,7 @@ class _Residual(Architecture):
 
     def validate(self) -> None:
         super().validate()
-        self.require("blocks", self.blocks <= 256, "256 at most")
+        self.require("blocks", (self.blocks or 0) <= 256, "256 at most")
 
     def _widths(self) -> list[int]:
         return channel_widths(self.width, self.depth)
@@ -100,19 +100,18 @@ class Upsampling(Composite):
 class ResidualTranslator(_Residual):
     """CycleGAN's generator: a 7x7 convolution, 3x3 ones down, `blocks` residual blocks, the same up, and tanh.
 
-    Zhu et al., 2017, arXiv:1703.10593.
+    Zhu et al., 2017, arXiv:1703.10593. As in junyanz/pytorch-CycleGAN-and-pix2pix, convolutions of stride 1 pad by
+    reflection, the others pad both ends alike, and kernels start with a deviation of 0.02.
     width: the channels at full size, doubling at each of `depth` halvings up to 16 times that.
-    blocks: the paper has 6 at 128x128, and 9 from 256x256.
-    reference: makes it the network of junyanz/pytorch-CycleGAN-and-pix2pix. Convolutions of stride 1 then pad by
-        reflection, not with zeros, and the others pad both ends alike. Kernels start with a deviation of 0.02, not
-        at Glorot's scale, and instance norm learns nothing.
+    blocks: by default the paper's, which is 9 from 256x256 and 6 below that.
+    reference: off, all padding is "same" with zeros, kernels start at Glorot's scale, and instance norm learns a
+        scale and an offset.
     """
 
     width: int = 64
-    blocks: int = 6
+    blocks: int | None = None  # type: ignore[assignment]
     norm: Norm = "instance"
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def __call__(self, data: DataSpec) -> Layer:
         height, width, channels = self.picture_shape(data)
@@ -121,7 +120,8 @@ class ResidualTranslator(_Residual):
         for filters in widths:
             stack += self._stage(2 * filters, 3, 2)
         inner = 2 * widths[-1]
-        for _ in range(self.blocks):
+        published_blocks = 9 if min(height, width) >= 256 else 6
+        for _ in range(published_blocks if self.blocks is None else self.blocks):
             stack.append(Residual([*self._stage(inner, 3, 1), *self._conv_norm(inner, 3, 1, self.norm)]))
         for filters in widths[::-1]:
             stack += self._stage(filters, 3, 2, transposed=True)

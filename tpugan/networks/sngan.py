@@ -15,16 +15,15 @@ from tpugan.networks.resnet import DownBlock, ResNetGenerator, UpBlock, resnet_d
 class SNGANGenerator(_MultiScale, ConditionalArchitecture):
     """A ResNet that takes any labels through conditional batch norm (Miyato et al., 2018, arXiv:1802.05957).
 
+    It is the CIFAR-10 network of pfnet-research/sngan_projection, less the biases that batch norm cancels. That
+    code's larger networks have other widths.
     width: the channels up to 32x32, halving at each level beyond. `depth` is as in `DCGANGenerator`.
-    reference: makes it the CIFAR-10 network of pfnet-research/sngan_projection: the blocks' 3x3 kernels start at
-        sqrt(2) times Glorot's scale, and batch norm's epsilon is 2e-5, not 1e-4.
-
-    Either way it leaves out the biases that batch norm cancels. The reference's larger networks have other widths.
+    reference: off, the blocks' 3x3 kernels start at Glorot's scale, not sqrt(2) times that, and batch norm's epsilon
+        is 1e-4, not 2e-5.
     """
 
     width: int = 256
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def conditional(self, data: DataSpec) -> tf.keras.layers.Layer:
         shape, widths = self.picture_shape(data), self.tapered(data, 4)
@@ -35,12 +34,11 @@ class SNGANGenerator(_MultiScale, ConditionalArchitecture):
 class SNGANDiscriminator(_MultiScale):
     """Residual blocks with spectral norm down to 8x8, and two more. Paper and settings: `SNGANGenerator`.
 
-    With `reference` the last layer also has no bias.
+    The last layer has no bias, unless `reference` is off.
     """
 
     width: int = 128
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         halving = self.tapered(data, 4)[:1:-1]

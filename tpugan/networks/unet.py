@@ -23,20 +23,19 @@ _DROPOUT_LEVELS = 3
 class UNet(_MultiScale):
     """4x4 stride-2 convolutions down and transposed ones up, with skip connections; tanh at the end.
 
-    Isola et al., 2017, arXiv:1611.07004.
+    Isola et al., 2017, arXiv:1611.07004. As in junyanz/pytorch-CycleGAN-and-pix2pix, the way up applies a ReLU to the
+    skipped and innermost features, and kernels start with a deviation of 0.02.
     width: the channels of the finest level, doubling at each coarser one up to 8 times that.
     depth: the number of levels. By default the coarsest has a shorter side of 1 or 2.
     dropout: its rate after the three innermost transposed convolutions, as in the paper. The PyTorch
         reference has it one level further out.
-    reference: makes it the network of junyanz/pytorch-CycleGAN-and-pix2pix. The way up then applies a ReLU to the
-        skipped and innermost features, which otherwise stay leaky. Kernels start with a deviation of 0.02, not at
-        Glorot's scale, and instance norm learns nothing. With batch norm only the last convolution has a bias.
+    reference: off, those features stay leaky, kernels start at Glorot's scale, instance norm learns a scale and an
+        offset, and every convolution with no normalisation has a bias.
     """
 
     norm: Norm = "batch"
     dropout: Fraction = 0.0
-    _: dataclasses.KW_ONLY
-    reference: bool = False
+    reference: bool = dataclasses.field(default=True, kw_only=True)
 
     def doublings(self, data: DataSpec) -> int:
         return self.depth or max(1, int(math.log2(min(self.picture_shape(data)[:2]))))

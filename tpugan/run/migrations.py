@@ -13,12 +13,14 @@ A release that changes a default, or renames a setting, raises `FORMAT` and adds
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tpugan import files
-from tpugan.config.base import Config, rewriting
+from tpugan.config.base import Config, alternatives, rewriting, setting_types
 from tpugan.config.serialization import TYPE, from_json
 from tpugan.errors import RunError, UserError
 from tpugan.shapes import has_shape
@@ -44,10 +46,95 @@ def _had(**defaults: Any) -> Callable[[type, Settings], Settings]:
     return fill
 
 
+_PATCHES = {TYPE: "PatchDiscriminator"}
+_PARTS = {"perceptual": "Perceptual", "adversarial": "Adversarial"}
+# What a VQVAE had beside `adversarial`: each setting's name within that part, and its default.
+_VQVAE_ADVERSARY = {
+    "adversarial_weight": ("weight", 0.0),
+    "adversarial_start": ("start", 0),
+    "adversarial_loss": ("loss", {TYPE: "Hinge"}),
+    "discriminator": ("discriminator", {**_PATCHES, "width": 32}),
+}
+
+
+def _upgrade_vqvae(kind: type, settings: Settings) -> Settings:
+    """With a weight above 0, those settings stood for an `adversarial` that is not adaptive."""
+    part = {TYPE: "Adversarial", "adaptive": False}
+    for name, (inner, default) in _VQVAE_ADVERSARY.items():
+        of_class = getattr(kind, name, default)
+        part[inner] = settings.get(name, default if inspect.isfunction(of_class) else of_class)
+    kept = {
+        name: x for name, x in settings.items() if name not in _VQVAE_ADVERSARY or name in setting_types(kind)
+    }
+    if part["weight"] and not kept.get("adversarial"):
+        kept["adversarial"] = part
+    return _had(normalize_error=False)(kind, kept)
+
+
+def moved_setting(settings: Settings, path: str) -> Any:
+    """What a run's code holds for a dotted `path` that its record names, and that today's `settings` lack."""
+
+    def unused(*_: Any) -> None:
+        raise UserError(
+            "The run's VQVAE has an adversarial_weight of 0 in its file. Give it an Adversarial there."
+        )
+
+    moved = re.sub(r"^model\.(?:adversarial_(?=loss)|(?=discriminator\b))", "model.adversarial.", path)
+    return settings.get(moved, unused if moved != path and "model.codebook_size" in settings else None)
+
+
+def _keep_own_parts(kind: Any, settings: Settings) -> Settings:
+    """A user's autoencoder could have `perceptual` or `adversarial` for something of its own, so its class changes."""
+    if kind.__module__.startswith("tpugan."):
+        return settings
+    kind._parts = _own_parts
+    for name, part in _PARTS.items():
+        value = getattr(kind, name, None)
+        is_inherited = Config.built_in[part] in alternatives(setting_types(kind).get(name))
+        if is_inherited and not isinstance(value, Config.built_in[part] | None):
+            del setting_types(kind)[name]
+            if isinstance(value, property):  # The constructor assigns to it.
+                setattr(kind, name, value.setter(lambda *_: None))
+    return settings
+
+
+def _own_parts(model: Any) -> tuple[Any, Any]:
+    """Only the built-in parts counted, and a VQVAE's `discriminator` could be a method."""
+    parts: list[Any] = [
+        x if isinstance(x := getattr(model, name), Config.built_in[part]) else None
+        for name, part in _PARTS.items()
+    ]
+    perceptual, adversarial = parts
+    method = getattr(model, "discriminator", None) if isinstance(model, Config.built_in["VQVAE"]) else None
+    if adversarial and not adversarial.adaptive and inspect.ismethod(method):
+        adversarial = adversarial.replace(discriminator=method)
+    return perceptual, adversarial
+
+
+def _keep_own_code_size(kind: Any, settings: Settings) -> Settings:
+    """A user's subclass with its own `code_size` and `__call__` adds its layers to the network whose code is a grid."""
+    subclasses = [x for x in kind.__mro__ if not x.__module__.startswith("tpugan.")]
+    if {"code_size", "__call__"} <= {
+        name for x in subclasses for name in (*vars(x), *inspect.get_annotations(x))
+    }:
+        kind._with_vector = kind._with_grid
+    return settings
+
+
 # By format and class: what turns the settings that were given to it, or to a subclass, into the next format's.
 # Each gets JSON or objects, writes a part as JSON, and leaves settings that are already today's as they are.
 _SETTINGS: dict[int, dict[str, Callable[[type, Settings], Settings]]] = {
-    1: {},
+    1: {
+        **dict.fromkeys(("R3GANGenerator", "R3GANDiscriminator"), _had(reference=False)),
+        **dict.fromkeys(("SNGANGenerator", "SNGANDiscriminator"), _had(reference=False)),
+        **dict.fromkeys(("UNet", "PatchDiscriminator", "LeCam", "DRAGAN"), _had(reference=False)),
+        **dict.fromkeys(("ConvEncoder", "ConvDecoder"), _keep_own_code_size),
+        "ResidualTranslator": _had(reference=False, blocks=6),
+        "Pix2Pix": _had(generator={TYPE: "UNet", "dropout": 0.5}, discriminator=_PATCHES),
+        "CycleGAN": _had(generator={TYPE: "ResidualTranslator"}, discriminator=_PATCHES),
+        "Autoencoder": _keep_own_parts,
+        "VQVAE": _upgrade_vqvae,
+    },
 }
 
 
