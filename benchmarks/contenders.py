@@ -70,8 +70,8 @@ def run(*line: object, onednn: bool | None = None) -> dict[str, Any]:
     return alone.result
 
 
-def command(name: str, *flags: object, python: str = sys.executable) -> dict[str, Any]:
-    return run(Path(python).with_name(f"tpugan-{name}"), *flags, "--json")
+def command(name: str, *flags: object) -> dict[str, Any]:
+    return run(Path(sys.executable).with_name(f"tpugan-{name}"), *flags, "--json")
 
 
 def save_images(path: Path, experiment: str, source: str, count: int, split: str = "train") -> Path:

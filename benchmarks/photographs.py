@@ -21,20 +21,16 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/photographs"))
     parser.add_argument("--recipes", nargs="*", default=["photo_gan", "folder_gan"])
     parser.add_argument("--minutes", type=float, nargs="+", default=[12, 45])
-    parser.add_argument("--earlier_python", help="That of another release, whose folder_gan is trained too.")
     options = parser.parse_args()
-    runs = {name: (name, sys.executable) for name in options.recipes}
-    if options.earlier_python:
-        runs["earlier_folder_gan"] = ("folder_gan", options.earlier_python)
     print(f"{'':<20}{'minutes':>8}{'steps':>8}" + "".join(f"{name:>18}" for name in METRICS))
-    for name, (recipe, python) in runs.items():
+    for name in options.recipes:
         folder, spent = options.out / name, 0.0
         if folder.exists():
             sys.exit(f"{folder} would be resumed, and so get more time. Remove it, or choose another --out.")
         run = f"--model_dir={folder}"
         for minutes in sorted(options.minutes):
-            flags = [f"--experiment={recipe}", f"--data={options.data}", f"--minutes={minutes - spent}"]
-            step, spent = command("train", run, *flags, *SETTINGS, python=python)["step"], minutes
+            flags = [f"--experiment={name}", f"--data={options.data}", f"--minutes={minutes - spent}"]
+            step, spent = command("train", run, *flags, *SETTINGS)["step"], minutes
             scores = command("eval", run, "--features=dinov2", f"--metrics={','.join(METRICS)}")["metrics"]
             command("sample", run, f"--out={folder / 'sheet'}", "--grid", "--count=48")
             shutil.move(folder / "sheet", options.out / f"{name}-{minutes:g}")

@@ -1,7 +1,7 @@
 """Whether the scores put spoilt photographs in the order that an eye does: the default extractor, and random_conv.
 
 Each set is scored against the folder's validation split at 64x64. Look at OUT/sets.png, which has a row for each.
-DINOv2 takes about 3 pictures a second on a CPU core, and needs the `pretrained` extra.
+DINOv2 takes about 3 pictures a second on a CPU core.
 """
 
 import argparse
