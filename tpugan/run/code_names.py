@@ -16,6 +16,7 @@ from typing import Any
 from tpugan.config.serialization import walk
 from tpugan.errors import UserError
 from tpugan.experiment import ExperimentFile
+from tpugan.run.migrations import moved_setting
 
 _in_memory: dict[str, Any] = {}
 
@@ -55,7 +56,8 @@ def find_code(name: str, file: ExperimentFile | None) -> Any:
     elif file and kind == "file":
         found = _attribute(file.module, first)
     elif file:
-        found = dict(walk(file.experiment)).get(first)
+        settings = dict(walk(file.experiment))
+        found = settings[first] if first in settings else moved_setting(settings, first)
         found = type(found) if kind == "class" and found is not None else found
     if found is None:
         raise UserError(f"This run's experiment names {name!r}, which its code no longer defines.")
