@@ -1,8 +1,10 @@
 import gc
 import importlib.util
 import os
-from pathlib import Path
+import random
+import zlib
 
+import numpy as np
 import pytest
 
 import tpugan  # noqa: F401  Sets up oneDNN before any test imports TensorFlow.
@@ -15,15 +17,28 @@ for variable in ("TPU_NAME", "TF_CONFIG"):
 
 HAS_ESTIMATOR = importlib.util.find_spec("tensorflow_estimator") is not None
 HAS_JAX = importlib.util.find_spec("jax") is not None
-HAS_HUB = importlib.util.find_spec("huggingface_hub") is not None
 HUB_CONSTANTS = "huggingface_hub.constants"
-# Stored formats must open, and data must load, with every TensorFlow and NumPy.
-ON_BOTH_VERSIONS = [Path(__file__).with_name(folder) for folder in ("data", "released")]
 
 
-def pytest_itemcollected(item):
-    if any(map(item.path.is_relative_to, ON_BOTH_VERSIONS)):
-        item.add_marker(pytest.mark.both_versions)
+def seed_from(name):
+    """Keras 2 and 3 both take the seed of an unseeded initializer from `random`."""
+    import tensorflow as tf
+
+    seed = zlib.crc32(name.encode())
+    random.seed(seed)
+    np.random.seed(seed)
+    tf.random.set_seed(seed)
+
+
+# Each fixture and each test starts from its own name, so neither the order nor the worker changes what it draws.
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    seed_from(fixturedef.argname)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    seed_from(item.name)
 
 
 def pytest_collection_finish(session):
@@ -68,12 +83,11 @@ def no_model_hub(tmp_path_factory):
     closed = {"HF_HUB_OFFLINE": True, "HF_HUB_CACHE": str(tmp_path_factory.mktemp("hub"))}
     environment = {name: os.environ.get(name) for name in closed}
     # The hub's client reads the environment once, when it is imported.
-    constants = {name: getattr(importlib.import_module(HUB_CONSTANTS), name) for name in closed if HAS_HUB}
+    constants = {name: getattr(importlib.import_module(HUB_CONSTANTS), name) for name in closed}
     with pytest.MonkeyPatch.context() as patch:
         for name, value in closed.items():
             patch.setenv(name, str(value))
-            if HAS_HUB:
-                patch.setattr(f"{HUB_CONSTANTS}.{name}", value)
+            patch.setattr(f"{HUB_CONSTANTS}.{name}", value)
         yield environment, constants
 
 

@@ -19,7 +19,6 @@ import tpugan
 from tpugan import UserError
 from tpugan.data import prepare
 from tpugan.errors import RunError
-from tpugan.experiment import load_recipe
 from tpugan.optimizers import SGD, Adam
 from tpugan.run import lock
 from tpugan.run.checkpoints import Checkpoints
@@ -54,24 +53,6 @@ def trained_gan(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gan")
     train(folder, small_experiment(), steps=1)
     return folder
-
-
-@pytest.mark.slow
-def test_a_run_outlives_the_tuning_of_its_built_in_experiment(trained, tmp_path, monkeypatch, capsys):
-    folder = copy_of(trained, tmp_path)
-    record = json.loads((folder / "experiment.json").read_text())
-    del record["revision"]
-    (folder / "experiment.json").write_text(json.dumps({**record, "name": "celeba_ae"}))
-    with pytest.raises(UserError, match="Cannot resume"):
-        train(folder, "celeba_ae", data=FACES, steps=5)
-    monkeypatch.setattr("tpugan.experiments.celeba_ae.revision", 1, raising=False)
-    tuned = load_recipe("celeba_ae").experiment.replace(steps=6)
-    monkeypatch.setattr("tpugan.experiments.celeba_ae.experiment", tuned)
-    for steps, reached in ((5, 5), (None, 6)):
-        assert train(folder, "celeba_ae", steps=steps).step == reached
-        assert "began with an earlier celeba_ae" in capsys.readouterr().err
-    train(tmp_path / "straight", steps=6)
-    assert_same_weights(latest_weights(tmp_path / "straight"), latest_weights(folder))
 
 
 class Logging(tpugan.Autoencoder):
@@ -299,8 +280,8 @@ def test_a_model_directory_need_not_be_local(trained):
 def test_other_folders_and_formats_are_refused(trained, tmp_path):
     folder = copy_of(trained, tmp_path)
     record = json.loads((folder / "experiment.json").read_text())
-    (folder / "experiment.json").write_text(json.dumps({**record, "format": 2}))
-    with pytest.raises(UserError, match="format 2"):
+    (folder / "experiment.json").write_text(json.dumps({**record, "format": 99}))
+    with pytest.raises(UserError, match="format 99"):
         train(folder)
     (folder / "experiment.json").unlink()
     with pytest.raises(UserError, match="did not write"):

@@ -1,14 +1,13 @@
 """Which extractor a request gets if it names none, and what is said of it. A few pixels stand in for DINOv2."""
 
 import http.server
-import json
 import shutil
-import sys
 import threading
 
 import numpy as np
 import pytest
 import tiny
+from huggingface_hub import constants
 
 import tpugan
 from tpugan.cli import evaluate as command
@@ -16,7 +15,7 @@ from tpugan.data import prepare
 from tpugan.evaluation import default_features
 from tpugan.metrics import Extractor, ImageSet, extractors, open_extractor, score_generated
 from tpugan.report.advice import advice
-from tpugan.run.scores import Best, Result, ScoreBook
+from tpugan.run.scores import Best, Result
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (24, 6, 6, 3), np.uint8)
 
@@ -46,7 +45,7 @@ def compare(images, **options):
 
 
 def says_weak(warnings):
-    return any(x.startswith("Weak scores") and ".[pretrained]" in x and "=dinov2" in x for x in warnings)
+    return any(x.startswith("Weak scores") and "=dinov2" in x for x in warnings)
 
 
 def test_colour_gets_dinov2_and_grey_says_what_its_scores_are_worth(opened):
@@ -79,8 +78,8 @@ def test_without_dinov2_every_output_says_so_and_a_later_call_gets_it(gan, capsy
     assert (named.stored, named.metrics, named.warnings) == (True, weak.metrics, weak.warnings[:-1])
 
 
-def test_a_hub_that_fails_is_asked_only_once_and_a_missing_extra_is_named(monkeypatch):
-    constants, requests = pytest.importorskip("huggingface_hub.constants"), []
+def test_a_hub_that_fails_is_asked_only_once(monkeypatch):
+    requests = []
 
     class Unavailable(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -100,8 +99,6 @@ def test_a_hub_that_fails_is_asked_only_once_and_a_missing_extra_is_named(monkey
         server.shutdown()
     assert (result.record["extractor"], len(requests)) == ("random_conv", 1)
     assert "dinov2:FOLDER" in result.warnings[-1]
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert "needs the 'pretrained' extra" in compare(PICTURES).warnings[-1]
 
 
 def test_the_default_sees_a_bounded_number_of_pictures_and_says_the_cost(gan, opened, monkeypatch, capsys):
@@ -169,14 +166,6 @@ def test_the_warning_gives_the_share_that_ordinary_pictures_pass():
     assert scores.metrics["precision"] == 1
     assert scores.metrics["coverage"] > 0.5
     assert scores.warnings[1].endswith("Without that leniency it is 30%.")
-
-
-def test_praise_that_an_earlier_version_stored_is_not_repeated(gan):
-    for path in (gan / "scores").glob("step-*"):
-        stored = {**json.loads(path.read_text()), "warnings": ["Most samples look real, but they cover 9%"]}
-        path.write_text(json.dumps(stored))
-    results = ScoreBook(str(gan)).results()
-    assert [(len(x.warnings), says_weak(x.warnings)) for x in results] == [(1, True)] * 3
 
 
 @pytest.mark.parametrize(("extractor", "is_said"), [("dinov2", True), ("random_conv", False)])

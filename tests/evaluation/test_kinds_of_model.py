@@ -10,8 +10,7 @@ from tpugan.data import pictures, prepare
 from tpugan.engines.inference import Inference
 from tpugan.optimizers import SGD
 
-RANDOM = np.random.default_rng(0)
-PICTURES = RANDOM.integers(0, 256, (40, 8, 8, 1), np.uint8)
+PICTURES = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 1), np.uint8)
 
 
 class Foreseeable(tpugan.Model):
@@ -108,7 +107,7 @@ def test_an_autoencoder_that_generates_gets_both_kinds_of_score(tmp_path, engine
 
 
 def test_data_that_is_not_pictures_gets_means_only(tmp_path):
-    points = RANDOM.normal(size=(40, 2)).astype(np.float32)
+    points = np.random.normal(size=(40, 2)).astype(np.float32)
     trained(Points(), tpugan.Data.from_arrays(points, validation=0.5), tmp_path)
     result = evaluate(tmp_path)
     assert result.metrics == pytest.approx({"mae": 2, "mse": 4})

@@ -124,8 +124,9 @@ def test_activations_are_the_inner_layers_outputs():
     network, x = Network("encoder", Dense().encoder(None)), np.float32([[1, 2, 3]])
     outputs, activations = network.with_activations(tf.constant(x))
     first, second = (layer.get_weights()[0] for layer in network.layer.layers)
-    np.testing.assert_allclose(activations["layers/0"], np.tanh(x @ first), rtol=1e-5)
-    np.testing.assert_allclose(outputs, np.tanh(x @ first) @ second, rtol=1e-5)
+    # The terms of each sum are near 1, so its rounding does not shrink when they cancel.
+    np.testing.assert_allclose(activations["layers/0"], np.tanh(x @ first), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(outputs, np.tanh(x @ first) @ second, rtol=0, atol=1e-6)
     assert activations["hidden"] is activations["layers/0"]
     with pytest.raises(tpugan.UserError, match="no activation 'layers/7'"):
         activations["layers/7"]

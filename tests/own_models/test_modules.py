@@ -8,8 +8,7 @@ import pytest
 
 import tpugan
 from tpugan import UserError
-from tpugan.run.code import RunCode
-from tpugan.run.record import Record, code_names
+from tpugan.run.record import Record
 
 FILES = {
     "mine.py": """
@@ -107,18 +106,6 @@ def test_a_foreign_module_beside_a_trusted_file_is_not_run(where, run, tmp_path)
     with pytest.raises(UserError, match="--trust_code"):
         width(run)
     assert not (tmp_path / "ran").exists()
-
-
-def test_a_released_run_asks_for_the_modules_that_it_left_behind(run):
-    edit_record(run, modules=None)
-    shutil.rmtree(run / "experiment_modules")
-    names = code_names(Record.read(str(run)).experiment)
-    RunCode(FILES["mine.py"].encode()).remember_trust(names)  # As the release did.
-    with pytest.raises(UserError, match=r"project\d*/helper\.py.*--trust_code"):
-        width(run)
-    assert width(run, trust_code=True) == 5
-    tpugan.train(model_dir=run, steps=2, trust_code=True, engine="distribute")
-    assert width(run) == 5
 
 
 def test_a_trusted_name_is_never_called_with_the_record_s_arguments(run):

@@ -15,7 +15,6 @@ from tpugan.networks import DenseDecoder, DenseEncoder, ResidualDecoder, Residua
 from tpugan.optimizers import SGD
 
 pytestmark = pytest.mark.both_versions
-RANDOM = np.random.default_rng(0)
 
 
 def trained(model, data, folder, steps=2):
@@ -41,12 +40,12 @@ def save_pictures(folder, pictures, suffix=".png"):
 def deep(tmp_path_factory):
     """A run on 12-bit pictures."""
     folder = tmp_path_factory.mktemp("deep")
-    pictures = save_pictures(folder / "data", RANDOM.integers(4096, size=(8, 16, 16)).astype(np.uint16))
+    pictures = save_pictures(folder / "data", np.random.randint(4096, size=(8, 16, 16)).astype(np.uint16))
     return trained(convolutional(), Data(pictures, channels=1, dtype="float32"), folder / "run")
 
 
 def test_the_same_pictures_in_other_units_give_the_same_run(tmp_path):
-    levels = RANDOM.integers(256, size=(8, 16, 16))
+    levels = np.random.randint(256, size=(8, 16, 16))
     plain = tpugan.load(trained(convolutional(), Data.from_arrays(levels.astype(np.uint8)), tmp_path / "a"))
     scans = Data.from_arrays(levels * 4.0 - 500, dtype="float32", range=(-500, 520))
     ranged = tpugan.load(trained(convolutional(), scans, tmp_path / "b"))
@@ -59,7 +58,7 @@ def test_the_same_pictures_in_other_units_give_the_same_run(tmp_path):
 
 def test_results_keep_their_input_s_size_and_depth_and_the_run_s_range(deep, tmp_path):
     # Alone, these would pass for 10-bit pictures.
-    inputs = [RANDOM.integers(1024, size=size).astype(np.uint16) for size in ((16, 16), (37, 70))]
+    inputs = [np.random.randint(1024, size=size).astype(np.uint16) for size in ((16, 16), (37, 70))]
     written = tpugan.sample(deep, tmp_path / "out", data=save_pictures(tmp_path / "in", inputs)).files
     model = tpugan.load(deep)
     for path, picture in zip(written, inputs, strict=True):
@@ -71,7 +70,7 @@ def test_results_keep_their_input_s_size_and_depth_and_the_run_s_range(deep, tmp
 
 
 def test_an_export_takes_and_gives_the_data_s_units(deep, tmp_path):
-    pictures = RANDOM.integers(4096, size=(2, 16, 16, 1)).astype(np.float32)
+    pictures = np.random.randint(4096, size=(2, 16, 16, 1)).astype(np.float32)
     tpugan.export(deep, tmp_path / "out", signature="reconstruct")
     found = tf.saved_model.load(str(tmp_path / "out")).signatures["reconstruct"](image=tf.constant(pictures))
     np.testing.assert_allclose(found["output"], tpugan.load(deep).reconstruct(pictures), atol=1e-2)
@@ -79,7 +78,7 @@ def test_an_export_takes_and_gives_the_data_s_units(deep, tmp_path):
 
 
 def test_tiles_give_what_the_networks_give_for_the_whole_picture(deep):
-    picture = RANDOM.integers(4096, size=(1, 1008, 700, 1)).astype(np.float32)
+    picture = np.random.randint(4096, size=(1, 1008, 700, 1)).astype(np.float32)
     model = tpugan.load(deep)
     networks = model._runner.state.networks
     whole = networks.decoder.layer(networks.encoder.layer(picture / 4095)).numpy() * 4095
@@ -115,7 +114,7 @@ def test_a_model_of_one_size_says_what_it_cut(tmp_path, capsys):
 
 
 def test_a_table_comes_back_in_its_own_units_and_headers(tmp_path):
-    points = RANDOM.normal((1000, -5), (100, 0.01), (40, 2)).astype(np.float32)
+    points = np.random.normal((1000, -5), (100, 0.01), (40, 2)).astype(np.float32)
     np.savetxt(tmp_path / "t.csv", points, delimiter=",", header="mass,=1+1", comments="")
     np.savetxt(tmp_path / "turned.csv", points[:, ::-1], delimiter=",", header="=1+1,mass", comments="")
     linear = tpugan.Autoencoder(
@@ -135,7 +134,7 @@ def test_a_table_comes_back_in_its_own_units_and_headers(tmp_path):
 
 
 def test_errors_on_numbers_are_in_their_own_units(tmp_path):
-    signals = RANDOM.normal(500, (100, 1), (12, 16, 2)).astype(np.float32)
+    signals = np.random.normal(500, (100, 1), (12, 16, 2)).astype(np.float32)
     run = trained(tiny.dense_autoencoder(), Data.from_arrays(signals), tmp_path)
     metrics = tpugan.evaluate(run, split="all", engine="distribute").metrics
     assert metrics["mse"] == pytest.approx(
@@ -144,20 +143,7 @@ def test_errors_on_numbers_are_in_their_own_units(tmp_path):
     assert "psnr" not in metrics
 
 
-def test_a_released_run_resumes_on_its_own_reading_and_no_run_changes_its_mirror(
-    tmp_path, capsys, monkeypatch
-):
-    data = Data(save_pictures(tmp_path / "data", RANDOM.integers(4096, size=(8, 8, 8)).astype(np.uint16)))
-    with monkeypatch.context() as patch:
-        patch.setattr("tpugan.training.train.READING", 2)
-        run = trained(tiny.dense_autoencoder(), data, tmp_path / "run")
-    record = json.loads((run / "experiment.json").read_text())
-    (run / "experiment.json").write_text(
-        json.dumps({k: v for k, v in record.items() if k not in ("reading", "ranges")})
-    )
-    capsys.readouterr()
-    trained(tiny.dense_autoencoder(), data, run, steps=3)
-    assert "keeps the examples, order and split" in capsys.readouterr().err
-    assert json.loads((run / "experiment.json").read_text())["data_fingerprint"] == record["data_fingerprint"]
+def test_no_run_changes_its_mirror(tmp_path):
+    run = trained(tiny.dense_autoencoder(), tiny.FACES, tmp_path)
     with pytest.raises(UserError, match=r"data\.mirror was false and is now true"):
-        trained(tiny.dense_autoencoder(), data.replace(mirror=True), run, steps=4)
+        trained(tiny.dense_autoencoder(), tiny.FACES.replace(mirror=True), run, steps=4)
