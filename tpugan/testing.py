@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,25 @@ __all__ = ["check_model"]
 
 # The rounding noise in a weight that starts at zero and whose true gradient is zero.
 _NOISE_FLOOR = 1e-7
+
+
+class Outputs(NamedTuple):
+    predictions: Weights
+    # Of what the model evaluates.
+    means: dict[str, float]
+
+    def arrays(self) -> Weights:
+        # One array, so that a mean which happens to be near zero is held to the scale of the others.
+        return {**self.predictions, "the evaluation's means": np.array(list(self.means.values()))}
+
+
+class Outcome(NamedTuple):
+    """A run's weights at its start, after one step and at its end, and what the model then gives."""
+
+    start: Weights
+    after_one: Weights
+    end: Weights
+    outputs: Outputs
 
 
 def check_model(
@@ -47,39 +66,53 @@ def check_model(
     learning_rate: that of the SGD.
     engines: those to compare with one replica of `distribute`. By default, all that can run here.
     """
-    model = with_sgd(model, learning_rate)
+    data = data or Data("toy_faces:64", size=(8, 8), channels=3)
+    others = placements(replicas, engines)
+    compared_runs(with_sgd(model, learning_rate), data, others, batch_size, steps, tolerance)
+
+
+def placements(replicas: Sequence[int], engines: Sequence[Any] | None = None) -> list[Placement]:
+    """Those that `check_model` compares with one replica of `distribute`."""
     if engines is None:
         engines = ["distribute", *(["estimator"] if has_estimator() else [] if jax_obstacle() else ["jax"])]
-    counts: dict[Any, Sequence[int | None]] = {
-        "distribute": replicas,
+    several = [count for count in replicas if count != 1]
+    counts: dict[str, Sequence[int | None]] = {
+        "distribute": several,
         "estimator": [None],
-        "jax": [1, *replicas],
+        "jax": [1, *several],
     }
-    names: Sequence[Any] = engines
-    require_known("engine", names, counts)
-    placements = [Placement(engine="distribute", replicas=1, tpu="")]
-    placements += [Placement(engine=name, replicas=n, tpu="") for name in names for n in counts[name]]
-    for placement in sorted(placements, key=lambda placement: -(placement.replicas or 1)):
+    require_known("engine", engines, counts)
+    return [Placement(engine=name, replicas=count, tpu="") for name in engines for count in counts[name]]
+
+
+def compared_runs(
+    model: Model, data: Data, others: Sequence[Placement], batch_size: int, steps: int, tolerance: float
+) -> list[Outcome]:
+    """The run on one replica of `distribute`, and those on the `others`. Raises AssertionError if they differ."""
+    places = [Placement(engine="distribute", replicas=1, tpu=""), *others]
+    for placement in sorted(places, key=lambda placement: -(placement.replicas or 1)):
         open_cluster(placement)  # Devices can be made only before any op runs.
-    prepared = prepare(data or Data("toy_faces:64", size=(8, 8), channels=3))
+    prepared = prepare(data)
     setup = Setup(model, prepared.spec, seed=1, strict=True)
     initial = State.initial(setup)
     start = with_data_weights(initial.read(), model, prepared)
     trial = Trial(setup, prepared, batch_size)
 
-    results = [_run(trial, placement, start, steps, tolerance) for placement in placements]
-    (_, end, outputs), *others = results
+    runs = [_run(trial, placement, start, steps, tolerance) for placement in places]
+    first, last = runs[0], runs[-1]
     for objective, updater in initial.updaters.items():
-        moved = any(not np.array_equal(start[path], end[path]) for path in updater.variables)
+        moved = any(not np.array_equal(start[path], first.end[path]) for path in updater.variables)
         _require(moved, f"Training changed no weight of the objective {objective!r}.")
-    for placement, (_, weights, own_outputs) in zip(placements[1:], others, strict=True):
+    for placement, run in zip(others, runs[1:], strict=True):
         where = f"{counted(placement.replicas or 1, 'replica')} of the {placement.engine} engine"
-        assert_same_weights(end, weights, tolerance, f"between one replica and {where}")
-        assert_same_weights(outputs, own_outputs, 10 * tolerance, f"between one replica and {where}")
+        assert_same_weights(first.end, run.end, tolerance, f"between one replica and {where}")
+        assert_same_weights(
+            first.outputs.arrays(), run.outputs.arrays(), 10 * tolerance, f"between one replica and {where}"
+        )
     # On the last engine, in a fresh graph, so that state which no checkpoint holds is lost.
-    after_one, straight, _ = results[-1]
-    with gpu_settings(placements[-1]), trial.engine(open_cluster(placements[-1]), after_one) as engine:
-        assert_same_weights(straight, trial.train(engine, 1, steps), 0, "after resuming")
+    with gpu_settings(places[-1]), trial.engine(open_cluster(places[-1]), last.after_one) as engine:
+        assert_same_weights(last.end, trial.train(engine, 1, steps), 0, "after resuming")
+    return runs
 
 
 def assert_same_weights(expected: Weights, actual: Weights, tolerance: float = 0, context: str = "") -> None:
@@ -96,29 +129,27 @@ def assert_same_weights(expected: Weights, actual: Weights, tolerance: float = 0
         )
 
 
-def _run(
-    trial: Trial, placement: Placement, start: Weights, steps: int, tolerance: float
-) -> tuple[Weights, Weights, Weights]:
-    """The weights after one step and after all, and what the model then evaluates and predicts."""
+def _run(trial: Trial, placement: Placement, start: Weights, steps: int, tolerance: float) -> Outcome:
     cluster = open_cluster(placement)
     with gpu_settings(placement), trial.engine(cluster, start) as engine:
         after_one, end = trial.train(engine, 0, 1), trial.train(engine, 1, steps)
         outputs = _outputs(trial, Inference(trial.setup, cluster, engine, trial.batch_size))
         if placement.replicas == 1:
             alone = _outputs(trial, Inference(trial.setup, cluster, engine, 1))
-            assert_same_weights(outputs, alone, tolerance, "between batch sizes outside training")
+            assert_same_weights(
+                outputs.arrays(), alone.arrays(), tolerance, "between batch sizes outside training"
+            )
         assert_same_weights(end, engine.weights(), 0, "after evaluating and predicting")
-    return after_one, end, outputs
+    return Outcome(start, after_one, end, outputs)
 
 
-def _outputs(trial: Trial, inference: Inference) -> Weights:
+def _outputs(trial: Trial, inference: Inference) -> Outputs:
     split = held_out_split(trial.prepared)
     means, count = inference.means(trial.prepared, split, None, (), limit=trial.batch_size - 1)
     stream = functools.partial(eval_stream, trial.prepared, split, limit=count)
     batches = list(inference.predictions(stream, count))
     predictions = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
-    # One array, so that a mean which happens to be near zero is held to the scale of the others.
-    return {**predictions, "the evaluation's means": np.array(list(means.values()))}
+    return Outputs(predictions, means)
 
 
 def _require(holds: bool, message: str) -> None:

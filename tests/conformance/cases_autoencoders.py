@@ -24,7 +24,7 @@ def spatial_vae(folder):
         beta=0.01,
         perceptual=Perceptual(0.1, features(folder, 1), stages=1),
         adversarial=Adversarial(
-            start=1, discriminator=PatchDiscriminator(2, norm="none"), loss=LeastSquares()
+            start=1, discriminator=PatchDiscriminator(2, norm="none", reference=False), loss=LeastSquares()
         ),
     )
     return {"model": model, "learning_rate": 1e-3}
@@ -32,7 +32,7 @@ def spatial_vae(folder):
 
 def feature_autoencoder(folder):
     model = FeatureAutoencoder(features=features(folder, 2), stages=2, width=4, code_size=2)
-    return {"model": model, "data": Data("toy_faces:64", size=(18, 12), channels=3), "replicas": (2,)}
+    return {"model": model, "data": Data("toy_faces:64", size=(18, 12), channels=3)}
 
 
 CASES = {

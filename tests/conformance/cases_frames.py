@@ -6,5 +6,6 @@ CASES = {
     "next_frame": {
         "model": NextFrame(encoder=FrameEncoder(4, 2), decoder=FrameDecoder(4, 2), factors=6),
         "data": Data("paddle_ball:80", size=(10, 8)),
+        "learning_rate": 3.0,
     },
 }

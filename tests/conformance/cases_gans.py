@@ -18,7 +18,6 @@ from tpugan.networks import (
 from tpugan.penalties import DRAGAN, R1, R2, LeCam, WeightClipping
 
 LABELLED = Data("toy_faces:64", size=(8, 8), channels=3, label="hair")
-# Two replicas each: tracing is most of the time, and is paid for each replica.
 SMALL = {"latent_size": 4, "joint": True}
 
 CASES = {
@@ -27,7 +26,7 @@ CASES = {
             generator=DCGANGenerator(width=4),
             discriminator=SpectralDiscriminator(width=4, depth=2, noise=0.1, minibatch_deviation=True),
             loss=RelativisticAverage(),
-            penalties=[LeCam(decay=0.5), R1()],
+            penalties=[LeCam(decay=0.5, reference=True), R1()],
             feature_matching=1.0,
             augment=DiffAugment(
                 ("flip", "color", "translation", "cutout"), Adaptive(target=-0.9, examples=20)
@@ -35,20 +34,18 @@ CASES = {
             ema=EMA(0.9, ramp=0.5),
             **SMALL,
         ),
-        "replicas": (2,),
     },
     "auxiliary_classifier_clipped": {
         "model": ConditionalGAN(
             generator=DCGANGenerator(width=4),
             discriminator=DCGANDiscriminator(width=4),
             loss=Minimax(real_label=0.9),
-            penalties=[DRAGAN(weight=1), WeightClipping(every=2, limit=0.1)],
+            penalties=[DRAGAN(weight=1, reference=True), WeightClipping(every=2, limit=0.1)],
             classifier=1.0,
             ema=EMA(0.5, start=2, statistics_every=2),
             **SMALL,
         ),
         "data": LABELLED,
-        "replicas": (2,),
     },
     "biggan": {
         "model": ConditionalGAN(
@@ -58,7 +55,7 @@ CASES = {
             **SMALL,
         ),
         "data": LABELLED,
-        "replicas": (2,),
+        "learning_rate": 0.2,  # Attention starts switched off.
     },
     "r3gan": {
         "model": ConditionalGAN(
@@ -69,6 +66,6 @@ CASES = {
             **SMALL,
         ),
         "data": LABELLED,
-        "replicas": (2,),
+        "learning_rate": 0.3,  # Each residual branch starts at zero.
     },
 }

@@ -18,7 +18,7 @@ def projected(folder):
         joint=True,
     )
     data = Data("toy_faces:64", size=(10, 8), channels=3, label="hair")
-    return {"model": model, "data": data, "replicas": (2,), "steps": 2}
+    return {"model": model, "data": data, "steps": 2}
 
 
 CASES = {"projected": projected}

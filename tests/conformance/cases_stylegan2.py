@@ -16,6 +16,5 @@ CASES = {
             joint=True,
         ),
         "data": Data("toy_faces:64", size=(8, 8), channels=3, label="hair"),
-        "replicas": (2,),
     },
 }

@@ -1,50 +1,45 @@
-"""Every built-in model keeps the promise. Each `cases_*.py` beside this file lists tiny instances."""
-
-import runpy
-from pathlib import Path
+"""Every built-in model keeps the promise, and on every engine gives the run that `tests/golden/` recorded."""
 
 import pytest
+from conformance.runs import CASES, Case
+from golden import sketches
 
 from tpugan import Model
 from tpugan.config import Config
-from tpugan.testing import check_model
+from tpugan.engines.placement import Placement
+from tpugan.testing import placements
 
-# By name: the arguments of `check_model`, or a function that takes a scratch folder and returns them.
-CASES = {
-    name: case
-    for path in sorted(Path(__file__).parent.glob("cases_*.py"))
-    for name, case in runpy.run_path(str(path))["CASES"].items()
-}
-QUICK = ("gan", "autoencoder")
-# CI runs these beside the quick ones. `make test-thorough` runs the rest.
-ON_TENSORFLOW = ("batch_statistics_augmented", "spatial_vae", "feature_autoencoder")
-ON_JAX = ("lazy_penalty_accumulated", "kfac", "vqvae_adversarial", "projected")
+QUICK = ("autoencoder",)
+# Every case meets Keras 3 in the test on JAX, whose first run is on `tf.distribute`.
+ALSO_ON_CURRENT_TENSORFLOW = ("batch_statistics_augmented",)
+# One device runs the program of four without its sums, which no model changes.
+ALSO_ON_ONE_JAX_DEVICE = ("autoencoder", "kfac")
 
 
-def marks_on_tensorflow(name):
-    if name in QUICK:
-        return ()
-    return pytest.mark.slow if name in ON_TENSORFLOW else pytest.mark.thorough
+def marks_of(name):
+    marks = [] if name in QUICK else [pytest.mark.slow]
+    return marks + [pytest.mark.both_versions] * (name in ALSO_ON_CURRENT_TENSORFLOW)
 
 
-def arguments(name, folder):
-    return CASES[name](folder) if callable(CASES[name]) else CASES[name]
+def assert_golden(name, runs):
+    golden = sketches.read(name)
+    assert [sketches.differences(golden, run) for run in runs] == [{}] * len(runs)
 
 
-@pytest.mark.both_versions
-@pytest.mark.parametrize("name", [pytest.param(n, marks=marks_on_tensorflow(n)) for n in CASES])
-def test_model_keeps_the_promise(name, tmp_path):
-    check_model(**arguments(name, tmp_path))
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in CASES])
+def test_model_keeps_the_promise_and_trains_as_it_did(name, tmp_path):
+    case = Case.named(name, tmp_path)
+    assert_golden(name, case.runs(placements([case.replicas])))
 
 
 @pytest.mark.jax
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=() if n in ON_JAX else pytest.mark.thorough) for n in CASES]
-)
-def test_model_keeps_the_promise_on_one_and_four_jax_devices(name, tmp_path):
-    check_model(**{**arguments(name, tmp_path), "replicas": (4,)}, engines=["jax"])
+@pytest.mark.parametrize("name", CASES)
+def test_model_keeps_the_promise_and_trains_as_it_did_on_jax(name, tmp_path):
+    counts = (1, 4) if name in ALSO_ON_ONE_JAX_DEVICE else (4,)
+    devices = [Placement(engine="jax", replicas=count, tpu="") for count in counts]
+    assert_golden(name, Case.named(name, tmp_path).runs(devices))
 
 
 def test_no_built_in_model_is_left_out(tmp_path_factory):
     models = {part for part in Config.built_in.values() if issubclass(part, Model)} - {Model}
-    assert models <= {type(arguments(name, tmp_path_factory.mktemp("case"))["model"]) for name in CASES}
+    assert models <= {type(Case.named(name, tmp_path_factory.mktemp("case")).model) for name in CASES}
