@@ -9,6 +9,12 @@ COMPILER_HOME ?= .venv-compiler
 # PyTorch, for `make bench` and `make references`.
 REFERENCE_VENV ?= .venv-reference
 JOBS ?= 2
+# uv installs TensorFlow in a fraction of pip's time. It reads none of pip's settings, so it is told pip's index.
+UV = uv==0.13.15
+PIP_INDEX := $(or $(PIP_INDEX_URL),$(shell python3 -m pip config get global.index-url 2>/dev/null))
+ifneq ($(PIP_INDEX),)
+export UV_DEFAULT_INDEX ?= $(PIP_INDEX)
+endif
 
 # TPUEstimator needs Python 3.10 or 3.11, so those come first.
 ESTIMATOR_PYTHONS = 3.11 3.10
@@ -29,25 +35,30 @@ PYTHON ?= $(call find_python,$(ESTIMATOR_PYTHONS) $(CURRENT_PYTHONS))
 CURRENT_PYTHON ?= $(call find_python,$(CURRENT_PYTHONS))
 JAX_PYTHON ?= $(call find_python,3.12 3.13)
 
-# Makes the environment $(1) with the Python $(2), unless it exists, and says what it got.
+# Makes the environment $(1) with the Python $(2), unless it exists, says what it got, and gives it uv.
 define make_environment
 	@test -x "$(1)/bin/python" || { python="$(2)"; \
 		test -n "$$python" || { echo "Found no Python for $(1). Install $(3), or name one: $(4)=/path/to/python"; exit 2; }; \
 		"$$python" -m venv "$(1)"; }
 	@"$(1)/bin/python" -c "import sys; print('Using Python %d.%d in $(1),' % sys.version_info[:2], \
 		'with TPUEstimator.' if sys.version_info < (3, 12) else 'without TPUEstimator.')"
+	@"$(1)/bin/python" -m pip install --quiet $(UV)
 endef
 
-# Installs $(2) in the environment $(1), at the versions pinned for its Python. Unlike `--constraint`, the variable
-# also pins the tools that build a package. The import compiles the tenth of the modules that is ever used.
+# Installs $(2) in the environment $(1), at the versions in the file $(3), which also pins the tools that build a package.
+uv_install = $(1)/bin/uv pip install --quiet --python $(1)/bin/python --constraints $(3) --build-constraints $(3) $(2)
+# Compiles the tenth of the modules that is ever used, and shows an installation that cannot start.
+first_import = @said=$$($(1)/bin/python -c "import tpugan.testing" 2>&1) || { echo "$$said"; exit 1; }
+pins_of = constraints/python-$$($(1)/bin/python -c "import sys; print('%d.%d' % sys.version_info[:2])").txt
+
+# Installs the project as $(2) in the environment $(1), at the versions pinned for its Python.
 define install_pinned
-	PIP_CONSTRAINT=constraints/python-$$($(1)/bin/python -c "import sys; print('%d.%d' % sys.version_info[:2])").txt \
-		$(1)/bin/python -m pip install --quiet --no-compile --editable '$(2)'
-	@said=$$($(1)/bin/python -c "import tpugan.testing" 2>&1) || { echo "$$said"; exit 1; }
+	$(call uv_install,$(1),--reinstall-package tpugan --editable '$(2)',$(call pins_of,$(1)))
+	$(call first_import,$(1))
 endef
 PINS = setup.py requirements.txt $(wildcard constraints/*.txt)
 
-.PHONY: install demo lint test test-slow test-current test-jax test-thorough test-compiler test-all bench references constraints
+.PHONY: install demo lint test test-slow test-current test-jax test-compiler test-all bench references constraints
 install: $(VENV)/.installed
 
 # DINOv2 would add a download, and minutes on a CPU.
@@ -63,23 +74,18 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy
 
 test: $(VENV)/.test
-	$(VENV)/bin/python $(PYTEST) -m "not (slow or thorough or jax or compiler)"
+	$(VENV)/bin/python $(PYTEST) -m "not (slow or jax or compiler)"
 
-test-slow test-thorough: export TPUGAN_CURRENT_PYTHON = $(abspath $(CURRENT_VENV))/bin/python
-test-slow test-thorough: export TPUGAN_JAX_PYTHON = $(abspath $(JAX_VENV))/bin/python
+test-slow: export TPUGAN_CURRENT_PYTHON = $(abspath $(CURRENT_VENV))/bin/python
+test-slow: export TPUGAN_JAX_PYTHON = $(abspath $(JAX_VENV))/bin/python
 test-slow: $(VENV)/.dev $(CURRENT_VENV)/.test $(JAX_VENV)/.test
-	$(VENV)/bin/python $(PYTEST) -m "slow and not (thorough or jax)"
+	$(VENV)/bin/python $(PYTEST) -m "slow and not (jax or compiler)"
 
 test-current: $(CURRENT_VENV)/.test
-	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not (slow or thorough or estimator or jax)"
+	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and not (estimator or jax or compiler)"
 
 test-jax: $(JAX_VENV)/.test
-	$(JAX_VENV)/bin/python $(PYTEST) -m "jax and not thorough" $(JAX_TESTS)
-
-test-thorough: $(VENV)/.dev $(CURRENT_VENV)/.test $(JAX_VENV)/.test
-	$(VENV)/bin/python $(PYTEST) -m "thorough and not jax"
-	$(CURRENT_VENV)/bin/python $(PYTEST) -m "both_versions and (slow or thorough) and not (estimator or jax)"
-	$(JAX_VENV)/bin/python $(PYTEST) -m "jax and thorough" $(JAX_TESTS)
+	$(JAX_VENV)/bin/python $(PYTEST) -m jax $(JAX_TESTS)
 
 test-compiler: export TPUGAN_COMPILER_PYTHON = $(abspath $(COMPILER_HOME))/compiler/bin/python
 test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test
@@ -87,7 +93,7 @@ test-compiler: $(VENV)/.test $(CURRENT_VENV)/.test
 	$(VENV)/bin/python $(PYTEST) -m compiler
 	$(CURRENT_VENV)/bin/python $(PYTEST) -m compiler
 
-test-all: test test-slow test-current test-jax test-thorough test-compiler
+test-all: test test-slow test-current test-jax test-compiler
 
 bench: install $(CURRENT_VENV)/.test $(JAX_VENV)/.test $(REFERENCE_VENV)/.installed
 	$(VENV)/bin/python benchmarks/steps.py --torch_python=$(REFERENCE_VENV)/bin/python \
@@ -101,7 +107,6 @@ references: $(REFERENCE_VENV)/.installed
 
 # Pins what setup.py has gained. UPGRADE=--upgrade also moves every pin to its newest release.
 constraints: $(VENV)/.installed
-	$(VENV)/bin/python -m pip install --quiet uv
 	for version in $(sort $(ESTIMATOR_PYTHONS) $(CURRENT_PYTHONS)); do \
 		$(VENV)/bin/uv pip compile --quiet setup.py --extra dev $(UPGRADE) --python $(VENV)/bin/python \
 		--python-version $$version --python-platform x86_64-manylinux_2_28 --no-annotate \
@@ -112,7 +117,7 @@ constraints: $(VENV)/.installed
 
 $(VENV)/.installed: $(PINS)
 	$(call make_environment,$(VENV),$(PYTHON),Python 3.11,PYTHON)
-	$(call install_pinned,$(VENV),.[pretrained])
+	$(call install_pinned,$(VENV),.)
 	@touch $@
 
 $(VENV)/.test: $(PINS)
@@ -131,11 +136,11 @@ $(CURRENT_VENV)/.test: $(PINS)
 	@touch $@
 
 # As on those images: their own builds first, and then tpugan without a TensorFlow of its own.
-$(JAX_VENV)/.test: export PIP_CONSTRAINT = constraints/jax.txt
 $(JAX_VENV)/.test: $(PINS)
 	$(call make_environment,$(JAX_VENV),$(JAX_PYTHON),Python 3.12 or 3.13,JAX_PYTHON)
-	$(JAX_VENV)/bin/python -m pip install --quiet --no-compile -r constraints/jax.in -r requirements.txt
-	$(JAX_VENV)/bin/python -m pip install --quiet --no-deps --editable .
+	$(call uv_install,$(JAX_VENV),-r constraints/jax.in -r requirements.txt,constraints/jax.txt)
+	$(call uv_install,$(JAX_VENV),--no-deps --reinstall-package tpugan --editable .,constraints/jax.txt)
+	$(call first_import,$(JAX_VENV))
 	@touch $@
 
 $(REFERENCE_VENV)/.installed: | $(VENV)/.installed
