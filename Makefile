@@ -10,7 +10,6 @@ COMPILER_HOME ?= .venv-compiler
 REFERENCE_VENV ?= .venv-reference
 JOBS ?= 2
 # uv installs TensorFlow in a fraction of pip's time. It reads none of pip's settings, so it is told pip's index.
-UV = uv==0.13.15
 PIP_INDEX := $(or $(PIP_INDEX_URL),$(shell python3 -m pip config get global.index-url 2>/dev/null))
 ifneq ($(PIP_INDEX),)
 export UV_DEFAULT_INDEX ?= $(PIP_INDEX)
@@ -42,7 +41,7 @@ define make_environment
 		"$$python" -m venv "$(1)"; }
 	@"$(1)/bin/python" -c "import sys; print('Using Python %d.%d in $(1),' % sys.version_info[:2], \
 		'with TPUEstimator.' if sys.version_info < (3, 12) else 'without TPUEstimator.')"
-	@"$(1)/bin/python" -m pip install --quiet $(UV)
+	@"$(1)/bin/python" -m pip install --quiet --constraint $(call pins_of,$(1)) uv
 endef
 
 # Installs $(2) in the environment $(1), at the versions in the file $(3), which also pins the tools that build a package.

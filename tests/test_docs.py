@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^<!-- (test|file: \S+) -->\n+```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ALSO_ON_CURRENT_TENSORFLOW = ("subclassing.md", "using-a-model.md")
+WITH_PRETRAINED_NETWORKS = ("README.md", "photographs.md", "tokenizers.md")
 
 
 def marks_of(page):
@@ -21,23 +22,33 @@ def marks_of(page):
     return [pytest.mark.both_versions] if page.name in ALSO_ON_CURRENT_TENSORFLOW else []
 
 
+def examples(page):
+    """Each block's action, language and code. The README's commands are cut short, and get pictures to read."""
+    blocks = BLOCK.findall(page.read_text())
+    if page.name == "README.md":
+        (code,) = re.findall(r"```sh\n(tpugan-.*?)```", page.read_text(), re.DOTALL)
+        short = code.replace("--minutes=30", "--steps=2").replace("~/photos", "photos")
+        script = f"tpugan-data --data=toy_faces:40 --dump=photos\n{short}test -f pictures/grid.png"
+        blocks.append(("test", "sh", script))
+    return blocks
+
+
+def run_examples(page, folder, request):
+    if page.name in WITH_PRETRAINED_NETWORKS:
+        request.getfixturevalue("model_hub")
+    for action, language, code in examples(page):
+        if action == "test":
+            {"python": warm.run_python, "sh": warm.run_shell}[language](code, folder)
+        else:
+            (folder / action.removeprefix("file: ")).write_text(code)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=marks_of(page))
-        for page in PAGES
-        if BLOCK.search(page.read_text())
-    ],
+    "page", [pytest.param(page, id=page.name, marks=marks_of(page)) for page in PAGES if examples(page)]
 )
 def test_examples_run(page, tmp_path, request):
-    if page.name in ("photographs.md", "tokenizers.md"):
-        request.getfixturevalue("model_hub")
-    for action, language, code in BLOCK.findall(page.read_text()):
-        if action == "test":
-            {"python": warm.run_python, "sh": warm.run_shell}[language](code, tmp_path)
-        else:
-            (tmp_path / action.removeprefix("file: ")).write_text(code)
+    run_examples(page, tmp_path, request)
 
 
 def test_every_marked_example_is_found():
@@ -45,14 +56,6 @@ def test_every_marked_example_is_found():
     marked = [len(re.findall(r"^\s*<!--\s*(?:test|file)\b", text, re.MULTILINE)) for text in texts]
     assert sum(marked) > 0
     assert [len(BLOCK.findall(text)) for text in texts] == marked
-
-
-@pytest.mark.slow
-def test_the_readme_s_commands_run_when_cut_short(tmp_path, model_hub):
-    (code,) = re.findall(r"```sh\n(tpugan-.*?)```", PAGES[0].read_text(), re.DOTALL)
-    short = code.replace("--minutes=30", "--steps=2").replace("~/photos", "photos")
-    warm.run_shell(f"tpugan-data --data=toy_faces:40 --dump=photos\n{short}", tmp_path)
-    assert (tmp_path / "pictures" / "grid.png").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

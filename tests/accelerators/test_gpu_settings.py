@@ -1,16 +1,17 @@
 """One faked visible GPU turns on the GPU's settings, and the CPU then runs with them."""
 
+import subprocess
+import sys
+
 import pytest
 import tensorflow as tf
 import tiny
-import warm
 
 import tpugan
 from tpugan import tf_private
 from tpugan.optimizers import SGD
 
 layers = tf.keras.layers
-pytestmark = pytest.mark.both_versions
 switch_seen = []
 
 
@@ -30,11 +31,15 @@ class Pooling(tpugan.Autoencoder):
 EXPERIMENT = tiny.small_experiment(Pooling(), steps=2)
 
 
-@pytest.mark.parametrize("deterministic", [True, False])
+@pytest.fixture(scope="module")
+def expected():
+    return tiny.run_steps(EXPERIMENT, 2, engine="distribute")[1]
+
+
+@pytest.mark.parametrize("deterministic", [pytest.param(True, marks=pytest.mark.both_versions), False])
 def test_pooling_and_upsampling_train_and_the_switch_is_put_back(
-    deterministic, tmp_path, monkeypatch, capsys
+    deterministic, expected, tmp_path, monkeypatch, capsys
 ):
-    expected = tiny.run_steps(EXPERIMENT, 2, engine="distribute")[1]
     switch_seen.clear()
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: ["a GPU"])
     tpugan.train(EXPERIMENT, model_dir=tmp_path, engine="distribute", deterministic=deterministic)
@@ -44,9 +49,9 @@ def test_pooling_and_upsampling_train_and_the_switch_is_put_back(
     assert not tf_private.is_deterministic()
 
 
-def test_tensorflow_takes_a_gpu_s_memory_as_it_needs_it_unless_the_user_has_chosen(tmp_path, monkeypatch):
-    script = "import importlib, os, tpugan; importlib.reload(tpugan); print(os.environ['TF_FORCE_GPU_ALLOW_GROWTH'])"
+def test_tensorflow_takes_a_gpu_s_memory_as_it_needs_it_unless_the_user_has_chosen(monkeypatch):
+    line = [sys.executable, "-c", "import os, tpugan; print(os.environ['TF_FORCE_GPU_ALLOW_GROWTH'])"]
     monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH")
-    assert warm.run_python(script, tmp_path) == "true\n"
+    assert subprocess.check_output(line, text=True) == "true\n"
     monkeypatch.setenv("TF_FORCE_GPU_ALLOW_GROWTH", "false")
-    assert warm.run_python(script, tmp_path) == "false\n"
+    assert subprocess.check_output(line, text=True) == "false\n"

@@ -73,7 +73,7 @@ assert Checkpoints("run").read_latest()["kernel"].sum() == 2**24
 def test_weights_cross_to_a_session_and_back_in_pieces(monkeypatch):
     from tpugan.engines import loader
 
-    whole = tiny.run_steps(tiny.small_experiment(tiny.small_autoencoder()), 1, engine="estimator")[1]
+    whole = tiny.run_steps(tiny.small_experiment(tiny.dense_autoencoder()), 1, engine="estimator")[1]
     limit, sizes, run = max(x.nbytes for x in whole.values()), [], v1.Session.run
 
     def measured(session, fetches, feed_dict=None, **options):
@@ -85,7 +85,7 @@ def test_weights_cross_to_a_session_and_back_in_pieces(monkeypatch):
     monkeypatch.setattr(loader, "PIECE_BYTES", limit)
     monkeypatch.setattr(v1.Session, "run", measured)
     assert_same_weights(
-        whole, tiny.run_steps(tiny.small_experiment(tiny.small_autoencoder()), 1, engine="estimator")[1]
+        whole, tiny.run_steps(tiny.small_experiment(tiny.dense_autoencoder()), 1, engine="estimator")[1]
     )
     assert max(sizes) == limit
     assert sum(sizes) >= 2 * sum(x.nbytes for x in whole.values()) > 6 * limit
@@ -106,7 +106,7 @@ def test_the_tpu_is_initialised_once_for_training_evaluation_and_prediction(monk
 
     monkeypatch.setattr(monitored_session._MonitoredSession, "__init__", recorded)
     tpu, data = AbsentTPU(2), prepare(tiny.FACES)
-    setup = tiny.small_experiment(tiny.small_autoencoder()).setup(data.spec)
+    setup = tiny.small_experiment(tiny.dense_autoencoder()).setup(data.spec)
     cluster = estimator.EstimatorCluster(Placement(tpu=""), resolver=tpu)
     stream = functools.partial(eval_stream, data, "train")
     for job in (
@@ -163,7 +163,7 @@ def test_one_session_runs_loops_of_the_lengths_that_are_asked_for():
 
 def test_a_watcher_leaves_the_training_tpu_alone(tmp_path, monkeypatch):
     tpugan.train(
-        tiny.small_experiment(tiny.small_autoencoder(), steps=1), model_dir=tmp_path, engine="distribute"
+        tiny.small_experiment(tiny.dense_autoencoder(), steps=1), model_dir=tmp_path, engine="distribute"
     )
     monkeypatch.setenv("TPU_NAME", "the-one-that-trains")
     monkeypatch.setattr(Placement, "tpu_resolver", lambda self: pytest.fail(f"It asked for {self.tpu_name}."))

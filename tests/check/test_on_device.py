@@ -22,8 +22,8 @@ def brief_timing(monkeypatch):
 @pytest.mark.parametrize(
     ("engine", "replicas"),
     [
-        pytest.param("distribute", 2, marks=[pytest.mark.slow, pytest.mark.both_versions]),
-        pytest.param("estimator", 1, marks=[pytest.mark.thorough, pytest.mark.estimator]),
+        pytest.param("distribute", 2, marks=pytest.mark.slow),
+        pytest.param("estimator", 1, marks=[pytest.mark.slow, pytest.mark.estimator]),
         pytest.param("jax", 4, marks=pytest.mark.jax),
     ],
 )
@@ -45,7 +45,6 @@ def test_a_device_that_loses_a_sum_disagrees(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.thorough
 def test_bfloat16_is_within_the_tolerance():
     result = tpugan.check(SMALL.replace(precision="bfloat16"), on_device=True, replicas=2)
     assert result.passed and result.difference > 1e-4

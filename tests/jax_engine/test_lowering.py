@@ -60,13 +60,8 @@ def test_the_check_names_the_same_layer_and_its_line(monkeypatch):
     assert "tf.strings.as_string(" in problem.message
 
 
-SLOW_TO_LOWER = ("photo_cgan", "vqgan", "cifar10_sngan", "cifar10_r3gan", "imagenet_biggan")
-
-
 @pytest.mark.jax
-@pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=[pytest.mark.thorough] * (x in SLOW_TO_LOWER)) for x in list_experiments()]
-)
+@pytest.mark.parametrize("name", list_experiments())
 def test_every_recipe_s_step_exports_for_tpu_and_cuda(name, model_hub):
     from tpugan.engines.jax_programs import export_train_steps
 

@@ -45,7 +45,6 @@ def blurred(images, radius):
     return np.array([Image.fromarray(image[..., 0]).filter(blur) for image in images])[..., None]
 
 
-@pytest.mark.thorough
 def test_real_beats_blurred_beats_noise(score, held_out):
     images = held_out["image"][:COUNT]
     noise = np.random.RandomState(0).randint(0, 256, images.shape).astype(np.uint8)
@@ -63,7 +62,6 @@ def test_real_beats_blurred_beats_noise(score, held_out):
     assert max(result.metrics["copies"] for result in results) < 0.01
 
 
-@pytest.mark.thorough
 def test_one_class_has_high_precision_and_low_recall(score, held_out):
     recalls = []
     for label in range(10):

@@ -54,7 +54,6 @@ def test_arrays_fill_many_segments_without_passing_the_driver(spark, tmp_path, m
 
 
 @pytest.mark.slow
-@pytest.mark.thorough
 def test_nameless_rows_in_any_order_give_one_cache_and_only_a_whole_one(spark, tmp_path):
     splits = ["train"] * 7 + ["val", "test"]
     rows = [([n % 6, 9, 200, 30], str(n % 2), splits[n % 9]) for n in range(27)]  # With duplicates.

@@ -142,7 +142,6 @@ def test_a_tfgan_checkpoint_warm_starts_a_run(tfgan, trained, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.thorough
 def test_params_own_losses_and_an_optimizer_that_clips_agree(tfgan, tmp_path, monkeypatch):
     class Clipping(v1.train.GradientDescentOptimizer):
         def compute_gradients(self, *args, **kwargs):
@@ -170,7 +169,6 @@ def test_params_own_losses_and_an_optimizer_that_clips_agree(tfgan, tmp_path, mo
 
 
 @pytest.mark.slow
-@pytest.mark.thorough
 def test_a_small_sagan_gives_the_same_weights(tfgan, tmp_path):
     """With enough rounds of power iteration, the order that TF-GAN leaves open no longer matters."""
     with original() as their_library:
@@ -185,6 +183,7 @@ def test_a_small_sagan_gives_the_same_weights(tfgan, tmp_path):
     assert np.abs(ours["Generator/net/first/dense/kernel"] - first_values((3, 32))).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_power_iteration_takes_one_round_in_every_update(tfgan, tmp_path):
     still = v1.train.GradientDescentOptimizer(0.0)
     optimizers = {"generator_optimizer": still, "discriminator_optimizer": still}
