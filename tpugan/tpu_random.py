@@ -37,7 +37,7 @@ _ROW_ALIGNMENT = 16
 Shape: TypeAlias = Sequence[Any] | tf.TensorShape
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class _Offsets:
     values: tf.Tensor
     seed: int | tf.Tensor
@@ -50,6 +50,15 @@ class _Offsets:
 
 
 _thread = threading.local()
+
+
+@contextlib.contextmanager
+def _using(offsets: _Offsets | None) -> Iterator[None]:
+    outer, _thread.offsets = getattr(_thread, "offsets", None), offsets
+    try:
+        yield
+    finally:
+        _thread.offsets = outer
 
 
 def add_random_offset_to_features(dataset: tf.data.Dataset, start_offset: int = 0) -> tf.data.Dataset:
@@ -77,37 +86,23 @@ def set_random_offset_from_features(
     _thread.offsets = _Offsets(features[OFFSET_FEATURE], seed, mode, False, _graph(), set())
 
 
-@contextlib.contextmanager
 def at_offsets(
     values: tf.Tensor | None, *, seed: int | tf.Tensor, mode: str, consecutive: bool, checked: bool = True
-) -> Iterator[None]:
+) -> contextlib.AbstractContextManager[None]:
     """Sets the offsets for one batch. If they are `consecutive` (n, n + 1, ...), one op draws all the rows."""
-    outer = getattr(_thread, "offsets", None)
     drawn: set[str] | None = set() if checked else None
-    _thread.offsets = None if values is None else _Offsets(values, seed, mode, consecutive, _graph(), drawn)
-    try:
-        yield
-    finally:
-        _thread.offsets = outer
+    return _using(None if values is None else _Offsets(values, seed, mode, consecutive, _graph(), drawn))
 
 
 @contextlib.contextmanager
 def scope(name: str) -> Iterator[None]:
     """Prefixes the streams drawn inside, so that a second pass through a network gets noise of its own."""
-    offsets = getattr(_thread, "offsets", None)
-    if offsets is None:
+    outer = getattr(_thread, "offsets", None)
+    with _using(outer and dataclasses.replace(outer, scopes=(*outer.scopes, name))):
         yield
-        return
-    outer = offsets.scopes
-    offsets.scopes = (*outer, name)
-    try:
-        yield
-    finally:
-        offsets.scopes = outer
 
 
-@contextlib.contextmanager
-def repeated(count: int, round: int | tf.Tensor = 0) -> Iterator[None]:
+def repeated(count: int, round: int | tf.Tensor = 0) -> contextlib.AbstractContextManager[None]:
     """For a batch in which each example stands `count` times running. Each copy, in each `round` of a loop, gets
     noise of its own.
     """
@@ -116,11 +111,7 @@ def repeated(count: int, round: int | tf.Tensor = 0) -> Iterator[None]:
     # A stream's name is fixed when it is traced, so the round goes into the seed's upper half.
     seed = tf.bitwise.bitwise_xor(tf.cast(outer.seed, tf.int64), tf.cast(round, tf.int64) * 2**32)
     scopes = (*outer.scopes, "repeated")
-    _thread.offsets = dataclasses.replace(outer, values=tf.reshape(values, [-1]), seed=seed, scopes=scopes)
-    try:
-        yield
-    finally:
-        _thread.offsets = outer
+    return _using(dataclasses.replace(outer, values=tf.reshape(values, [-1]), seed=seed, scopes=scopes))
 
 
 def bits(shape: Shape, name: str) -> tf.Tensor:
