@@ -6,18 +6,22 @@ import hashlib
 import importlib.resources
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 
 from tpugan.config.serialization import CODE, TYPE
 from tpugan.report.advice import advice, standing
 from tpugan.report.charts import Chart, chart
+from tpugan.report.sheets import Sheets, address_of
 from tpugan.run.code_names import plain_name
+from tpugan.run.collapse import DiversityHistory
+from tpugan.run.logs import read_metrics
 from tpugan.run.ranking import higher_is_better
 from tpugan.run.record import Change, Record
 from tpugan.run.resuming import describe
-from tpugan.run.scores import Best, Result, digest
+from tpugan.run.scores import Best, Result, ScoreBook, digest
+from tpugan.shapes import has_shape
 
 Line = Mapping[str, Any]
 
@@ -25,14 +29,6 @@ _SPEED = "seconds_per_step"
 _MAX_CLASS_NAMES = 40
 _MAX_TEXT = 300
 _VERSIONS = "tpugan {tpugan}, Python {python}, TensorFlow {tensorflow}"
-
-
-class Worst(NamedTuple):
-    """The examples with the highest anomaly scores: their sheet's address, and each one's name, class and score."""
-
-    step: int
-    sheet: str | None
-    rows: list[list[Any]]
 
 
 def _number(value: float) -> str:
@@ -51,20 +47,15 @@ TEMPLATES.filters.update(number=_number, brief=_brief, commas="{:,.0f}".format)
 TEMPLATES.globals.update(max_charts=24, max_rows=200)
 
 
-def render(
-    record: Record,
-    lines: Sequence[Line],
-    results: Sequence[Result],
-    best: Best | None,
-    sheets: Mapping[int, str],
-    collapse: str | None,
-    worst: Worst | None = None,
-) -> str:
-    """`lines` are the training lines of `metrics.jsonl`, and `sheets` are `data:` addresses by step."""
+def render(folder: str, book: ScoreBook, sheets: Sheets) -> str:
+    record, rows, best, results = Record.read(folder), read_metrics(folder), book.best(), book.results()
+    lines = [row for row in rows if row["split"] == "train"]
     step = max([0, *(line["step"] for line in lines[-1:]), *(result.step for result in results[-1:])])
     script = importlib.resources.files(__package__).joinpath("report.js").read_text(encoding="utf-8")
     latest = max(results, key=standing, default=None)
     by_class = max((result for result in results if result.per_class), key=standing, default=None)
+    listing = [x for x in results if has_shape(x.record.get("worst"), list[list]) and x.record["worst"]]
+    worst = max(listing, key=lambda x: (x.step, x.conditions["examples"]), default=None)
     score_charts, training_charts = _charts(lines, results, best, record.changes)
     settings = dict(record.experiment)
     return TEMPLATES.get_template("page.html").render(
@@ -75,16 +66,18 @@ def render(
         total=max(record.total_steps, step),
         seconds=next((line[_SPEED] for line in reversed(lines) if line.get(_SPEED)), None),
         best=best,
-        warnings=advice(lines, results, best, collapse),
+        warnings=advice(lines, results, best, DiversityHistory(folder, rows).warning()),
         sheets=[
-            (f"step {at:,}{' (best)' if best and best.step == at else ''}", x) for at, x in sheets.items()
+            (f"step {at:,}{' (best)' if best and best.step == at else ''}", address)
+            for at, address in sheets.chosen(best.step if best else None).items()
         ],
         latest=latest,
         latest_rows=latest and _score_rows(latest),
         by_class=by_class,
         class_rows=by_class and _class_rows(by_class),
         worst=worst,
-        worst_rows=worst and [[_number(x) if isinstance(x, float) else x for x in row] for row in worst.rows],
+        worst_sheet=worst and address_of(book.sheet_path(worst)),
+        worst_rows=worst and _worst_rows(worst),
         score_charts=score_charts,
         training_charts=training_charts,
         model_rows=list(flat_settings(settings.pop("model"), "model")),
@@ -128,6 +121,11 @@ def _class_rows(result: Result) -> list[list[str]]:
     for label, scores in result.per_class.items():
         rows.append([label, *(_number(scores[name]) if name in scores else "" for name in names)])
     return rows
+
+
+def _worst_rows(result: Result) -> list[list[Any]]:
+    """The name, class and score of the examples that `--normal` found most anomalous."""
+    return [[_number(x) if isinstance(x, float) else x for x in row] for row in result.record["worst"]]
 
 
 def direction(metric: str) -> str:
