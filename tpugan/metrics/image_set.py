@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from more_itertools import chunked, spy
 
 from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
@@ -48,22 +49,15 @@ class ImageSet:
     def chunks(self) -> Iterator[Chunk]:
         """The images in chunks of a fixed size, so that rounding does not depend on how `read` batches them."""
         ranks = np.random.RandomState(0).permutation(self.count)  # Stable across NumPy versions.
-        pending: list[list[np.ndarray]] = []
-        done = held = 0
-        for arrays in self._checked_batches():
-            _, height, width, _ = arrays[0].shape
-            size = max(1, min(_CHUNK_IMAGES, _CHUNK_PIXELS // (height * width)))
-            while len(arrays[0]):
-                room = size - held
-                pending.append([np.array(array[:room]) for array in arrays])
-                arrays = [array[room:] for array in arrays]
-                held += len(pending[-1][0])
-                if held == size or done + held == self.count:
-                    images, *labels = map(np.concatenate, zip(*pending, strict=True))
-                    yield Chunk(images, labels[0] if labels else None, ranks[done : done + held])
-                    pending, done, held = [], done + held, 0
+        (first,), examples = spy(self._checked_examples())
+        height, width, _ = first[0].shape
+        size = max(1, min(_CHUNK_IMAGES, _CHUNK_PIXELS // (height * width)))
+        for start, group in zip(range(0, self.count, size), chunked(examples, size), strict=True):
+            images, *labels = map(np.stack, zip(*group, strict=True))
+            yield Chunk(images, labels[0] if labels else None, ranks[start : start + size])
 
-    def _checked_batches(self) -> Iterator[list[np.ndarray]]:
+    def _checked_examples(self) -> Iterator[tuple[np.ndarray, ...]]:
+        """Each image with any label. It is a copy, since `read` may fill one buffer again and again."""
         seen, first_form = 0, None
         for batch in self.read():
             images = np.asarray(batch["image"])
@@ -82,6 +76,6 @@ class ImageSet:
             seen += len(images)
             if seen > self.count:
                 raise UserError(f"A set with a count of {self.count:,} gave more images. Correct its count.")
-            yield [images] if labels is None else [images, labels]
+            yield from zip(map(np.copy, images), *([] if labels is None else [labels]), strict=True)
         if seen < self.count:
             raise UserError(f"A set with a count of {self.count:,} gave {seen:,} images. Correct its count.")
