@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome, parse_size
-from tpugan.console import one_line, say
+from tpugan.console import say
 from tpugan.errors import UserError, brief
 
 if TYPE_CHECKING:
@@ -87,11 +87,10 @@ def _parse_range(text: str | None) -> tuple[float, float] | None:
 
 
 def _summary(prepared: "Prepared") -> list[str]:
+    from tpugan.data.sources.base import some_of
+
     def counted(counts: dict[str, int]) -> str:
-        more = f" and {len(counts) - _LISTED:,} more" if len(counts) > _LISTED else ""
-        return (
-            ", ".join(f"{one_line(name)} {count:,}" for name, count in list(counts.items())[:_LISTED]) + more
-        )
+        return some_of([f"{name} {count:,}" for name, count in counts.items()], _LISTED)
 
     shapes = [
         f"{field.name} {'x'.join(map(str, field.shape))}" for field in prepared.spec.fields if field.shape
