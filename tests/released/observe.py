@@ -1,9 +1,9 @@
 """What a user sees of a run or a cache. `make.py` stores these from the release, and the tests take them again."""
 
 import contextlib
+import csv
 import dataclasses
 import hashlib
-import importlib
 import json
 import shutil
 from pathlib import Path
@@ -14,9 +14,10 @@ from PIL import Image
 
 import tpugan
 from tpugan.data import eval_stream, train_stream
-from tpugan.models import noise
 
-STORED = Path(__file__).parent / "format1"
+FOLDER = Path(__file__).parent
+# The folder of each release, oldest first.
+RELEASES = ("format1", "fd6281c")
 STORED_STEP, RESUMED_STEP = 2, 4
 
 
@@ -36,32 +37,45 @@ def plain(value):
     return value if isinstance(value, bool | int | float | str | None) else f"<{type(value).__name__}>"
 
 
+def without_additions(found, released):
+    """JSON with only the keys that a release's has, since an added key breaks no caller."""
+    if isinstance(found, dict) and isinstance(released, dict):
+        return {key: without_additions(found[key], released[key]) for key in released if key in found}
+    if isinstance(found, list) and isinstance(released, list) and len(found) == len(released):
+        return list(map(without_additions, found, released))
+    return found
+
+
 def checkpoint(model_dir, step):
     reader = tf.train.load_checkpoint(f"{model_dir}/model.ckpt-{step}")
     return {name: np.array(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map()}
 
 
-def copy_home(home):
+def copy_home(release, home):
     """Fills a TPUGAN_HOME with the stored caches, and with the notes of the code that was trained with."""
-    shutil.copytree(STORED / "home", home, dirs_exist_ok=True)
+    shutil.copytree(FOLDER / release / "home", home, dirs_exist_ok=True)
 
 
 class Run:
-    """A copy of a stored run. It needs `copy_home` first."""
+    """A copy in `folder` of a stored run, whose name is such as `format1/gan`. It needs `copy_home` first."""
 
     def __init__(self, name, folder, home):
+        release, run = name.split("/")
         self.folder = folder
-        self.model_dir = shutil.copytree(STORED / "runs" / name, folder / name)
+        self.model_dir = shutil.copytree(FOLDER / release / "runs" / run, folder / run)
         record = read_json(self.model_dir / "experiment.json")
         self.cache = str(home / "prepared" / Path(record["prepared_path"]).name)
-        # A built-in source is found again by its name. Any other is gone, so its cache stands in.
-        self.data = self.cache if record["experiment"]["data"]["source"].startswith("/") else None
+        # A built-in source is found again by its name. Any other is gone, so its cache can stand in.
+        self.stand_in = self.cache if record["experiment"]["data"]["source"].startswith("/") else None
+        self.inputs = None if "generate" in record.get("calls", ()) else self.stand_in
 
-    def load(self):
+    def load(self, checkpoint="latest"):
         """The result of each call that the model does not refuse."""
-        model = tpugan.load(self.model_dir)
+        model = tpugan.load(self.model_dir, checkpoint)
         batch = next(tpugan.data.prepare(tpugan.Data(self.cache)).read("train", 2))
-        fields = {name: batch[name] for name in model.model.predict_fields}
+        # The first release has no capabilities, and fewer calls.
+        inputs = model.capabilities.inputs if hasattr(model, "capabilities") else model.model.predict_fields
+        fields = {name: batch[name] for name in inputs}
         found = {}
         calls = {
             "generate": lambda: model.generate(2, seed=5, start=1),
@@ -72,7 +86,20 @@ class Run:
             "reconstruct": lambda: model.reconstruct(batch["image"]),
             "translate": lambda: model.translate(batch["image"]),
         }
-        needs = {"from_latents": "latents", "decode": "encode"}
+        if hasattr(model, "capabilities"):
+            calls |= {
+                "styles": lambda: model.styles(2, seed=5),
+                "synthesize": lambda: model.synthesize(found["styles"], seed=5),
+                "tokenize": lambda: model.tokenize(batch["image"]),
+                "detokenize": lambda: model.detokenize(found["tokenize"]),
+                "detect": lambda: model.detect(batch["image"])["map"],
+            }
+        needs = {
+            "from_latents": "latents",
+            "decode": "encode",
+            "synthesize": "styles",
+            "detokenize": "tokenize",
+        }
         for name, call in calls.items():
             if name not in needs or needs[name] in found:
                 with contextlib.suppress(tpugan.UserError):
@@ -86,18 +113,18 @@ class Run:
     def sample(self, **options):
         """The content of each file, by its name."""
         out = self.folder / "-".join(["out", *options])
-        result = tpugan.sample(self.model_dir, out, count=2, frames=2, data=self.data, **options)
+        result = tpugan.sample(self.model_dir, out, count=2, frames=2, data=self.inputs, **options)
         return {str(Path(path).relative_to(out)): _content(path) for path in result.files}
 
     def evaluate(self, **options):
-        return tpugan.evaluate(self.model_dir, data=self.data, engine="distribute", **options)
+        return tpugan.evaluate(self.model_dir, engine="distribute", **options)
 
     def export(self):
         return tpugan.export(self.model_dir, self.folder / "exported").signatures
 
-    def resume(self, engine="distribute"):
+    def resume(self, engine="distribute", **call):
         """The variables two steps on, and the lines of `metrics.jsonl` by split and step."""
-        tpugan.train(model_dir=self.model_dir, data=self.data, steps=RESUMED_STEP, engine=engine)
+        tpugan.train(model_dir=self.model_dir, steps=RESUMED_STEP, engine=engine, **call)
         logs = {}
         for line in map(json.loads, (self.model_dir / "metrics.jsonl").read_text().splitlines()):
             timeless = {name: value for name, value in line.items() if "second" not in name}
@@ -108,6 +135,9 @@ class Run:
 def _content(path):
     if path.endswith(".npy"):
         return np.load(path)
+    if path.endswith(".csv"):
+        header, *rows = csv.reader(Path(path).read_text().splitlines())
+        return np.array([tuple(row) for row in rows], [(name, float) for name in header])
     with Image.open(path) as image:
         # A GIF's palette may be chosen otherwise by another Pillow.
         return np.array([image.n_frames, *image.size] if path.endswith(".gif") else image)
@@ -139,44 +169,3 @@ def streams(prepared):
     training = train_stream(prepared, seed=7, batch_size=batch_size, first_step=1).take(3)
     evaluation = eval_stream(prepared, "validation", batch_size=batch_size)
     return {"train": _digest(training.as_numpy_iterator()), "eval": _digest(evaluation.as_numpy_iterator())}
-
-
-def recipe(name):
-    module = importlib.import_module(f"tpugan.experiments.{name}")
-    return {"revision": getattr(module, "revision", 0), "settings": plain(module.experiment)}
-
-
-def _rebuilt(settings):
-    """The public object that `plain` described."""
-    if isinstance(settings, list):
-        return tuple(map(_rebuilt, settings))
-    if not isinstance(settings, dict):
-        return settings
-    modules = (
-        tpugan,
-        tpugan.data,
-        tpugan.networks,
-        tpugan.optimizers,
-        tpugan.losses,
-        tpugan.penalties,
-        tpugan.augment,
-        noise,
-    )
-    kind = next(
-        getattr(module, settings["@type"]) for module in modules if settings["@type"] in module.__all__
-    )
-    return kind(**{name: _rebuilt(value) for name, value in settings.items() if name != "@type"})
-
-
-def variables(settings, data):
-    """The shape of each network variable of an experiment. No public call gives these without training."""
-    from tpugan.state import State
-
-    spec = tpugan.DataSpec(
-        _rebuilt(data["fields"]), tuple(map(str, range(data["classes"]))), data["mean"], data["deviation"]
-    )
-    # In a graph nothing is computed, so the largest networks cost little more than the smallest.
-    # A graph's root scope refuses the names that Keras 3 gives to private layer classes.
-    with tf.Graph().as_default(), tf.name_scope("networks"):
-        state = State(_rebuilt(settings).setup(spec), training=False)
-        return {path: "x".join(map(str, variable.shape)) for path, variable in state.variables.items()}

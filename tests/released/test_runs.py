@@ -1,19 +1,29 @@
-"""Model directories that the release made still open, sample, evaluate and resume as they did."""
+"""Model directories that a release made still open, sample, evaluate and resume as they did."""
 
+import json
 import re
+import shutil
 
 import numpy as np
 import pytest
 from released import observe
-from released.comparing import breaks
-from released.observe import STORED, STORED_STEP, read_json
+from released.observe import FOLDER, RELEASES, RESUMED_STEP, STORED_STEP, read_json
 
 import tpugan
+from tpugan.run.scores import ScoreBook
 
-NAMES = sorted(path.name for path in (STORED / "runs").iterdir())
-OWN_MODELS = ("coder", "colourist", "dreamer", "inpainter", "sketcher")
-QUICK = ("gan", "autoencoder", "vqvae", *OWN_MODELS)
-RUNS = [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in NAMES]
+NAMES = [f"{x}/{run.name}" for x in RELEASES for run in sorted((FOLDER / x / "runs").iterdir())]
+QUICK = ("format1/gan", "format1/coder", "fd6281c/vqvae", "fd6281c/tokenizer")
+# Every run is loaded on both versions of Keras, which checks its variables' names. These do the rest there too.
+ON_BOTH_VERSIONS = ("format1/sketcher", "fd6281c/tokenizer")
+# Their best checkpoint is the one at step 1.
+RANKED = (
+    "format1/gan",
+    "fd6281c/adversarial_vqvae",
+    "fd6281c/tokenizer",
+    "fd6281c/vector_code",
+    "fd6281c/vqvae",
+)
 
 # Rounding may flip a ReLU's gate, which moves an update by far less than another noise or default does.
 UPDATE_TOLERANCE = 0.02
@@ -21,20 +31,39 @@ UPDATE_TOLERANCE = 0.02
 SAMPLE_SCORES = re.compile("distance|diversity|precision|recall|density|coverage|copies|wasserstein")
 
 
+def runs(names=NAMES):
+    def marks(name):
+        yield from () if name in QUICK else [pytest.mark.slow]
+        yield from [pytest.mark.both_versions] if name in ON_BOTH_VERSIONS else ()
+
+    return pytest.mark.parametrize("name", [pytest.param(name, marks=list(marks(name))) for name in names])
+
+
 def released(name):
-    return read_json(STORED / "expected" / f"{name}.json")
+    return read_json(FOLDER / f"{name.replace('/', '/expected/')}.json")
 
 
 def released_arrays(name, group):
-    with np.load(STORED / "expected" / f"{name}.npz") as arrays:
+    with np.load(FOLDER / f"{name.replace('/', '/expected/')}.npz") as arrays:
         return {key.partition(":")[2]: arrays[key] for key in arrays if key.startswith(f"{group}:")}
+
+
+def snapshot(folder):
+    """The time and content of all that is in a folder. A folder's own time shows a file that came and went."""
+    return {
+        str(path.relative_to(folder)): (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
+        for path in [folder, *folder.rglob("*")]
+    }
 
 
 def assert_same_arrays(found, expected):
     for key, values in expected.items():
         assert (found[key].shape, found[key].dtype) == (values.shape, values.dtype), key
-        allowed = 1 if values.dtype == np.uint8 else 2e-5
-        np.testing.assert_allclose(found[key].astype(float), values, rtol=1e-4, atol=allowed, err_msg=key)
+        allowed = 1 if values.dtype.kind == "u" else 2e-5
+        # A table's columns are the fields of its type.
+        pairs = [(found[key][x], values[x]) for x in values.dtype.names or ()] or [(found[key], values)]
+        for now, then in pairs:
+            np.testing.assert_allclose(now.astype(float), then, rtol=1e-4, atol=allowed, err_msg=key)
 
 
 def assert_same_files(found, expected):
@@ -58,70 +87,104 @@ def assert_same_updates(found, expected, start):
         assert np.linalg.norm(found[name] - values) <= allowed, name
 
 
-def assert_resumes(run, name, engine):
+def assert_resumes(run, name, **call):
     start = observe.checkpoint(run.model_dir, STORED_STEP)
-    weights, logs = run.resume(engine)
+    weights, logs = run.resume(**call)
     assert_same_updates(weights, released_arrays(name, "resume"), start)
     for line, values in released(name)["logs"].items():
         assert_same_metrics(logs[line], values, 2e-3)
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_it_loads_and_samples(name, stored_run):
+def assert_keeps_its_ranking(run, name):
+    """After a resume. If the release's scores were orphaned, only the new checkpoints would be ranked."""
+    winners = ScoreBook(str(run.model_dir)).winners()
+    if name in RANKED:
+        assert STORED_STEP - 1 in [best.step for best in winners]
+    if name in RANKED and name != "format1/gan":  # That one's best is an evaluator's choice, not training's.
+        assert tpugan.load(run.model_dir, "best").step == STORED_STEP - 1
+    elif released(name)["best"]:
+        assert winners[0].among == len([*run.model_dir.glob("model.ckpt-[1-9].index")])
+
+
+@runs()
+@pytest.mark.both_versions
+def test_it_loads_and_writes_nothing(name, stored_run):
     run = stored_run(name)
+    before = snapshot(run.model_dir)
     assert_same_arrays(run.load(), released_arrays(name, "load"))
-    if name != "classifier":
+    assert snapshot(run.model_dir) == before  # So a read-only run opens.
+
+
+@runs()
+def test_it_samples_and_evaluates_and_writes_only_scores(name, stored_run):
+    run, expected = stored_run(name), released(name)
+    before = snapshot(run.model_dir)
+    if name != "format1/classifier":
         assert_same_files(run.sample(), released_arrays(name, "sample"))
+    if "export" in expected:  # A model of the user's own.
+        signatures = observe.plain(run.export())
+        assert observe.without_additions(signatures, expected["export"]) == expected["export"]
+        assert next(iter(signatures)) == next(iter(expected["export"]))  # The first is the default.
+        assert_same_files(run.sample(grid=True), released_arrays(name, "grid"))
+    assert snapshot(run.model_dir) == before
 
-
-@pytest.mark.parametrize("name", RUNS)
-def test_it_evaluates(name, stored_run):
-    evaluation = stored_run(name).evaluate(rescore=True)
+    evaluation = run.evaluate(rescore=True)
     assert evaluation.step == STORED_STEP
-    assert_same_metrics(evaluation.metrics, released(name)["metrics"], 2e-4)
+    assert_same_metrics(evaluation.metrics, expected["metrics"], 2e-4)
+    after = snapshot(run.model_dir)
+    changed = {path.partition("/")[0] for path in {*before, *after} if before.get(path) != after.get(path)}
+    assert changed <= {".", "scores", "report.html"}
 
 
-@pytest.mark.parametrize("name", RUNS)
+@runs()
 def test_it_resumes(name, stored_run):
-    assert_resumes(stored_run(name), name, "distribute")
+    """A built-in experiment by the call that began it, and any other from its folder alone."""
+    run = stored_run(name)
+    assert_resumes(run, name, **released(name).get("call", {}))
+    assert_keeps_its_ranking(run, name)
+
+
+@runs(["format1/coder", "fd6281c/blender", "fd6281c/tokenizer"])
+def test_it_resumes_with_the_file_that_began_it(name, stored_run):
+    run = stored_run(name)
+    for module in run.model_dir.glob("experiment_modules/*.py"):
+        shutil.copy(module, run.folder)
+    file = shutil.copy(run.model_dir / "experiment_code.py", run.folder / f"{run.model_dir.name}.py")
+    assert_resumes(run, name, experiment=file)
+    assert_keeps_its_ranking(run, name)
+    # Its record is now today's, and must still give the networks that it was trained with.
+    if name not in RANKED:
+        assert_same_arrays(run.load(STORED_STEP), released_arrays(name, "load"))
+    else:
+        assert tpugan.load(run.model_dir).step == RESUMED_STEP
 
 
 @pytest.mark.slow
 @pytest.mark.estimator
 def test_it_resumes_on_the_estimator(stored_run):
-    assert_resumes(stored_run("autoencoder"), "autoencoder", "estimator")
+    assert_resumes(stored_run("format1/autoencoder"), "format1/autoencoder", engine="estimator")
 
 
-@pytest.mark.parametrize("name", OWN_MODELS)
-def test_a_subclass_has_its_signatures_and_its_sheet(name, stored_run):
-    run = stored_run(name)
-    signatures, expected = observe.plain(run.export()), released(name)["export"]
-    assert list(breaks(expected, signatures)) == []
-    assert next(iter(signatures)) == next(iter(expected))  # The first is the default.
-    assert_same_files(run.sample(grid=True), released_arrays(name, "grid"))
-
-
-def test_the_stored_scores_and_the_best_checkpoint_are_found(stored_run):
-    run, expected = stored_run("gan"), released("gan")
+@pytest.mark.parametrize("name", [name for name in RANKED if name != "fd6281c/tokenizer"])
+def test_the_stored_scores_and_the_best_checkpoint_are_found(name, stored_run):
+    run, expected = stored_run(name), released(name)
     evaluation = run.evaluate()
     assert evaluation.stored
     assert evaluation.metrics == expected["metrics"]
-    assert {name: getattr(evaluation.best, name) for name in expected["best"]} == expected["best"]
+    assert {key: getattr(evaluation.best, key) for key in expected["best"]} == expected["best"]
     assert tpugan.load(run.model_dir, "best").step == STORED_STEP - 1
 
 
-@pytest.mark.parametrize("name", ["autoencoder", "coder"])
-def test_a_resumed_run_keeps_the_key_of_its_scores(name, stored_run):
-    """Or it would begin a new ranking, and forget its best checkpoint."""
-    run = stored_run(name)
-    before = read_json(run.model_dir / "experiment.json")["experiment"]["model"]
-    run.resume("distribute")
-    assert read_json(run.model_dir / "experiment.json")["experiment"]["model"] == before
+def test_a_run_whose_source_is_gone_samples_from_its_cache(stored_run):
+    run = stored_run("fd6281c/signals")
+    held_out = next(tpugan.data.prepare(tpugan.Data(run.cache)).read("validation", 2))["image"]
+    (path,) = tpugan.sample(run.model_dir, run.folder / "out", count=2).files
+    np.testing.assert_allclose(np.load(path), tpugan.load(run.model_dir).reconstruct(held_out), rtol=1e-5)
 
 
 @pytest.mark.slow
 def test_the_same_file_and_seed_train_the_same_run(stored_run):
-    run = stored_run("colourist")
+    run = stored_run("format1/colourist")
     again = run.folder / "again"
     tpugan.train(
         run.model_dir / "experiment_code.py", model_dir=again, steps=STORED_STEP, engine="distribute"
@@ -131,7 +194,7 @@ def test_the_same_file_and_seed_train_the_same_run(stored_run):
 
 @pytest.mark.slow
 def test_a_warm_start_takes_what_it_took(stored_run):
-    source, warmed = stored_run("vqvae"), stored_run("denoising")
+    source, warmed = stored_run("format1/vqvae"), stored_run("format1/denoising")
     experiment = tpugan.Experiment(tpugan.load(warmed.model_dir).model, warmed.cache, batch_size=8, seed=3)
     again = warmed.folder / "again"
     result = tpugan.train(
@@ -144,13 +207,28 @@ def test_a_warm_start_takes_what_it_took(stored_run):
     assert_same_arrays(observe.checkpoint(again, 0), observe.checkpoint(warmed.model_dir, 0))
 
 
-def test_the_runs_cover_every_released_model_network_and_optimizer():
-    records = "".join((STORED / "runs" / name / "experiment.json").read_text() for name in NAMES)
-    used = set(re.findall(r'"@type": "(\w+)"', records))
-    names = read_json(STORED / "surface" / "names.json")
-    bases = {"Model", "Architecture", "Optimizer", "Schedule"}
-    wanted = {
-        name for module in names.values() for name, x in module.items() if bases & set(x.get("is_a", ()))
+def stored_settings(releases):
+    """Each object in the records of these releases."""
+    found = []
+    for path in (path for x in releases for path in (FOLDER / x).glob("runs/*/experiment.json")):
+        json.loads(path.read_text(), object_hook=found.append)
+    return found
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_runs_cover_the_classes_of_each_release(release):
+    used = {x.get("@type") for x in stored_settings(RELEASES[: RELEASES.index(release) + 1])}
+    offered = set((FOLDER / release / "classes.txt").read_text().split())
+    assert "UNet" in offered
+    assert offered - used == set()
+
+
+def test_the_runs_cover_both_forms_of_each_class_that_had_two():
+    forms = {
+        (x["@type"], flag, x[flag])
+        for x in stored_settings(["fd6281c"])
+        for flag in ("reference", "normalize_error")
+        if flag in x
     }
-    assert {"NextFrame", "UNet", "KFAC", "CosineDecay"} <= wanted
-    assert wanted | {"EMA", "Adaptive", "LeCam"} <= used
+    assert len(forms) == 2 * 10
+    assert forms == {(kind, flag, not value) for kind, flag, value in forms}
