@@ -6,10 +6,10 @@ import shutil
 import signal
 
 import pytest
+import stand_in
 import tiny
 from runs.whole_run import assert_same_run, content, experiment
 
-import tpugan
 from tpugan import RunError, files
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.scores import ScoreBook
@@ -18,7 +18,7 @@ from tpugan.training.stopping import StopRequests
 
 
 def train(folder, **options):
-    return tpugan.train(experiment, model_dir=folder, engine="distribute", **options)
+    return stand_in.train(experiment, model_dir=folder, **options)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,6 @@ def stop_at(step, how, folder):
     return result
 
 
-@pytest.mark.slow
 def test_signals(straight, tmp_path):
     # Between all periods; at a validation with and without a checkpoint; at a row; at the end.
     for step in (7, 9, 12, 20, 25):
@@ -64,7 +63,6 @@ def test_signals(straight, tmp_path):
     assert_same_run(straight, tmp_path)
 
 
-@pytest.mark.slow
 def test_the_time_limit_shows_how_far_the_run_got_and_leaves_no_trace(straight, tmp_path):
     for step in (7, 8, 21, 23):
         assert stop_at(step, "minutes", tmp_path).metrics
@@ -73,14 +71,24 @@ def test_the_time_limit_shows_how_far_the_run_got_and_leaves_no_trace(straight, 
     assert_same_run(straight, tmp_path)
 
 
-@pytest.mark.slow
 def test_checkpoints_by_the_clock(straight, tmp_path):
     train(tmp_path, overrides=["checkpoint_minutes=1e-9"])
     found, expected = content(tmp_path), content(straight)
     assert {**found, "experiment.json": None} == {**expected, "experiment.json": None}
 
 
-@pytest.mark.slow
+def test_an_engine_that_runs_ahead_of_the_loop(tmp_path):
+    ahead = stand_in.StandIn(steps_per_call=2)
+    # With no checkpoint at every other step, it has room to.
+    for folder, engine in (("one", stand_in), ("several", ahead)):
+        engine.train(experiment.replace(checkpoint_every=7, validate_every=9), model_dir=tmp_path / folder)
+    assert_same_run(tmp_path / "one", tmp_path / "several")
+    assert (
+        ahead.train(experiment.replace(checkpoint_every=7), model_dir=tmp_path / "cut", minutes=1e-9).step
+        == 3
+    )
+
+
 def test_a_disk_that_fills_at_each_part_of_a_validation(straight, tmp_path, monkeypatch):
     best, publish = content(straight)["best"].step, files.publish
     for name in (f"step-{best:08d}.png", f"step-{best:012d}-", "ranking-", "step-00000025.png"):
@@ -102,5 +110,5 @@ def test_a_damaged_checkpoint_is_never_the_best(straight, tmp_path):
     data = folder / f"model.ckpt-{best}.data-00000-of-00001"
     data.write_bytes(data.read_bytes()[::-1])
     assert ScoreBook(str(folder)).best().step == 25
-    tpugan.evaluate(folder, engine="distribute")
+    stand_in.evaluate(folder, metrics="idle_loss")
     assert '<b id="best">25</b>' in (folder / "report.html").read_text()

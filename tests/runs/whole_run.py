@@ -2,6 +2,7 @@
 
 import json
 
+import stand_in
 import tiny
 
 from tpugan.run.scores import ScoreBook
@@ -10,8 +11,9 @@ _TIMED = ("report.html", ".training.lock", "metrics.jsonl")
 
 # Nothing divides anything else, and the best checkpoint is an early one.
 experiment = tiny.small_experiment(
-    tiny.dense_autoencoder(),
-    best_by="max:mse",
+    stand_in.Drawing(),
+    best_by="min:idle_loss",
+    validation_scores=False,
     steps=25,
     log_every=5,
     validate_every=3,
