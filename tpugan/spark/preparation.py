@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from more_itertools import consume, spy
+from more_itertools import consume, minmax, spy
 
 from tpugan import files
 from tpugan.data import Data, building, cache, levels, splits, trees
@@ -54,7 +54,7 @@ def prepare(
         decoded = rows.mapPartitions(functools.partial(reader.records, encoder))
         decoded.persist(pyspark.StorageLevel.DISK_ONLY)
         try:
-            summary = decoded.mapPartitions(lambda part: [_Summary.of(part)]).treeReduce(_Summary.merge)
+            summary = decoded.map(_Summary.of).treeReduce(_Summary.merge)
             summary.require_usable(data)
             guess, encoder = encoder, encoder.settled(summary.extents)
             if encoder == guess:
@@ -99,40 +99,35 @@ class _Summary:
     unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
     errors: list[str] = dataclasses.field(default_factory=list)  # Only the first in sorted order is kept.
     # The least and the greatest, by split and label.
-    split_hashes: dict[tuple[str, Any], list[int]] = dataclasses.field(default_factory=dict)
+    split_hashes: dict[tuple[str, Any], tuple[int, ...]] = dataclasses.field(default_factory=dict)
     extents: levels.Extents = dataclasses.field(default_factory=dict)
     digest_sum: int = 0
 
     @classmethod
-    def of(cls, results: Iterable[Record | Unreadable | UserError]) -> "_Summary":
-        summary = cls()
-        for result in results:
-            if isinstance(result, UserError):
-                summary.errors = [min([*summary.errors, str(result)])]
-            elif isinstance(result, Unreadable):
-                summary.unreadable[result.name] = result.why
-            else:
-                summary.splits[result.split] += 1
-                summary.labels[result.label] += 1
-                summary.digest_sum += int.from_bytes(result.digest, "little")
-                group = result.split, result.label
-                summary.split_hashes[group] = _extremes(
-                    [*summary.split_hashes.get(group, ()), result.split_hash]
-                )
-                summary.extents = levels.merged(summary.extents, result.extents)
-        return summary
+    def of(cls, result: Record | Unreadable | UserError) -> "_Summary":
+        if isinstance(result, UserError):
+            return cls(errors=[str(result)])
+        if isinstance(result, Unreadable):
+            return cls(unreadable={result.name: result.why})
+        return cls(
+            collections.Counter([result.split]),
+            collections.Counter([result.label]),
+            split_hashes={(result.split, result.label): (result.split_hash,)},
+            extents=result.extents,
+            digest_sum=int.from_bytes(result.digest, "little"),
+        )
 
     def merge(self, other: "_Summary") -> "_Summary":
-        return _Summary(
-            self.splits + other.splits,
-            self.labels + other.labels,
-            self.unreadable | other.unreadable,
-            sorted(self.errors + other.errors)[:1],
-            self.split_hashes
-            | {k: _extremes(x + self.split_hashes.get(k, [])) for k, x in other.split_hashes.items()},
-            levels.merged(self.extents, other.extents),
-            self.digest_sum + other.digest_sum,
-        )
+        """In place, so that a record costs the same however many classes there are."""
+        self.splits.update(other.splits)
+        self.labels.update(other.labels)
+        self.unreadable |= other.unreadable
+        self.errors = sorted(self.errors + other.errors)[:1]
+        for group, hashes in other.split_hashes.items():
+            self.split_hashes[group] = minmax(hashes + self.split_hashes.get(group, ()))
+        self.extents = levels.merged(self.extents, other.extents)
+        self.digest_sum += other.digest_sum
+        return self
 
     def require_usable(self, data: Data) -> None:
         if self.errors:
@@ -143,10 +138,6 @@ class _Summary:
             raise UserError(f"No row holds a readable picture: {building.list_unreadable(self.unreadable)}.")
         if not self.splits["train"]:
             raise UserError("There are no training examples: every row is of the validation or test split.")
-
-
-def _extremes(values: list[int]) -> list[int]:
-    return [min(values), max(values)] if values else []
 
 
 def _key(moves: dict[str | None, str], hold_out: splits.HoldOut, record: Record) -> _Key:
