@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from more_itertools import flatten
 from PIL import ExifTags, Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from tpugan.data.levels import EIGHT_BITS, Deep, to_eight_bits
@@ -19,28 +20,24 @@ from tpugan.data.trees import MAX_FILE_BYTES, UnreadableError, is_web_page, read
 MAX_PIXELS = 120_000_000
 _MAX_PAGES = 20_000
 _MAX_STACK_PIXELS = 10**9
-# A file with one of these endings is meant as a picture, so it is reported if it is none.
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".avif"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".tga", ".psd", ".ico", ".heic", ".heif", ".jxl", ".svg"),
-    *(".cr2", ".cr3", ".nef", ".arw", ".dng"),
-)
 # Pillow's other formats run outside programs, or match files that are not pictures.
-_FORMATS = (
-    "JPEG",
-    "PNG",
-    "GIF",
-    "BMP",
-    "WEBP",
-    "TIFF",
-    "AVIF",
-    "HEIF",
-    "PPM",
-    "JPEG2000",
-    "PSD",
-    "ICO",
-    "TGA",
-)
+_FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "PNG": (".png", ".apng"),
+    "GIF": (".gif",),
+    "BMP": (".bmp",),
+    "WEBP": (".webp",),
+    "TIFF": (".tif", ".tiff"),
+    "AVIF": (".avif",),
+    "HEIF": (".heic", ".heif"),
+    "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
+    "JPEG2000": (".jp2",),
+    "PSD": (".psd",),
+    "ICO": (".ico",),
+    "TGA": (".tga",),
+}
+# A file with one of these endings is meant as a picture, so it is reported if it is none, or is not read.
+SUFFIXES = (*flatten(_FORMATS.values()), ".jxl", ".svg", ".cr2", ".cr3", ".nef", ".arw", ".dng")
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a", *_TIFF[:2], b"\0\0\0\x0cjP  ")
 _SIXTEEN_BIT_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")
@@ -230,13 +227,11 @@ def _own_range(levels: np.ndarray) -> Range:
 
 def _eight_bit(image: Image.Image) -> Image.Image:
     """The picture in mode L, RGB or RGBA."""
-    if image.mode == "F" or image.mode.startswith("I"):
-        levels = np.nan_to_num(np.asarray(image))
-        grey = Image.fromarray(to_eight_bits(levels.astype(np.float32), _own_range(levels)))
-        if "transparency" not in image.info:
-            return grey
-        alpha = Image.fromarray((levels != image.info["transparency"]).astype(np.uint8) * 255)
-        return Image.merge("RGBA", (grey, grey, grey, alpha))
+    if image.mode.startswith("I"):  # A 16-bit grey PNG, one of whose levels is transparent.
+        levels = np.asarray(image)
+        grey = to_eight_bits(levels, _own_range(levels))
+        alpha = (levels != image.info["transparency"]).astype(np.uint8) * 255
+        return Image.fromarray(np.dstack([grey, grey, grey, alpha]))
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         with contextlib.suppress(ImageCms.PyCMSError, OSError):
             profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))

@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import PngImagePlugin
 
 from tpugan import files
-from tpugan.data.levels import EIGHT_BITS, rescaled, to_eight_bits
+from tpugan.data.levels import EIGHT_BITS, rescaled
 from tpugan.data.resizing import to_image
 from tpugan.data.settings import Range
 from tpugan.data.spec import Field, is_picture
@@ -41,19 +41,15 @@ class FileFormat(NamedTuple):
 
     def levels(self, values: np.ndarray, range_: Range) -> np.ndarray:
         """What to save of `values`, whose black and white are `range_`."""
-        if self.dtype == "uint8":
-            return to_eight_bits(np.nan_to_num(values), range_)
         scaled = rescaled(np.nan_to_num(values), range_, self.range).clip(*self.range)
-        return (np.rint(scaled) if self.dtype == "uint16" else scaled).astype(self.dtype)
+        return (scaled if self.dtype == "float32" else np.rint(scaled)).astype(self.dtype)
 
 
 def sheet(images: np.ndarray, columns: int | None = None) -> np.ndarray:
     """Lays out uint8 images [N, H, W, C] in rows, with thin white gaps. Near square unless told `columns`."""
     images = _checked(images, rank=4)
     count, height, width, channels = images.shape
-    columns = math.ceil(math.sqrt(count)) if columns is None else columns
-    if columns < 1:
-        raise UserError(f"A sheet needs at least one column, not {columns}.")
+    columns = columns or math.ceil(math.sqrt(count))
     gap = 1 if max(height, width) < 64 else 2
     down, across = height + gap, width + gap
     shape = (math.ceil(count / columns) * down - gap, columns * across - gap, channels)

@@ -36,9 +36,7 @@ def to_image(pixels: np.ndarray) -> Image.Image:
 
 def conform(pixels: np.ndarray, size: tuple[int, int], channels: int, resize: Resize) -> np.ndarray:
     """Brings uint8 pixels [H, W, C] to a size and a number of channels."""
-    if pixels.shape == (*size, channels):
-        return pixels
-    return _eight_bit_pixels(to_image(pixels), Form(size, channels, resize))
+    return _eight_bit_pixels(pixels, Form(size, channels, resize))
 
 
 def in_form(picture: Picture | np.ndarray, form: Form) -> np.ndarray:
@@ -48,21 +46,20 @@ def in_form(picture: Picture | np.ndarray, form: Form) -> np.ndarray:
     else:
         is_window = levels.holds_eight_bit_levels(form.range)
         if form.dtype == "uint8" and (form.range == EIGHT_BITS or not is_window):
-            if isinstance(picture, np.ndarray):
-                return conform(
-                    picture, form.size or (len(picture), picture.shape[1]), form.channels, form.resize
-                )
             return _eight_bit_pixels(picture, form)
-        image = to_image(picture) if isinstance(picture, np.ndarray) else picture
-        values = _eight_bit_pixels(image, Form(None, form.channels)).astype(np.float32)
+        values = _eight_bit_pixels(picture, Form(None, form.channels)).astype(np.float32)
         values = values if is_window else levels.rescaled(values, EIGHT_BITS, form.range)
     values = values.clip(*form.range)
     if form.dtype == "uint8":
-        return in_form(levels.to_eight_bits(values, form.range), form._replace(range=EIGHT_BITS))
+        return _eight_bit_pixels(levels.to_eight_bits(values, form.range), form)
     return _float_pixels(values, form)
 
 
-def _eight_bit_pixels(image: Image.Image, form: Form) -> np.ndarray:
+def _eight_bit_pixels(image: Image.Image | np.ndarray, form: Form) -> np.ndarray:
+    if isinstance(image, np.ndarray):
+        if image.shape == (*(form.size or image.shape[:2]), form.channels):
+            return image
+        image = to_image(image)
     transform = _to_srgb(image.info[PROFILE], image.mode) if PROFILE in image.info else None
     if transform:  # Converting colours is slow, so it follows the resizing.
         image = transform.apply(_resized(image, form, _blank(image.mode)))

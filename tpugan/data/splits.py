@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from more_itertools import map_reduce, minmax
 
 from tpugan.data.settings import DataSettings
 
@@ -37,13 +38,9 @@ class HoldOut(NamedTuple):
     @classmethod
     def of(cls, share: float, examples: Iterable[tuple[SplitKey, Hashable]]) -> "HoldOut":
         """From keys and their classes. The least and the greatest key of each class are enough."""
-        greatest: dict[Hashable, SplitKey] = {}
-        least = None
-        for key, label in examples:
-            if (other := greatest.setdefault(label, key)) != key:
-                greatest[label], lesser = max(key, other), min(key, other)
-                least = min(lesser, least or lesser)
-        return cls(share, frozenset(greatest.values()), least)
+        extremes = map_reduce(examples, lambda x: x[1], lambda x: x[0], minmax).values()
+        least = min((low for low, high in extremes if low != high), default=None)
+        return cls(share, frozenset(high for _, high in extremes), least)
 
     def takes(self, key: SplitKey) -> bool:
         is_chosen = key == self.least or key[0] / 2.0**64 < self.share
@@ -60,14 +57,14 @@ def moves_for(data: DataSettings, given: Collection[str | None]) -> tuple[dict[s
 
 
 def assign(
-    names: Sequence[str], given: Sequence[str | None], share: float, labels: Sequence[Hashable] | None = None
+    names: Sequence[str], given: Sequence[str | None], share: float, labels: Sequence[Hashable]
 ) -> dict[str, np.ndarray]:
     """The indices in each split, shuffled. `share` of training is held out unless validation is `given`."""
     hashes = np.fromiter(map(name_hashes, names), np.dtype((np.uint64, 2)))
     splits = np.array([SPLITS.index(split or "train") for split in given])
     keys = [(int(hashes[index, 0]), index) for index in np.flatnonzero(splits == 0).tolist()]
     if "validation" not in given:
-        hold_out = HoldOut.of(share, ((key, labels[key[1]] if labels else None) for key in keys))
+        hold_out = HoldOut.of(share, ((key, labels[key[1]]) for key in keys))
         splits[[key[1] for key in keys if hold_out.takes(key)]] = 1
     order = np.argsort(hashes[:, 1], kind="stable")
     return {split: order[splits[order] == number] for number, split in enumerate(SPLITS)}

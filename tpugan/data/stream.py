@@ -58,9 +58,7 @@ def train_stream(
     """
     first, rows = _shard_rows(batch_size, shard, shards)
     span = sub_steps * batch_size
-    first_step = (
-        tf.cast(first_step, tf.int64) if tf.is_tensor(first_step) else tf.constant(first_step, tf.int64)
-    )
+    first_step = tf.cast(first_step, tf.int64)
     start = first_step * span
 
     def positions(number: tf.Tensor) -> tf.Tensor:

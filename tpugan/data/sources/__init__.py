@@ -74,7 +74,7 @@ def find(data: DataSettings) -> Source:
     if is_named(path):
         return known(data).find(data)
     if tf.io.gfile.isdir(path):
-        return tree_source(data, path, read)
+        return tree_source(path, read)
     folder, name = os.path.split(path)
     if not tf.io.gfile.exists(path):
         raise UserError(f"There is no {path}. {_advice(folder, name)}")
@@ -82,14 +82,14 @@ def find(data: DataSettings) -> Source:
         raise UserError(f"{path} is a pipe or a device. Save what it gives to a file, and use that.")
     unread.refuse(path, [name])
     if siblings := mnist.files_beside(path):
-        return tree_source(data, folder, read, siblings)
+        return tree_source(folder, read, siblings)
     with trees.required(path):
         head = trees.read_file(path, 1024)
     is_records = tfrecords.is_record_file(trees.Folder(folder, [name]), name)
     if is_records or name.lower().endswith(".npy") or decoding.starts_like_picture(head):
-        return tree_source(data, folder, read, [name])
+        return tree_source(folder, read, [name])
     if archives.is_archive(head) or name.lower().endswith((".zip", ".npz", ".tar", ".tgz", ".gz")):
-        return tree_source(data, path, read)
+        return tree_source(path, read)
     if trees.is_web_page(head):
         raise UserError(f"{path} is a web page, not data. Fetch the file again in a browser.")
     return tables.find(data)

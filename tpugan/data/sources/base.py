@@ -22,7 +22,7 @@ LABEL_NAMES = ("label", "labels", "class", "classname", "classid", "classlabel",
 SPLIT_NAMES = ("split", "partition", "set", "subset")
 INDEX_NAMES = ("", "id", "index", "no", "row", "unnamed0")
 NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
-_SPLIT_WORDS = {
+SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -71,9 +71,7 @@ class Named(NamedTuple):
     has_frames: bool = False
 
 
-def tree_source(
-    data: DataSettings, path: str, read: Callable[[trees.Tree], Contents], names: list[str] | None = None
-) -> Source:
+def tree_source(path: str, read: Callable[[trees.Tree], Contents], names: list[str] | None = None) -> Source:
     """The source for a folder, some `names` in it, or an archive, which is not opened until it is read."""
     if names is None and not tf.io.gfile.isdir(path):
         return Source(trees.signature([path]), lambda: read(archives.open_archive(path)))
@@ -108,7 +106,7 @@ def choose(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def split_called(word: str) -> str | None:
-    return _SPLIT_WORDS.get(normalized(word).removesuffix("set"))
+    return SPLIT_WORDS.get(normalized(word).removesuffix("set"))
 
 
 def split_in(file_name: str) -> str | None:

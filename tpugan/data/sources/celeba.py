@@ -18,9 +18,6 @@ from tpugan.errors import UserError
 _ALIGNED = "img_align_celeba"
 _FILE_NAME = re.compile(r"\w\.(jpe?g|png)\b", re.IGNORECASE)
 _FILE_HEADING = re.compile(r"^$|^id$|image|img|file|name|path|picture|photo|index", re.IGNORECASE)
-_SPLITS = base.NUMBERED_SPLITS | {
-    word: str(base.split_called(word)) for word in ("train", "val", "valid", "validation", "test")
-}
 _YES_OR_NO = {"1": "yes", "true": "yes", "yes": "yes", "-1": "no", "0": "no", "false": "no", "no": "no"}
 
 
@@ -37,7 +34,7 @@ def _read(tree: Tree, data: DataSettings) -> Contents:
     labels: dict[str, str] = {}
     class_names: tuple[str, ...] = ()
     if partition := _list(tree, "list_eval_partition"):
-        _, splits = _column(tree, partition, None, _SPLITS, listed)
+        _, splits = _column(tree, partition, None, base.NUMBERED_SPLITS | base.SPLIT_WORDS, listed)
     else:
         notes.append("There is no list_eval_partition file, so these are not CelebA's official splits.")
     if data.label:
@@ -175,7 +172,7 @@ def _find(data: DataSettings) -> Source:
     home = files.home()
     for name in files.names_in(home):
         if normalized(name) in ("celeba", "celebazip", "celebadataset", "celebadatasetzip"):
-            return base.tree_source(data, f"{home}/{name}", lambda tree: _read(tree, data))
+            return base.tree_source(f"{home}/{name}", lambda tree: _read(tree, data))
     here = " For the folder here, use --data=./celeba." if os.path.isdir("celeba") else ""
     raise UserError(
         f"CelebA is not in {home}/celeba, and is not downloaded for you. Get {_ALIGNED}.zip, "

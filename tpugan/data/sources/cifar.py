@@ -54,7 +54,7 @@ def _find(data: DataSettings) -> Source:
     path = next((place for place in unpacked if tf.io.gfile.exists(f"{place}/test_batch.bin")), archive)
     if not tf.io.gfile.exists(path):
         downloads.fetch(URL, SHA256, folder)
-    return tree_source(data, path, lambda tree: _read(tree, data))
+    return tree_source(path, lambda tree: _read(tree, data))
 
 
 CIFAR10 = Named(_find, (32, 32, 3), lambda _: CLASSES)

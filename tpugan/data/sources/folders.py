@@ -39,7 +39,7 @@ def read(tree: Tree, data: DataSettings) -> Contents:
         advice = " For a table or an archive, name the file itself." if has_table else ""
         raise UserError(f"There are no pictures in {tree.path}. It holds {found}.{advice}")
     found_masks = masks.masks_among(tree, names)
-    places, notes = arrange([name for name in names if name not in found_masks], data)
+    places, notes = arrange([name for name in names if name not in found_masks])
     notes += left_out("masks", sorted(found_masks), HOW_TO_PAIR)
     side = side_files.read(tree, places, data)
     places, unlabelled = labelled_only(side.places)
@@ -68,7 +68,7 @@ def pictures_in(tree: Tree) -> list[str]:
     return list(filter(is_picture, tree.names))
 
 
-def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place], list[str]]:
+def arrange(names: Sequence[str]) -> tuple[dict[str, Place], list[str]]:
     """Each file's split and label, from its folders, and notes for the user."""
     folders = {folder: folder.split("/") if folder else [] for folder in {_folder(name) for name in names}}
     notes = []

@@ -5,12 +5,13 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from tpugan import files
 from tpugan.data import text, trees
 from tpugan.data.decoding import named_like_picture
 
+# Tried first, in this order, for a name with no ending: a photo may have a PNG mask of its own name.
 _ENDINGS = (".jpg", ".png", ".jpeg")
 _MAX_SUBFOLDERS = 30
 
@@ -45,9 +46,8 @@ class Finder:
     A name may lack its ending, and the zeros before its number.
     """
 
-    def __init__(self, folder: str, endings: Sequence[str] = ()) -> None:
+    def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._endings = endings
         self._listing = functools.cache(listing)
         self._files = functools.cache(_files_in)
         self._stems = functools.cache(lambda folder: _Stems(f"{folder}/{x}" for x in self._files(folder)))
@@ -65,7 +65,7 @@ class Finder:
     def find(self, cell: str) -> str | None:
         if not cell or "\n" in cell or "\0" in cell or len(cell) > 4096:
             return None
-        options = [cell, *(cell + ending for ending in self._endings)]
+        options = [cell, *(cell + ending for ending in _ENDINGS)]
         if re.match(r"[A-Za-z]:[\\/]", cell) and os.name != "nt":  # Written on Windows, then copied here.
             parts = re.split(r"[\\/]+", cell)
             options = ["/".join(parts[start:]) for start in range(1, len(parts))]
@@ -120,7 +120,7 @@ def finders(table: str) -> list[Finder]:
     # Unzipping often leaves a folder inside another of the same name.
     doubled = [f"{path}/{os.path.basename(path)}" for path in below]
     places = [folder, os.getcwd(), *below, *filter(os.path.isdir, doubled)]
-    return [Finder(place, _ENDINGS) for place in dict.fromkeys(places)]
+    return [Finder(place) for place in dict.fromkeys(places)]
 
 
 def _files_in(folder: str) -> set[str]:

@@ -97,7 +97,7 @@ def named(
         for file in missing(folder):
             downloads.fetch(f"{url}/{file}", checksums[file], folder)
         return tree_source(
-            data, folder, lambda tree: _read(tree, data)._replace(class_names=classes), _files_in(folder)
+            folder, lambda tree: _read(tree, data)._replace(class_names=classes), _files_in(folder)
         )
 
     return Named(find, (28, 28, 1), lambda _: classes)

@@ -94,7 +94,7 @@ def _paired(tree: Tree, data: DataSettings, sides: _Sides) -> Contents:
             f"No input in {tree.path} has a target. A pair shares its file name, and "
             f"{next(iter(inputs.values()))} and {next(iter(targets.values()))} do not."
         )
-    places, notes = folders.arrange(keys, data)
+    places, notes = folders.arrange(keys)
     places, unlabelled = folders.labelled_only(places)
     single = [
         side[key] for side in (inputs, targets) for key in side if key not in inputs or key not in targets

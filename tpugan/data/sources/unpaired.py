@@ -3,6 +3,8 @@
 import functools
 import re
 
+from more_itertools import map_reduce
+
 from tpugan.data import splits
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import folders
@@ -17,22 +19,18 @@ UNPAIRED = "The sets A and B are unrelated: an example holds one picture of each
 def read(tree: Tree, data: DataSettings) -> Contents | None:
     if not {("train", "A"), ("train", "B")} <= set(map(_place, tree.names)):
         return None
-    sets: dict[tuple[str, str] | None, list[str]] = {}
-    for name in folders.pictures_in(tree):
-        sets.setdefault(_place(name), []).append(name)
+    sets = map_reduce(folders.pictures_in(tree), _place)
     strays = sets.pop(None, [])
     for side in _SIDES:
         if ("train", side) not in sets:
             raise UserError(f"The folder train{side} in {tree.path} has no pictures.")
     if not {("validation", "A"), ("validation", "B")} <= sets.keys():
-        has_enough = all(len(sets["train", side]) > 1 for side in _SIDES)
+        share = data.held_out_share if all(len(sets["train", side]) > 1 for side in _SIDES) else 0
         for side in _SIDES:
             strays += sets.get(("validation", side), [])
             # Split before any picture repeats, so that none is both trained on and held out.
             pictures = sets["train", side]
-            members = splits.assign(
-                pictures, [None] * len(pictures), data.held_out_share if has_enough else 0
-            )
+            members = splits.assign(pictures, [None] * len(pictures), share, [side] * len(pictures))
             for split in ("train", "validation"):
                 sets[split, side] = [pictures[index] for index in members[split]]
 
