@@ -8,6 +8,8 @@ import tensorflow as tf
 from tpugan.data import Data, prepare
 from tpugan.errors import UserError
 
+pytestmark = pytest.mark.both_versions
+
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 5, 7, 3), np.uint8)
 NUMBERS = np.arange(6)
 

@@ -8,6 +8,7 @@ from tpugan.cli.data import main
 from tpugan.data import read_picture
 
 
+@pytest.mark.both_versions
 def test_it_reports_dumps_draws_and_copies(write, tmp_path, capsys):
     folder = write({"cat/a.jpg": 10, "cat/a.png": 20, "dog/é.png": 30, "dog/bad.png": b""})
     outputs = [f"--dump={tmp_path}/dump", f"--sheet={tmp_path}/sheet.png", f"--out={tmp_path}/out"]

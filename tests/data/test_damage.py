@@ -30,6 +30,7 @@ def own_home(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("size", [1, 8, 1001, 3001])
+@pytest.mark.both_versions
 def test_the_checksum_is_the_weighted_sum_in_numpy_and_in_a_graph(size, tmp_path):
     content = np.random.default_rng(size).bytes(size)
     words = [int.from_bytes(content[i : i + 8], "little") for i in range(0, size, 8)]
@@ -75,6 +76,7 @@ def test_a_cache_without_checksums_is_checked_by_its_hashes(was_read_before, own
 
 @pytest.mark.parametrize("suffix", ["npy", "npz"])
 @pytest.mark.parametrize("shape", [(10**10, 28, 28), (10**12, 0), (2**70,)])
+@pytest.mark.both_versions
 def test_a_header_that_claims_terabytes_is_refused(shape, suffix, tmp_path):
     content, path = io.BytesIO(), tmp_path / f"images.{suffix}"
     np.lib.format.write_array_header_1_0(content, {"descr": "|u1", "fortran_order": False, "shape": shape})

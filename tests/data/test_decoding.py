@@ -66,15 +66,18 @@ def test_damaged_metadata_does_not_spoil_the_picture():
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
+@pytest.mark.both_versions
 def test_16_bits_are_scaled_not_clipped(kind):
     assert_corners(saved(spread(GREYS).astype(np.uint16) * 257, kind), GREYS[..., None])
 
 
+@pytest.mark.both_versions
 def test_a_dark_16_bit_picture_stays_dark_and_fractions_are_scaled():
     assert_corners(saved(spread(GREYS).astype(np.uint16), "PNG"), 0)
     assert_corners(saved(spread(GREYS / 255).astype(np.float32), "TIFF"), GREYS[..., None])
 
 
+@pytest.mark.both_versions
 def test_transparency_goes_on_white_or_is_kept():
     alpha = np.array([[0, 128], [255, 255]], np.uint8)[..., None]
     content = saved(spread(np.dstack([COLOURS, alpha])), "PNG")

@@ -11,6 +11,8 @@ from tpugan import UserError
 from tpugan.data import Data, prepare, read_picture, train_stream
 from tpugan.data.inspection import prepare_data
 
+pytestmark = pytest.mark.both_versions
+
 RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
 
 

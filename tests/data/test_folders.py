@@ -78,6 +78,7 @@ def test_a_zip_made_on_windows(tmp_path, png, held):
     assert held(prepare(Data(tmp_path / "a.zip", validation=0))) == {1: ("train", "cat"), 2: ("train", "dog")}
 
 
+@pytest.mark.both_versions
 def test_a_folder_and_a_zip_in_a_bucket(write, tmp_path):
     folder, bucket = write(CLASSES), f"ram://{tmp_path.name}"
     for name in CLASSES:

@@ -43,6 +43,7 @@ def test_a_table_is_read_however_it_was_saved(content, write):
     np.testing.assert_array_equal(in_order(prepared), ROWS.astype(np.float32))
 
 
+@pytest.mark.both_versions
 def test_columns_are_standardised_by_the_training_rows_alone(write):
     text = "a,same,species,split\n1,5,x,train\n3,5,y,train\n1000,7,x,val\n"
     spec = prepare(Data(write({"t.csv": text}) / "t.csv")).spec
@@ -87,6 +88,7 @@ def test_measurements_are_not_taken_for_the_numbers_of_pictures_nearby(write):
     assert prepare(Data(folder / "t.csv")).spec.image_shape == (3,)
 
 
+@pytest.mark.both_versions
 def test_signals_are_standardised_by_channel():
     signals = np.random.default_rng(0).normal((50, -3), (10, 0.1), (30, 64, 2))
     spec = prepare(Data.from_arrays(signals, validation=0)).spec

@@ -45,6 +45,7 @@ def test_the_fingerprint_survives_moving_and_touching(write, tmp_path):
     assert prepare(Data(moved)).fingerprint == prepare(Data(moved_cache)).fingerprint == first.fingerprint
 
 
+@pytest.mark.both_versions
 def test_adding_files_moves_none_between_splits(write, held):
     before = held(prepare(Data(write(numbered(100)), validation=0.2)))
     after = held(prepare(Data(write(numbered(200)), validation=0.2)))
@@ -65,6 +66,7 @@ def test_tiny_sets_still_train_and_validate(write, count, share, counts):
     assert prepare(Data(write(numbered(count)), validation=share)).counts == counts
 
 
+@pytest.mark.both_versions
 def test_examples_are_shuffled_and_the_moments_are_those_of_training(monkeypatch):
     monkeypatch.setattr(cache, "BLOCK_ROWS", 2)  # So that there are several segments.
     images = np.random.default_rng(0).integers(0, [50, 150, 256], (300, 2, 2, 3)).astype(np.uint8)
@@ -88,6 +90,7 @@ def test_unreadable_files_are_skipped_and_named_unless_strict(write):
         prepare(data.replace(strict=True))
 
 
+@pytest.mark.both_versions
 def test_a_build_that_fails_leaves_no_cache_and_the_next_succeeds(write, home, monkeypatch):
     data, publish = Data(write(numbered(5))), files.publish
 
@@ -130,12 +133,14 @@ def test_a_cache_of_another_size_is_refused():
     assert "resize='crop', so 'fit' has no effect" in prepare(Data(path, resize="fit")).notes[0]
 
 
+@pytest.mark.both_versions
 def test_the_home_may_be_a_bucket(write, tmp_path, monkeypatch, held):
     monkeypatch.setenv("TPUGAN_HOME", f"ram://{tmp_path.name}")
     assert set(held(prepare(Data(write(numbered(3)))))) == {0, 1, 2}
     assert set(held(prepare(Data.from_arrays([[1.0], [2.0]])))) == {1, 2}
 
 
+@pytest.mark.both_versions
 def test_a_cache_works_from_a_bucket(tmp_path):
     prepared, bucket = prepare(Data("toy_faces:12", (8, 8))), f"ram://{tmp_path.name}/faces"
     prepared.copy_to(bucket)
@@ -145,6 +150,7 @@ def test_a_cache_works_from_a_bucket(tmp_path):
     np.testing.assert_array_equal(batch["image"], next(prepared.read("train", 4))["image"])
 
 
+@pytest.mark.both_versions
 def test_copying_overwrites_nothing(write, tmp_path):
     prepared = prepare(Data("toy_faces:3", (8, 8)))
     with pytest.raises(UserError, match="holds other files"):

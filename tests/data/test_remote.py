@@ -10,6 +10,7 @@ from tpugan.data import Data, sources
 
 
 @pytest.mark.parametrize("source", ["", "/list.txt"])
+@pytest.mark.both_versions
 def test_listing_a_bucket_takes_no_request_for_each_file(source, tmp_path, png, monkeypatch):
     requests = collections.Counter()
     for count in (16, 160):

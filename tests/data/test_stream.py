@@ -19,6 +19,8 @@ from tpugan.data import (
 )
 from tpugan.errors import UserError
 
+pytestmark = pytest.mark.both_versions
+
 FIELDS = (Field("image", (1, 3, 1)), Field("label", (), "int32"), Field("point", (2,), "float32"))
 
 
@@ -61,15 +63,16 @@ def test_every_epoch_holds_every_example_once(numbered, sizes):
 
 def test_position_and_seed_alone_decide_the_example(numbered):
     prepared = numbered(13, 1, 22, 7)
-    whole = by_position(train_stream(prepared, seed=3, batch_size=7), 100)
-    assert whole != by_position(train_stream(prepared, seed=4, batch_size=7), 100)
+    whole = by_position(train_stream(prepared, seed=3, batch_size=7), 95)
+    assert not by_position(train_stream(prepared, seed=4, batch_size=7), 2).items() <= whole.items()
     for shard in (0, 3):  # With batches longer than a window, some windows hold no row of this shard.
         dataset = train_stream(
             prepared, seed=3, batch_size=20, sub_steps=3, first_step=5, shard=shard, shards=4
         )
-        assert by_position(dataset, 6).items() <= whole.items()
+        found = by_position(dataset, 6)
+        assert found.items() <= whole.items()
         expected = [(5 * 3 + j) * 20 + n for n in range(5 * shard, 5 * shard + 5) for j in range(3)]
-        assert next(dataset.as_numpy_iterator())[POSITION].tolist() == expected
+        assert list(found)[:15] == expected
 
 
 def test_a_late_start_replays_nothing_and_counts_in_64_bits(numbered):

@@ -77,6 +77,7 @@ def test_a_title_with_a_comma_is_no_header_of_a_list(table, held):
     assert held(table("My pets, 2021\npics/a.png\npics/c.png\n")) == {1: ("train", None), 3: ("train", None)}
 
 
+@pytest.mark.both_versions
 def test_paths_may_be_absolute_in_a_bucket_or_from_the_working_folder(
     write, tmp_path, png, held, monkeypatch
 ):
@@ -86,6 +87,7 @@ def test_paths_may_be_absolute_in_a_bucket_or_from_the_working_folder(
     assert set(held(prepare(Data(write({"list.txt": lines}, "lists") / "list.txt")))) == {1, 3, 4}
 
 
+@pytest.mark.both_versions
 def test_a_list_in_a_bucket_starts_from_its_own_folder(tmp_path, png, held):
     files.write_bytes(f"ram://{tmp_path.name}/pics/a.png", png(4))
     files.write_bytes(f"ram://{tmp_path.name}/list.txt", b"./pics/a.png\n")
@@ -128,3 +130,11 @@ def test_numbers_splits_and_a_choice_of_columns(table, held):
 def test_a_fault_is_named_with_its_line(table, content, message):
     with pytest.raises(UserError, match=message):
         table(content)
+
+
+@pytest.mark.both_versions
+def test_a_name_with_no_ending_means_the_photo_and_not_its_mask(tmp_path, png, held):
+    for folder in (tmp_path, f"ram://{tmp_path.name}"):
+        for name, content in {"a.jpg": png(4), "a.png": png(255), "list.txt": b"a\n"}.items():
+            files.write_bytes(f"{folder}/{name}", content)
+        assert set(held(prepare(Data(f"{folder}/list.txt")))) == {4}
