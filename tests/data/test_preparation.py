@@ -195,3 +195,9 @@ def test_located_makes_only_paths_absolute(tmp_path, monkeypatch):
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(UserError, match=next(iter(settings))):
         Data("toy_faces", **settings)
+
+
+def test_validation_gets_an_example_from_the_only_class_that_can_spare_one(write, held):
+    folder = write({f"{min(n, 20)}/{n}.png": n for n in range(22)})
+    found = held(prepare(Data(folder, validation=1e-9)))
+    assert [label for split, label in found.values() if split == "validation"] == ["20"]
