@@ -52,8 +52,9 @@ def _is_row(row: Any) -> bool:
 
 def last_validation(folder: str) -> dict[str, float]:
     """The metrics of the newest validation, if there has been one."""
-    row = next((x for x in reversed(read_metrics(folder)) if x["split"] == "validation"), {})
-    return {name: math.nan if x is None else x for name, x in row.items() if name not in ("step", "split")}
+    rows = [row for row in read_metrics(folder) if row["split"] == "validation"]
+    last = rows[-1] if rows else {}
+    return {name: math.nan if x is None else x for name, x in last.items() if name not in ("step", "split")}
 
 
 def scalars_of(logs: Mapping[str, Any]) -> dict[str, float]:

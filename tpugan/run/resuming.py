@@ -47,9 +47,8 @@ def changes_at(
         was, now = stored.data_fingerprint[:12], given.data_fingerprint[:12]
         settings = [x for x in changes if x["setting"].startswith("data.")]
         kept += settings or [Change(step=step, setting=_FINGERPRINT, was=was, now=now)]
-    was, now = spelt["data"].get("mirror"), experiment.data.mirror
-    if was != now and not any(x["setting"] == "data.mirror" for x in kept):  # It leaves the cache as it is.
-        kept.append(Change(step=step, setting="data.mirror", was=was, now=now))
+    else:
+        kept += [x for x in changes if x["setting"] == "data.mirror"]  # It leaves the cache as it is.
     before, after = codes
     if before.source and after.source and before.hash != after.hash:
         kept.append(Change(step=step, setting=CODE_HASH, was=before.hash, now=after.hash))
