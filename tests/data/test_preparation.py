@@ -198,6 +198,6 @@ def test_impossible_settings_are_refused(settings):
 
 
 def test_validation_gets_an_example_from_the_only_class_that_can_spare_one(write, held):
-    folder = write({f"{min(n, 20)}/{n}.png": n for n in range(22)})
+    folder = write({f"{min(n, 30)}/{n}.png": n for n in range(32)})
     found = held(prepare(Data(folder, validation=1e-9)))
-    assert [label for split, label in found.values() if split == "validation"] == ["20"]
+    assert [label for split, label in found.values() if split == "validation"] == ["30"]
