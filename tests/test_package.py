@@ -105,6 +105,21 @@ def test_tensorflow_s_private_modules_have_one_home():
     assert importing == {"tpugan.tf_private"}
 
 
+def test_only_tf_private_patches_and_nothing_mocks():
+    def patches(source):
+        """What it assigns to in TensorFlow or Keras, as a statement or through `setattr`."""
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                yield ast.unparse(node)
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("setattr", "_patched")):
+                yield ast.unparse(node.args[0])
+
+    sources = {module: path.read_text() for module, path in SOURCES.items()}
+    assert [x for x in sources if any("mock" in name.split(".") for name in imported_by(sources[x]))] == []
+    is_tensorflow = re.compile(r"(tf|v1|_?keras|tpu_estimator|tpu_config|tensorflow\w*)\b").match
+    assert [x for x in sources if any(map(is_tensorflow, patches(sources[x])))] == ["tpugan.tf_private"]
+
+
 def public_api():
     """The names that the reference's table gives for each module."""
     api = {}

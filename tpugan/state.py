@@ -9,7 +9,6 @@ import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -197,7 +196,7 @@ class State:
         with (
             step_context.changed(step=tf.constant(0, tf.int64), training=False, builds=True),
             tpu_random.at_offsets(batch[POSITION], seed=0, mode="build", consecutive=True, checked=False),
-            mock.patch.object(sys, "breakpointhook", lambda *_, **__: None),  # It waits for real examples.
+            _no_breakpoints(),
         ):
             if with_losses:
                 model.losses(self.networks, batch, tuple(model.objectives()))
@@ -258,6 +257,16 @@ def _prepare_layers(layers: Mapping[str, tf.keras.layers.Layer]) -> None:
 def _initializer_settings(initializer: object) -> dict[str, object]:
     is_keras = type(initializer).__module__.split(".")[0] in ("keras", "tf_keras")
     return initializer.get_config() if is_keras and hasattr(initializer, "get_config") else {}
+
+
+@contextlib.contextmanager
+def _no_breakpoints() -> Iterator[None]:
+    """A `breakpoint()` in a model waits for real examples."""
+    hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
+    try:
+        yield
+    finally:
+        sys.breakpointhook = hook
 
 
 @contextlib.contextmanager

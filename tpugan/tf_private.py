@@ -1,11 +1,13 @@
-"""All that tpugan uses of TensorFlow beyond its public API. After an upgrade, this is the file to visit."""
+"""All that tpugan uses of TensorFlow beyond its public API, and every patch. After an upgrade, visit this file."""
 
 import contextlib
+import functools
 import importlib.util
+import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import Any
-from unittest import mock
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
@@ -27,9 +29,19 @@ disable_determinism = config.disable_op_determinism
 registered_gradient = ops._gradient_registry.lookup
 xla_custom_call = gen_xla_ops.xla_custom_call
 xla_replica_id = gen_xla_ops.xla_replica_id
-# Where to patch, so that TPUEstimator asks no TPU what it is and so that it opens no session.
-TPU_QUERY = tpu_system_metadata, "_query_tpu_system_metadata"
-SESSION_MANAGER = tf.compat.v1.train.ChiefSessionCreator, "_get_session_manager"
+
+
+@contextlib.contextmanager
+def _patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    is_own, original = name in vars(owner), vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if is_own:
+            setattr(owner, name, original)
+        else:
+            delattr(owner, name)
 
 
 def has_estimator() -> bool:
@@ -59,6 +71,31 @@ def estimator_on_a_running_tpu(**arguments: Any) -> Any:
     return TPUEstimator(**arguments)
 
 
+def no_signal_handler() -> contextlib.AbstractContextManager[None]:
+    """TPUEstimator's would make Ctrl-C kill the process unsaved, and fails outside the main thread."""
+    return _patched(estimator_modules()[1], "InstallSignalHandlerHook", tf.compat.v1.train.SessionRunHook)
+
+
+def graph_without_a_tpu(job: Callable[[], Any], metadata: Any) -> tf.Graph:
+    """The graph of a TPUEstimator call, as its session would get it. No TPU is asked, and no session opened."""
+
+    class Built(Exception):
+        pass
+
+    def stop(_: Any) -> None:
+        raise Built(tf.compat.v1.get_default_graph())
+
+    with (
+        _patched(tpu_system_metadata, "_query_tpu_system_metadata", lambda *_, **__: metadata),
+        _patched(tf.compat.v1.train.ChiefSessionCreator, "_get_session_manager", stop),
+    ):
+        try:
+            job()
+        except Built as built:
+            return built.args[0]
+    raise AssertionError("The job ended without asking for a session.")
+
+
 def iterations_per_loop() -> tf.Variable:
     """The variable of a TPUEstimator's graph that holds the number of steps in the next session run."""
     return estimator_modules()[1]._create_or_get_iterations_per_loop()
@@ -72,7 +109,7 @@ def replaced_gradients(gradients: Mapping[str, Callable[..., Any]]) -> Iterator[
     registry.update({name: {"type": function} for name, function in gradients.items()})
     try:
         yield
-    finally:  # Not `mock.patch.dict`, which would also forget each custom gradient made meanwhile.
+    finally:  # Custom gradients that were made meanwhile stay.
         for name in gradients.keys() - own.keys():
             del registry[name]
         registry.update(own)
@@ -82,7 +119,75 @@ def no_keras_session() -> contextlib.AbstractContextManager[Any]:
     """In an Estimator's graph, Keras's `set_weights` would open a session of its own, where no run sees them."""
     if not IS_2_15 or tf.compat.v1.executing_eagerly_outside_functions():
         return contextlib.nullcontext()
-    return mock.patch("keras.src.backend.batch_set_value")
+    return _patched(importlib.import_module("keras.src.backend"), "batch_set_value", lambda _: None)
+
+
+def watching_weights(watch: Callable[[Any, Any], None]) -> contextlib.AbstractContextManager[None]:
+    """Calls `watch(layer, shape)` before a layer makes a weight. On Keras 3 a variable creator gets no shape."""
+    add_weight = tf.keras.layers.Layer.add_weight
+    signature = inspect.signature(add_weight)
+
+    def watched(layer: Any, *arguments: Any, **options: Any) -> Any:
+        watch(layer, signature.bind(layer, *arguments, **options).arguments.get("shape"))
+        return add_weight(layer, *arguments, **options)
+
+    return _patched(tf.keras.layers.Layer, "add_weight", watched)
+
+
+@contextlib.contextmanager
+def building_once() -> Iterator[None]:
+    """A layer counts as built once its `build` has run, as in Keras 3. Keras 2 would make its weights again."""
+    initialize, seen = tf.keras.layers.Layer.__init__, set()
+
+    @functools.wraps(initialize)
+    def initialize_and_patch(layer: Any, *arguments: Any, **options: Any) -> None:
+        kind, build = type(layer), type(layer).build
+
+        @functools.wraps(build)
+        def build_and_mark(built: Any, *arguments: Any, **options: Any) -> None:
+            build(built, *arguments, **options)
+            built.built = True
+
+        if kind not in seen and not hasattr(build, "_is_default"):
+            seen.add(kind)
+            patches.enter_context(_patched(kind, "build", build_and_mark))
+        initialize(layer, *arguments, **options)
+
+    with contextlib.ExitStack() as patches:
+        if IS_2_15:
+            patches.enter_context(_patched(tf.keras.layers.Layer, "__init__", initialize_and_patch))
+        yield
+
+
+def in_name_scope(layer: Any, scope: str) -> contextlib.AbstractContextManager[None]:
+    """The names of the layer's ops then hold `scope`."""
+    call = layer.call
+
+    def scoped_call(*arguments: Any, **options: Any) -> Any:
+        with tf.name_scope(scope):
+            return call(*arguments, **options)
+
+    return _patched(layer, "call", scoped_call)
+
+
+@contextlib.contextmanager
+def elementwise_equality() -> Iterator[None]:
+    """In an Estimator's graph `labels == 3` is plain False, so a model would silently differ by engine."""
+
+    def for_models(elementwise: Any, by_identity: Any) -> Any:
+        def compare(tensor: tf.Tensor, other: Any) -> Any:
+            # TensorFlow's own graph code looks for tensors in lists, and needs identity.
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            is_library = caller.startswith(("tensorflow", "keras", "tf_keras"))
+            return (by_identity if is_library or other is None else elementwise)(tensor, other)
+
+        return compare
+
+    with (
+        _patched(tf.Tensor, "__eq__", for_models(tf.equal, tf.Tensor.__eq__)),
+        _patched(tf.Tensor, "__ne__", for_models(tf.not_equal, tf.Tensor.__ne__)),
+    ):
+        yield
 
 
 @contextlib.contextmanager
@@ -107,12 +212,12 @@ def watching_ops(watch: Callable[[str, Sequence[Any], Sequence[Any]], None]) -> 
 
 def hashable_tensors() -> contextlib.AbstractContextManager[Any]:
     """As in a TensorFlow 1 graph, though inside a function. `tf.layers` keeps a custom getter's result in a set."""
-    return mock.patch.object(tf.Tensor, "__hash__", object.__hash__)
+    return _patched(tf.Tensor, "__hash__", object.__hash__)
 
 
 def no_cross_replica_sums() -> contextlib.AbstractContextManager[Any]:
     """For a pass that is traced outside the TPU's program, where the op cannot stand."""
-    return mock.patch.object(gen_tpu_ops, "cross_replica_sum", lambda values, *_, **__: tf.identity(values))
+    return _patched(gen_tpu_ops, "cross_replica_sum", lambda values, *_, **__: tf.identity(values))
 
 
 def tensor_id(tensor: tf.Tensor) -> int:

@@ -13,7 +13,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -29,7 +28,7 @@ from tpugan.state import STEP, MetricFn, Setup, Weights
 from tpugan.steps.inference import EXAMPLES
 
 v1 = tf.compat.v1
-tpu_config, tpu_estimator = tf_private.estimator_modules()
+tpu_config, _ = tf_private.estimator_modules()
 
 
 class EstimatorCluster(Cluster):
@@ -215,8 +214,7 @@ class _PausedTraining(tf.compat.v1.train.SessionRunHook):
     def start(self, estimator: Any, input_fn: Callable[..., tf.data.Dataset], hooks: Sequence[Any]) -> None:
         def train() -> None:
             try:
-                # This hook would make Ctrl-C kill the process unsaved, and fails outside the main thread.
-                with mock.patch.object(tpu_estimator, "InstallSignalHandlerHook", v1.train.SessionRunHook):
+                with tf_private.no_signal_handler():
                     estimator.train(input_fn, hooks=[*hooks, self], max_steps=2**62)
                 # Estimator swallows an exhausted input, and Aborted and Unavailable errors.
                 raise RunError(f"TPUEstimator stopped by itself at step {self.step}. Run it again to resume.")

@@ -4,9 +4,8 @@ import contextlib
 import dataclasses
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -126,7 +125,9 @@ class ShardStep:
         layers: dict[str, tf.keras.layers.Layer] = {}
         for name, network in self._state.networks.items():
             layers.update(layers_by_path(network.layer, name))
-        with _in_numbered_scopes(list(layers.values())):
+        with contextlib.ExitStack() as scopes:
+            for number, layer in enumerate(layers.values()):
+                scopes.enter_context(tf_private.in_name_scope(layer, f"tpugan_layer_{number}"))
             compiler_ir = self._traced(list).experimental_get_compiler_ir(*self._features.values())
         nodes = []
         try:
@@ -168,18 +169,3 @@ def _specs(tensors: Mapping[str, tf.Tensor]) -> Specs:
 def _marked_as_sums(values: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     """TensorFlow for a CPU cannot lower a sum across devices, so a custom call holds its place."""
     return [tf_private.xla_custom_call([x], SUM_ACROSS_REPLICAS, "", x.dtype, x.shape) for x in values]
-
-
-@contextlib.contextmanager
-def _in_numbered_scopes(layers: Sequence[tf.keras.layers.Layer]) -> Iterator[None]:
-    def scoped(call: Callable[..., Any], number: int) -> Callable[..., Any]:
-        def scoped_call(*arguments: Any, **options: Any) -> Any:
-            with tf.name_scope(f"tpugan_layer_{number}"):
-                return call(*arguments, **options)
-
-        return scoped_call
-
-    with contextlib.ExitStack() as stack:
-        for number, layer in enumerate(layers):
-            stack.enter_context(mock.patch.object(layer, "call", scoped(layer.call, number)))
-        yield

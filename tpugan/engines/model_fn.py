@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from tpugan import steps, tf_private, tpu_random
 from tpugan.data.spec import MASK, POSITION, DataSpec, Field
-from tpugan.engines.equality import elementwise_equality
 from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.errors import UserError
 from tpugan.models import Model
@@ -98,7 +97,7 @@ def build_model_fn(
             elif mode == "eval":
                 parts = _evaluate(state, features, metric_fn)
             else:
-                with elementwise_equality():
+                with tf_private.elementwise_equality():
                     parts = {"predictions": steps.predict_step(state, features)}
         return tpu_estimator.TPUEstimatorSpec(
             mode, scaffold_fn=functools.partial(_scaffold, state, scaffold_fn, config), **parts
@@ -139,7 +138,7 @@ def _bare_name(setup: Setup, mode: str) -> str:
     return "latent" if mode == "infer" and "image" not in setup.capabilities.inputs else "image"
 
 
-@elementwise_equality()
+@tf_private.elementwise_equality()
 def _make_state(setup: Setup, training: bool, has_weights: bool) -> State:
     weights = {} if has_weights else _given_weights(setup)
     # On a TPU the model_fn runs inside the compiled loop, where building has no place.
@@ -174,7 +173,7 @@ def _replicas(params: Mapping[str, Any]) -> Replicas:
     return Replicas(count, lambda values: [v1.tpu.cross_replica_sum(value, groups) for value in values])
 
 
-@elementwise_equality()
+@tf_private.elementwise_equality()
 def _train(
     state: State, features: Features, replicas: Replicas, host_call: Callable[..., Any]
 ) -> dict[str, Any]:
@@ -244,12 +243,12 @@ def summary_ops(step: tf.Tensor, logs: dict[str, tf.Tensor], config: Any) -> lis
     return v1.summary.all_v2_summary_ops()
 
 
-@elementwise_equality()
+@tf_private.elementwise_equality()
 def _evaluate(state: State, features: Features, metric_fn: MetricFn | None) -> dict[str, Any]:
     tensors = steps.eval_step(state, features)
 
     def means(**tensors: tf.Tensor) -> dict[str, tuple[tf.Tensor, tf.Operation]]:
-        with elementwise_equality():
+        with tf_private.elementwise_equality():
             sums = steps.metric_sums(tensors, metric_fn)
         kept_in = [v1.GraphKeys.LOCAL_VARIABLES, v1.GraphKeys.METRIC_VARIABLES]
         totals = {

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -27,16 +26,7 @@ class AbsentTPU(tf.distribute.cluster_resolver.SimpleClusterResolver):
         return self._metadata
 
     def graph_of(self, job: Callable[[], Any]) -> tf.Graph:
-        """The graph of a TPUEstimator call, finalised and with every hook begun, as its session would get it."""
-        with (
-            mock.patch.object(*tf_private.TPU_QUERY, return_value=self._metadata),
-            mock.patch.object(*tf_private.SESSION_MANAGER, _stop_before_the_session),
-        ):
-            try:
-                job()
-            except _Built as built:
-                return built.args[0]
-        raise AssertionError("The job ended without asking for a session.")
+        return tf_private.graph_without_a_tpu(job, self._metadata)
 
 
 def engine_graph(
@@ -53,11 +43,3 @@ def engine_graph(
             "predict": lambda: list(engine.predict(stream, batch_size)),
         }
         return tpu.graph_of(jobs[mode])
-
-
-class _Built(Exception):
-    pass
-
-
-def _stop_before_the_session(_: Any) -> None:
-    raise _Built(tf.compat.v1.get_default_graph())
