@@ -1,16 +1,17 @@
 """`--debug`: the real step, run eagerly on one replica, so that Python can look inside it."""
 
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable
 
-import numpy as np
 import tensorflow as tf
 
 from tpugan import steps
-from tpugan.engines.engine import Cluster, Engine, Input, Logs, summed_metrics
+from tpugan.engines.distribute import DistributeEngine
+from tpugan.engines.engine import Cluster, Engine, Input, Logs
 from tpugan.engines.gradients import kernel_gradients
 from tpugan.engines.non_finite import NonFiniteTracker
 from tpugan.errors import RunError
-from tpugan.state import MetricFn, Setup, State, Weights
+from tpugan.state import Setup
 from tpugan.step_context import Replicas
 from tpugan.steps.logs import SCALAR
 
@@ -27,25 +28,19 @@ class DebugCluster(Cluster):
         return _DebugEngine(setup, training)
 
 
-class _DebugEngine(Engine):
+class _DebugEngine(DistributeEngine):
     def __init__(self, setup: Setup, training: bool) -> None:
-        self._state = State(setup, training=training)
-        self._batches: Iterator[dict[str, tf.Tensor]] | None = None
-
-    def load(self, weights: Weights) -> None:
-        self._state.assign(weights)
-        self._batches = None
-
-    def weights(self) -> Weights:
-        return self._state.read()
+        super().__init__(setup, tf.distribute.get_strategy(), 1, training, 1, False)
+        self._evaluate = functools.partial(steps.eval_step, self.state)
+        self._predict = functools.partial(steps.predict_step, self.state)
 
     def advance(self, stream_from: Callable[[int], Input], batch_size: int, until: int) -> list[Logs]:
-        state, model, step = self._state, self._state.setup.model, int(self._state.step)
-        if self._batches is None:
-            self._batches = iter(
+        state, model, step = self.state, self.state.setup.model, int(self.state.step)
+        if self._iterator is None:
+            self._iterator = iter(
                 stream_from(step)(batch_size=batch_size // model.accumulate, shard=0, shards=1)
             )
-        features, tracker = next(self._batches), NonFiniteTracker(state)
+        features, tracker = next(self._iterator), NonFiniteTracker(state)
         with kernel_gradients(), tracker.watching():
             logs = steps.train_step(state, features, Replicas(), steps.due_at(model, step))
         names = [f"{objective}_loss" for objective in model.objectives()]
@@ -53,13 +48,3 @@ class _DebugEngine(Engine):
         if finding := tracker.explain(losses):
             raise RunError(f"At step {step + 1}, {finding} What was saved before is intact.")
         return [{name: value.numpy() for name, value in logs.items()}]
-
-    def evaluate(
-        self, stream: Input, examples: int, batch_size: int, metric_fn: MetricFn | None
-    ) -> Mapping[str, float]:
-        batches = stream(batch_size=batch_size, shard=0, shards=1)
-        return summed_metrics((steps.eval_step(self._state, features) for features in batches), metric_fn)
-
-    def predict(self, stream: Input, batch_size: int) -> Iterator[dict[str, np.ndarray]]:
-        for features in stream(batch_size=batch_size, shard=0, shards=1):
-            yield {name: value.numpy() for name, value in steps.predict_step(self._state, features).items()}

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import steps
-from tpugan.engines.engine import Engine, Input, Logs, per_replica_batches, summed_metrics
+from tpugan.engines.engine import Engine, Input, Logs, per_replica_batches, steps_alike, summed_metrics
 from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.models.model import Tensors
 from tpugan.state import STEP, MetricFn, Setup, State, Weights
@@ -60,11 +60,7 @@ class DistributeEngine(Engine):
         if self._iterator is None:
             self._iterator = self._distribute(stream_from(self._step), batch_size)
         # The branch on periodic work is here, since a collective cannot sit inside a conditional.
-        due, count = steps.due_at(model, self._step), 1
-        while count < min(self._steps_per_call, until - self._step):
-            if steps.due_at(model, self._step + count) != due:
-                break
-            count += 1
+        due, count = steps_alike(model, self._step, min(self._steps_per_call, until - self._step))
         if due not in self._train_calls:
             self._train_calls[due] = self._trace_training(due)
         if self._steps_per_call == 1:

@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan.data import Prepared, train_stream
+from tpugan.models import Model
 from tpugan.state import MetricFn, Setup, Weights
-from tpugan.steps import metric_sums
+from tpugan.steps import due_at, metric_sums
 
 # One step's logs, by the names that the train step gave them.
 Logs = dict[str, np.ndarray]
@@ -91,6 +92,12 @@ class Cluster(abc.ABC):
     def rounded_batch(self, batch_size: int) -> int:
         """The next size that the replicas divide. Outside training the batch size changes no result."""
         return -(-batch_size // self.replicas) * self.replicas
+
+
+def steps_alike(model: Model, first: int, most: int) -> tuple[frozenset[int], int]:
+    """The periodic work that is due after step `first`, and how many steps in a row share it, `most` at most."""
+    due = due_at(model, first)
+    return due, next((count for count in range(1, most) if due_at(model, first + count) != due), most)
 
 
 def summed_metrics(

@@ -12,9 +12,8 @@ import numpy as np
 import tensorflow as tf
 from jax.sharding import Mesh, NamedSharding
 
-from tpugan import steps
 from tpugan.engines import jax_programs
-from tpugan.engines.engine import Engine, Input, Logs, summed_metrics
+from tpugan.engines.engine import Engine, Input, Logs, steps_alike, summed_metrics
 from tpugan.engines.jax_programs import ROWS, STACKED_ROWS, WHOLE, Arrays
 from tpugan.engines.lowering import HOST, Program, ShardStep, Specs
 from tpugan.state import STEP, MetricFn, Setup, State, Weights
@@ -119,9 +118,7 @@ class JaxEngine(Engine):
         model, started = self._state.setup.model, []
         end = min(until, self._step + self._call_length)
         while self._step < end:
-            due, count = steps.due_at(model, self._step), 1
-            while self._step + count < end and steps.due_at(model, self._step + count) == due:
-                count += 1
+            due, count = steps_alike(model, self._step, end - self._step)
             program, function = self._function("train", source.specs, self._mesh, due)
             batches, first, last = source.take(count)
             updated, logs = function(

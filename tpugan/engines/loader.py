@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from more_itertools import constrained_batches
 
 from tpugan.engines.model_fn import STATE_COLLECTION
 from tpugan.errors import RunError
@@ -63,15 +64,7 @@ class Loader:
             weights.update(session.run({name: self.variables[name] for name in names}))
         return {name: np.asarray(value) for name, value in weights.items()}
 
-    def _pieces(self) -> Iterator[list[str]]:
+    def _pieces(self) -> Iterator[tuple[str, ...]]:
         """The variables' names, in groups that fit one session run. A larger variable goes alone."""
-        names: list[str] = []
-        total = 0
-        for name, variable in self.variables.items():
-            size = variable.shape.num_elements() * variable.dtype.size
-            if names and total + size > PIECE_BYTES:
-                yield names
-                names, total = [], 0
-            names.append(name)
-            total += size
-        yield names
+        sizes = {name: x.shape.num_elements() * x.dtype.size for name, x in self.variables.items()}
+        return constrained_batches(sizes, PIECE_BYTES, get_len=sizes.__getitem__, strict=False)

@@ -1,5 +1,6 @@
 """Chooses the engine for a placement, and sets up its devices."""
 
+import contextlib
 import os
 
 import tensorflow as tf
@@ -87,12 +88,10 @@ def _tensorflow_cluster(placement: Placement, workers: int) -> Cluster:
 def make_cpu_devices(count: int) -> None:
     """Splits the CPU into logical devices, unless TensorFlow has already started."""
     processor = tf.config.list_physical_devices("CPU")[0]
-    try:
+    with contextlib.suppress(RuntimeError):
         tf.config.set_logical_device_configuration(
             processor, [tf.config.LogicalDeviceConfiguration()] * count
         )
-    except RuntimeError:
-        return
 
 
 def _estimator_obstacle(placement: Placement, workers: int, gpus: int) -> str | None:

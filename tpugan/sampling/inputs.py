@@ -1,11 +1,11 @@
 """The examples that `tpugan-sample` hands to a model that takes pictures: held-out ones, or the user's own."""
 
 import contextlib
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from more_itertools import chunked
 
 from tpugan.data import cache, encoding, sources
 from tpugan.data.building import printable
@@ -56,7 +56,7 @@ class Examples:
             for row, example in enumerate(self._prepared.read(split, 1, max(numbers) + 1))
             if row in numbers
         )
-        while batch := list(itertools.islice(examples, size)):
+        for batch in chunked(examples, size):
             index, rows = zip(*batch, strict=True)
             yield np.array(index), {x: np.concatenate([row[x] for row in rows]) for x in self.spec.names}
 

@@ -1,6 +1,5 @@
 """A next-frame model's roll-out: each predicted frame is fed back as the newest."""
 
-import itertools
 import math
 import random
 from collections.abc import Iterator, Sequence
@@ -21,8 +20,8 @@ _CAPTION_HEIGHT = 14
 def random_actions(count: int, choices: int, seed: int) -> list[int]:
     """Each is held for a few frames, so that its effect shows."""
     generator = random.Random(seed)
-    held = ([int(generator.random() * choices)] * _HELD_FRAMES for _ in itertools.count())
-    return list(itertools.islice(itertools.chain.from_iterable(held), count))
+    held = [int(generator.random() * choices) for _ in range(0, count, _HELD_FRAMES)]
+    return [held[frame // _HELD_FRAMES] for frame in range(count)]
 
 
 def roll_out(runner: Runner, start: Arrays, actions: Sequence[int]) -> Iterator[np.ndarray]:

@@ -8,8 +8,11 @@ from tpugan import files
 from tpugan.errors import UserError
 from tpugan.run.trained import TrainedRun
 from tpugan.sampling.codes import StoredCodes
-from tpugan.sampling.decoding import FromCodes
-from tpugan.sampling.writers import FromExamples, FromNoise, Projected, Samples
+from tpugan.sampling.from_codes import FromCodes
+from tpugan.sampling.from_examples import FromExamples
+from tpugan.sampling.from_noise import FromNoise
+from tpugan.sampling.projected import Projected
+from tpugan.sampling.writer import Samples
 from tpugan.serving.arguments import whole_number
 from tpugan.serving.runner import Runner
 

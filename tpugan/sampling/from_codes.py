@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tpugan.data import pictures
 from tpugan.errors import UserError
 from tpugan.sampling.codes import TOKENS, StoredCodes
 from tpugan.sampling.inputs import file_stems
-from tpugan.sampling.writers import Samples, Writer
+from tpugan.sampling.writer import Samples, Writer
 from tpugan.serving.arguments import checked
 
 _BATCH_ROWS = 256
@@ -29,16 +28,10 @@ class FromCodes(Writer):
         shape = self.runner.signatures[self._call].outputs["output"].shape[1:]
         self.runner.check_label(self._call, self.label)
         names = self.codes.names[: self.count]
-        are_pictures = self.are_pictures(shape, len(names))
         for numbers, rows in self._inputs(len(names)):  # A bad row is found before any file is replaced.
             self._require_same_tokens(numbers, rows)
         batches = ((numbers, self._decode(numbers, rows)) for numbers, rows in self._inputs(len(names)))
-        if are_pictures and self.view == "each":
-            return self.write_each(file_stems(names), batches)
-        decoded = np.concatenate([batch for _, batch in batches])
-        if self.view == "grid":
-            return self.write_one("grid.png", len(names), pictures.sheet(self.to_levels(decoded)))
-        return self.write_arrays(decoded)
+        return self.write_in_order(file_stems(names), shape, batches)
 
     def _inputs(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         (spec,) = self.runner.signatures[self._call].inputs.values()
