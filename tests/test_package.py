@@ -120,6 +120,24 @@ def test_only_tf_private_patches_and_nothing_mocks():
     assert [x for x in sources if any(map(is_tensorflow, patches(sources[x])))] == ["tpugan.tf_private"]
 
 
+def test_only_the_migrations_mention_an_earlier_release():
+    mention = re.compile(
+        r"\b(earlier|older|previous|last|first|past|old) (release|tpugan|versions? of tpugan)"
+        r"|\b(tpugan|release|version) v?0\.\d|\b(released|legacy) (name|form|default|behaviour|program)"
+        r"|backwards?.compatib|\b(6672697|fd6281c)",
+        re.IGNORECASE,
+    )
+    folders = ("tpugan", "experiments", "benchmarks", "notebooks", "docs")
+    paths = {ROOT / "README.md", *(path for folder in folders for path in (ROOT / folder).rglob("*"))}
+    found = [
+        (str(path.relative_to(ROOT)), match[0])
+        for path in sorted(paths - {SOURCES["tpugan.run.migrations"]})
+        if path.suffix in (".py", ".pyi", ".md", ".ipynb", ".html", ".js")
+        for match in mention.finditer(" ".join(path.read_text().split()))
+    ]
+    assert found == []
+
+
 def public_api():
     """The names that the reference's table gives for each module."""
     api = {}

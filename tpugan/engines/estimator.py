@@ -28,7 +28,7 @@ from tpugan.state import STEP, MetricFn, Setup, Weights
 from tpugan.steps.inference import EXAMPLES
 
 v1 = tf.compat.v1
-tpu_config, _ = tf_private.estimator_modules()
+tpu_config, tpu_estimator = tf_private.estimator_modules()
 
 
 class EstimatorCluster(Cluster):

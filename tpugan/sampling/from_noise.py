@@ -41,8 +41,9 @@ class FromNoise(Writer):
         return self.write_in_order([f"{number:06d}" for number in index], shape, batches, self._class_names())
 
     def _class_names(self) -> list[str]:
+        """For the last column of a conditional model's table."""
         data = self.runner.setup.data
-        if "label" not in self.runner.signatures["sample"].inputs:
+        if "label" not in self.runner.signatures["sample"].inputs or not self.like.columns:
             return []
         labels = self.index % data.class_count if self.label is None else class_numbers(self.label, data)
         return [data.class_names[x] for x in np.broadcast_to(labels, len(self.index))]

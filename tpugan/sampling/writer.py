@@ -74,7 +74,7 @@ class Writer:
     ) -> Samples:
         """Results of this `shape`: a picture each or a sheet, as the view says, or else a table or an array."""
         are_pictures = self.are_pictures(shape, len(stems))
-        if are_pictures and self.view == "each":
+        if are_pictures and self.view != "grid":
             return self.write_each(stems, batches)
         results = np.concatenate([batch for _, batch in batches])
         if are_pictures:
