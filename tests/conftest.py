@@ -1,13 +1,15 @@
+import fcntl
 import gc
 import importlib.util
 import os
 import random
+import shutil
 import zlib
 
 import numpy as np
 import pytest
 
-import tpugan  # noqa: F401  Sets up oneDNN before any test imports TensorFlow.
+import tpugan
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # No test may reach a real TPU or a cloud metadata server.
@@ -68,10 +70,45 @@ def give_up():
     return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
 
 
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """The one folder that all of a session's workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def shared(common_folder, tmp_path_factory):
+    """`shared(name, make)` gives a copy of the folder that `make(folder)` fills, which is done once a session."""
+
+    def copy(name, make):
+        original = common_folder / "shared" / name
+        original.parent.mkdir(exist_ok=True)
+        with open(f"{original}.lock", "a+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not os.path.getsize(lock.name):
+                shutil.rmtree(original, ignore_errors=True)  # What a failed attempt left.
+                original.mkdir()
+                make(original)
+                lock.write("made")
+            return shutil.copytree(original, tmp_path_factory.mktemp("copy") / name)
+
+    return copy
+
+
+@pytest.fixture
+def dense_run(shared):
+    """A copy of the run of `tiny.DENSE`, with checkpoints at steps 2 and 4."""
+    import tiny
+
+    return shared("dense", lambda folder: tpugan.train(tiny.DENSE, model_dir=folder, engine="distribute"))
+
+
 @pytest.fixture(scope="session", autouse=True)
-def tpugan_home(tmp_path_factory):
-    """Keeps prepared caches out of the user's own TPUGAN_HOME."""
-    home = tmp_path_factory.mktemp("home")
+def tpugan_home(common_folder):
+    """Keeps prepared caches out of the user's own TPUGAN_HOME. Shared runs find their data and trust in it."""
+    home = common_folder / "home"
+    home.mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TPUGAN_HOME", str(home))
         yield home

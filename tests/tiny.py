@@ -37,8 +37,8 @@ layers = tf.keras.layers
 
 HAS_ESTIMATOR = importlib.util.find_spec("tensorflow_estimator") is not None
 ENGINES = [pytest.param("estimator", marks=pytest.mark.estimator), "distribute"]
-# For a slow test of code that the engines share.
-ONE_ENGINE = [pytest.param("estimator", marks=[pytest.mark.estimator, pytest.mark.thorough]), "distribute"]
+# For code that the engines share: one of them is enough for the quick tests.
+ONE_ENGINE = [pytest.param("estimator", marks=[pytest.mark.estimator, pytest.mark.slow]), "distribute"]
 TOLERANCE = 1e-5
 FACES = tpugan.Data("toy_faces:100", size=(8, 8), channels=3)
 
@@ -145,4 +145,5 @@ def run_command(name, *arguments, python=sys.executable, **options):
     return json.loads(done.stdout)
 
 
+DENSE = small_experiment(dense_autoencoder(), steps=4, log_every=1, checkpoint_every=2)
 experiment = tpugan.Experiment(SmoothGAN(), FACES, batch_size=16, steps=10, seed=3)

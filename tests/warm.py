@@ -1,7 +1,7 @@
 """Runs programs in processes that are forked from one that has already imported TensorFlow.
 
-That saves each the seconds of the import. A fork has its own TensorFlow runtime, environment and exit code, and
-imports tpugan's modules itself. Forks share one hash seed and print nothing at import, so a test of either needs
+That saves each the seconds of the import. A fork has its own TensorFlow runtime, environment and exit code. Forks
+share one hash seed, print nothing at import and find most of tpugan imported, so a test of any of those needs
 `tiny.run_command`, which starts Python afresh.
 """
 
@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tpugan", "tensorflow"])
+_FORKS.set_forkserver_preload(["tpugan", "tensorflow", "tpugan.training.train", "tpugan.evaluation.evaluate"])
 _COMMANDS = Path(sys.executable).parent
 
 # Stands for a command in bash: hands the call over a socket to `run_shell`, and passes on its output and exit code.

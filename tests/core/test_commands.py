@@ -15,7 +15,6 @@ def call(name, *arguments):
     return importlib.import_module(f"tpugan.cli.{name}").main(list(map(str, arguments)))
 
 
-@pytest.mark.both_versions
 def test_help_and_list_import_no_tensorflow():
     script = "".join(f"import tpugan.cli.{name} as c; assert c.main(['--help']) == 0\n" for name in COMMANDS)
     script += "import tpugan.cli.train as c; assert c.main(['--list']) == 0\n"
@@ -66,6 +65,7 @@ def test_list(capsys):
 
 
 @pytest.mark.both_versions
+@pytest.mark.slow
 def test_training_prints_a_plan_and_json_and_none_of_tensorflow_s_noise(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     line = command_line("train", f"--experiment={tiny.__file__}", "--steps=5", "--json")

@@ -30,6 +30,7 @@ def one_pass(params):
 
 
 @pytest.mark.estimator
+@pytest.mark.slow
 def test_a_bare_input_gives_the_run_that_tpugan_gives(tmp_path):
     prepared = prepare(experiment.data)
 

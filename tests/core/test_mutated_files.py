@@ -12,7 +12,6 @@ MUTATIONS = int(os.environ.get("TPUGAN_MUTATIONS", "40"))
 
 
 @pytest.mark.slow
-@pytest.mark.both_versions
 @pytest.mark.parametrize("group", ["run_files", "cache_files", "source_files"])
 def test_a_mutated_file_is_read_or_refused(group, tmp_path):
     tests = os.path.dirname(os.path.dirname(__file__))

@@ -69,7 +69,7 @@ def finish(workers, exit_code=0):
 @pytest.mark.parametrize(
     ("engine", "joint"),
     [
-        pytest.param("distribute", False, marks=pytest.mark.thorough),
+        ("distribute", False),
         pytest.param("distribute", True, marks=pytest.mark.both_versions),
         pytest.param("jax", False, marks=pytest.mark.jax),
     ],
@@ -84,13 +84,7 @@ def test_two_workers_agree_with_one_process(engine, joint, tmp_path):
     assert len(list((tmp_path / "run" / "train").iterdir())) == 1  # Only the chief writes.
 
 
-@pytest.mark.parametrize(
-    "engine",
-    [
-        pytest.param("distribute", marks=pytest.mark.both_versions),
-        pytest.param("jax", marks=[pytest.mark.jax, pytest.mark.thorough]),
-    ],
-)
+@pytest.mark.parametrize("engine", ["distribute", pytest.param("jax", marks=pytest.mark.jax)])
 def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_run(engine, tmp_path):
     folder = tmp_path / "stopped"
     # One pass through the networks and no samples to score, since each of the eight workers traces them.
@@ -115,7 +109,6 @@ def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_ru
 
 
 @pytest.mark.estimator
-@pytest.mark.thorough
 def test_a_run_moves_to_current_tensorflow_and_back(tmp_path, give_up):
     current, moved = os.environ.get("TPUGAN_CURRENT_PYTHON"), tmp_path / "moved"
     if not current:

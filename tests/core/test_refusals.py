@@ -3,7 +3,6 @@
 import errno
 
 import pytest
-import tiny
 from PIL import Image
 
 import tpugan
@@ -58,9 +57,8 @@ def test_control_characters_in_names_never_reach_the_terminal(tmp_path, capsys):
         assert said.replace("\n", "").isprintable() and r"bell\x07\r\x9b\u202e" in said
 
 
-def test_sampling_says_that_earlier_files_are_intact_only_if_they_are(tmp_path, monkeypatch):
-    run, out, publish = tmp_path / "run", tmp_path / "out", files.publish
-    tpugan.train(tiny.small_experiment(tiny.dense_autoencoder(), steps=1), model_dir=run, engine="distribute")
+def test_sampling_says_that_earlier_files_are_intact_only_if_they_are(dense_run, tmp_path, monkeypatch):
+    run, out, publish = dense_run, tmp_path / "out", files.publish
     tpugan.sample(run, out, count=3)
     for room, words, left in (
         (0, "is intact", 3),

@@ -33,18 +33,21 @@ def smooth(joint=False):
 
 
 @functools.cache
-def on_one_replica(joint=False):
+def on_one_replica(joint):
     return run_steps(smooth(joint), 10, engine="distribute")
 
 
-@pytest.mark.parametrize("joint", [False, True])
 @pytest.mark.parametrize(
-    "placement",
+    ("joint", "placement"),
     [
-        pytest.param({"engine": "estimator"}, marks=pytest.mark.estimator, id="estimator"),
-        pytest.param({"replicas": 2}, marks=pytest.mark.both_versions, id="2"),
-        pytest.param({"replicas": 8}, marks=pytest.mark.thorough, id="8"),
+        pytest.param(False, {"engine": "estimator"}, marks=pytest.mark.estimator),
+        pytest.param(False, {"replicas": 2}, marks=pytest.mark.both_versions),
+        pytest.param(False, {"replicas": 8}, marks=pytest.mark.slow),
+        pytest.param(True, {"engine": "estimator"}, marks=[pytest.mark.estimator, pytest.mark.slow]),
+        pytest.param(True, {"replicas": 2}, marks=pytest.mark.slow),
+        pytest.param(True, {"replicas": 8}, marks=pytest.mark.slow),
     ],
+    ids=str,
 )
 def test_ten_steps_agree(joint, placement):
     start, expected, expected_logs = on_one_replica(joint)
@@ -59,7 +62,7 @@ def test_ten_steps_agree(joint, placement):
 @pytest.mark.parametrize("missing", ["gradients", "batch norm"])
 @pytest.mark.slow
 def test_a_missing_sum_is_noticed(missing, monkeypatch):
-    expected, real_sum = on_one_replica()[1], distribute._packed_all_reduce
+    expected, real_sum = on_one_replica(False)[1], distribute._packed_all_reduce
     if missing == "gradients":
         doubled = lambda values: real_sum(values) if len(values) == 1 else [2 * x for x in values]  # noqa: E731
         monkeypatch.setattr(distribute, "_packed_all_reduce", doubled)
@@ -88,9 +91,13 @@ def unordered_accesses(graph):
     ]
 
 
-@pytest.mark.both_versions
 @pytest.mark.parametrize(
-    ("count", "packed"), [(1, True), (2, True), pytest.param(2, False, marks=pytest.mark.estimator)]
+    ("count", "packed"),
+    [
+        (1, True),
+        pytest.param(2, True, marks=pytest.mark.both_versions),
+        pytest.param(2, False, marks=pytest.mark.estimator),
+    ],
 )
 @pytest.mark.slow
 def test_the_optimised_graph_keeps_updates_in_order(count, packed, monkeypatch):
@@ -105,7 +112,6 @@ def test_the_optimised_graph_keeps_updates_in_order(count, packed, monkeypatch):
     assert (unordered_accesses(max(graphs, key=lambda graph: len(graph.node))) == []) == packed
 
 
-@pytest.mark.both_versions
 @pytest.mark.slow
 def test_xla_gives_the_same_run():
     compiled = set()
@@ -117,10 +123,9 @@ def test_xla_gives_the_same_run():
 
     _, weights, _ = run_steps(experiment.replace(model=Watched()), 10, xla=True)
     assert True in compiled
-    assert_within_tolerance(on_one_replica()[1], weights)
+    assert_within_tolerance(on_one_replica(False)[1], weights)
 
 
-@pytest.mark.both_versions
 @pytest.mark.slow
 def test_several_steps_to_a_call_give_the_same_run(monkeypatch):
     lazy = experiment.replace(
@@ -147,8 +152,8 @@ def test_several_steps_to_a_call_give_the_same_run(monkeypatch):
     "placement",
     [
         pytest.param({"engine": "estimator"}, marks=pytest.mark.estimator, id="estimator"),
-        pytest.param({"engine": "distribute"}, marks=pytest.mark.both_versions, id="distribute"),
-        pytest.param({"replicas": 4}, marks=pytest.mark.thorough, id="4"),
+        pytest.param({"engine": "distribute"}, id="distribute"),
+        pytest.param({"replicas": 4}, id="4"),
     ],
 )
 @pytest.mark.slow
@@ -163,7 +168,7 @@ def test_seven_and_thirteen_steps_are_twenty(placement, tmp_path):
 def test_another_seed_is_another_run():
     start, *_ = run_steps(smooth().replace(seed=4), 0, engine="distribute")
     kernel = "generator/layers/0/kernel"
-    assert relative_difference(on_one_replica()[0][kernel], start[kernel]) > 0.5
+    assert relative_difference(on_one_replica(False)[0][kernel], start[kernel]) > 0.5
 
 
 @pytest.mark.both_versions

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from tiny import ENGINES, FACES, run_steps, small_autoencoder, small_experiment, small_gan
+from tiny import ENGINES, FACES, ONE_ENGINE, run_steps, small_autoencoder, small_experiment, small_gan
 
 import tpugan
 from tpugan import steps, tpu_random
@@ -12,8 +12,6 @@ from tpugan.losses import Loss, Wasserstein, mean_per_example
 from tpugan.optimizers import SGD, LinearDecay
 from tpugan.penalties import GradientPenalty
 from tpugan.testing import assert_same_weights
-
-pytestmark = pytest.mark.both_versions
 
 
 class Times(tf.keras.layers.Layer):
@@ -56,12 +54,13 @@ def scalars(model, steps, **placement):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.both_versions
 def test_alternating_generator_sees_the_updated_discriminator_and_joint_does_not(engine):
     assert scalars(ScalarGAN(), 1, engine=engine)[:2] == pytest.approx((2.8, 2 + 0.1 * 2.8))
     assert scalars(ScalarGAN(joint=True), 1, engine=engine)[:2] == pytest.approx((2.8, 2 + 0.1 * 3.0))
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ONE_ENGINE)
 @pytest.mark.parametrize(("d_steps", "g_steps", "joint"), [(5, 1, False), (5, 1, True), (2, 3, True)])
 def test_update_counts_and_order(engine, d_steps, g_steps, joint):
     d, g, paired = 3.0, 2.0, min(d_steps, g_steps) * joint
@@ -105,6 +104,7 @@ class Probe(tpugan.Model):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.both_versions
 def test_positions_periods_schedules_and_logs(engine):
     _, weights, logs = run_steps(small_experiment(Probe(SGD(LinearDecay(1.0, 10)))), 7, engine=engine)
     assert weights["first/weight"] == pytest.approx(-sum(1 - step / 10 for step in range(7)))

@@ -8,6 +8,7 @@ import signal
 
 import numpy as np
 import pytest
+import stand_in
 import tensorflow as tf
 import tiny
 from PIL import Image
@@ -28,31 +29,27 @@ from tpugan.testing import assert_same_weights
 from tpugan.training.progress import Progress
 from tpugan.training.stopping import StopRequests
 
-AUTOENCODER = small_experiment(
-    small_autoencoder(optimizer=Adam(0.01)), checkpoint_every=2, log_every=1, steps=4
-)
+AUTOENCODER = tiny.DENSE
+IDLE = AUTOENCODER.replace(model=stand_in.Idle())
+DRAWING = AUTOENCODER.replace(model=stand_in.Drawing())
 
 
 def train(folder, experiment=AUTOENCODER, engine="distribute", **options):
     return tpugan.train(experiment, model_dir=folder, engine=engine, **options)
 
 
-def copy_of(source, tmp_path, name="run"):
-    return shutil.copytree(source, tmp_path / name)
+def train_idle(folder, experiment=IDLE, **options):
+    return stand_in.train(experiment, model_dir=folder, **options)
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained")
-    train(folder)
-    return folder
+@pytest.fixture
+def idle_run(shared):
+    return shared("idle", train_idle)
 
 
-@pytest.fixture(scope="module")
-def trained_gan(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gan")
-    train(folder, small_experiment(), steps=1)
-    return folder
+@pytest.fixture
+def gan_run(shared):
+    return shared("idle gan", lambda folder: train_idle(folder, small_experiment(steps=1)))
 
 
 class Logging(tpugan.Autoencoder):
@@ -64,7 +61,7 @@ class Logging(tpugan.Autoencoder):
 @pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
 def test_what_a_run_leaves(engine, tmp_path):
-    model = Logging(**AUTOENCODER.model.settings())
+    model = Logging(**small_autoencoder(optimizer=Adam(0.01)).settings())
     experiment = AUTOENCODER.replace(
         model=model, steps=40, log_every=10, validate_every=20, checkpoint_every=10
     )
@@ -91,31 +88,29 @@ def test_what_a_run_leaves(engine, tmp_path):
     assert not np.array_equal(first[:8, 9:17], last[:8, 9:17])
 
 
-@pytest.mark.both_versions
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ONE_ENGINE)
 @pytest.mark.parametrize("count", [1, 9])
-def test_each_example_counts_once_at_any_batch_size(engine, count, trained, tmp_path):
+def test_each_example_counts_once_at_any_batch_size(engine, count, dense_run, tmp_path):
     pictures = np.random.default_rng(count).integers(0, 256, (count + 1, 8, 8, 3), np.uint8)
     for index, picture in enumerate(pictures):
         folder = tmp_path / "data" / ("validation" if index else "train")
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(picture).save(folder / f"{index}.png")
-    made = tpugan.load(trained).predict(image=pictures[1:])["reconstruction"]
+    made = tpugan.load(dense_run).predict(image=pictures[1:])["reconstruction"]
     errors = np.square(made - pictures[1:] / 255).mean((1, 2, 3))
     for batch_size in (3, 8):  # Nine examples fill three batches of 3, and spill from one of 8.
-        run = copy_of(trained, tmp_path, f"run{batch_size}")
+        run = shutil.copytree(dense_run, tmp_path / f"run{batch_size}")
         result = tpugan.evaluate(run, data=str(tmp_path / "data"), batch_size=batch_size, engine=engine)
         assert result.examples == count
         assert result.metrics["reconstruction_loss"] == pytest.approx(errors.mean(), rel=1e-5)
         assert result.metrics["psnr"] == pytest.approx(np.mean(-10 * np.log10(errors)), rel=1e-5)
 
 
-def test_epochs_minutes_and_a_finished_run(trained, tmp_path):
-    folder = copy_of(trained, tmp_path)
-    assert (train(folder).step, train(folder, steps=2).step) == (4, 4)
-    assert train(folder, epochs=1).step == -(-prepare(FACES).counts["train"] // 8)
-    result = train(folder, None, steps=10**6, minutes=1e-6)
-    assert (result.stopped_by, latest_weights(folder)["global_step"]) == ("minutes", result.step)
+def test_epochs_minutes_and_a_finished_run(idle_run):
+    assert (train_idle(idle_run).step, train_idle(idle_run, steps=2).step) == (4, 4)
+    assert train_idle(idle_run, epochs=1).step == -(-prepare(FACES).counts["train"] // 8)
+    result = train_idle(idle_run, None, steps=10**6, minutes=1e-6)
+    assert (result.stopped_by, latest_weights(idle_run)["global_step"]) == ("minutes", result.step)
 
 
 @pytest.mark.parametrize(
@@ -131,52 +126,50 @@ def test_epochs_minutes_and_a_finished_run(trained, tmp_path):
         ({"experiment": AUTOENCODER}, 'model was "GAN" and is now "Autoencoder"'),
     ],
 )
-def test_another_run_is_refused(change, message, trained_gan):
-    record = (trained_gan / "experiment.json").read_bytes()
+def test_another_run_is_refused(change, message, gan_run):
+    record = (gan_run / "experiment.json").read_bytes()
     with pytest.raises(UserError, match=message):
-        train(trained_gan, **{"experiment": small_experiment(), **change})
-    assert (trained_gan / "experiment.json").read_bytes() == record
+        train_idle(gan_run, **{"experiment": small_experiment(), **change})
+    assert (gan_run / "experiment.json").read_bytes() == record
 
 
-def test_a_learning_rate_may_change(trained, tmp_path, capsys):
-    folder = copy_of(trained, tmp_path)
+def test_a_learning_rate_may_change(dense_run, tmp_path, capsys):
+    folder = shutil.copytree(dense_run, tmp_path / "run")
     train(folder, steps=5, overrides=["model.optimizer.learning_rate=0"])
     assert latest_weights(folder)["global_step"] == 5
     assert "learning_rate was 0.01 and is now 0.0" in capsys.readouterr().err
-    name = "encoder/layers/0/kernel"
-    np.testing.assert_array_equal(latest_weights(folder)[name], latest_weights(trained)[name])
+    name = "encoder/layers/1/kernel"
+    np.testing.assert_array_equal(latest_weights(folder)[name], latest_weights(dense_run)[name])
 
 
 @pytest.mark.both_versions
 @pytest.mark.parametrize("damage", ["flipped", "cut", "empty index", "no data"])
-def test_a_damaged_checkpoint_is_named_and_passed_over(damage, trained, tmp_path, capsys):
-    folder = copy_of(trained, tmp_path, "run [1]")
+def test_a_damaged_checkpoint_is_named_and_passed_over(damage, idle_run, tmp_path, capsys):
+    folder = shutil.copytree(idle_run, tmp_path / "run [1]")
     data = folder / "model.ckpt-4.data-00000-of-00001"
     content = data.read_bytes()
     {
-        "flipped": lambda: data.write_bytes(content[:99] + bytes([content[99] ^ 1]) + content[100:]),
+        "flipped": lambda: data.write_bytes(content[:19] + bytes([content[19] ^ 1]) + content[20:]),
         "cut": lambda: data.write_bytes(content[:-20]),
         "empty index": lambda: (folder / "model.ckpt-4.index").write_bytes(b""),
         "no data": data.unlink,
     }[damage]()
-    train(folder)
+    train_idle(folder)
     said = capsys.readouterr().err
     assert "model.ckpt-4 is damaged" in said and "resuming at 2" in said
-    assert_same_weights(latest_weights(trained), latest_weights(folder))
+    assert_same_weights(latest_weights(idle_run), latest_weights(folder))
     assert [line["step"] for line in read_metrics(str(folder)) if line["split"] == "train"] == [1, 2, 3, 4]
 
 
-def test_with_every_checkpoint_damaged_nothing_starts_over(trained, tmp_path):
-    folder = copy_of(trained, tmp_path)
-    for path in folder.glob("*.data-*"):
+def test_with_every_checkpoint_damaged_nothing_starts_over(idle_run):
+    for path in idle_run.glob("*.data-*"):
         path.write_bytes(b"")
     with pytest.raises(UserError, match="none before it"):
-        train(folder)
+        train_idle(idle_run)
 
 
-@pytest.mark.both_versions
-def test_a_full_disk_leaves_the_last_checkpoint(trained, tmp_path, monkeypatch):
-    folder, fsync = copy_of(trained, tmp_path), os.fsync
+def test_a_full_disk_leaves_the_last_checkpoint(idle_run, tmp_path, monkeypatch):
+    folder, fsync = shutil.copytree(idle_run, tmp_path / "run"), os.fsync
 
     def full_at_the_index(descriptor):
         if any(folder.glob("model.ckpt-6.data*")):
@@ -185,9 +178,9 @@ def test_a_full_disk_leaves_the_last_checkpoint(trained, tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full_at_the_index)
     with pytest.raises(RunError, match=r"model\.ckpt-6.*No space left"):
-        train(folder, steps=6)
+        train_idle(folder, steps=6)
     assert tf.train.latest_checkpoint(str(folder)).endswith("-4")
-    assert_same_weights(latest_weights(trained), latest_weights(folder))
+    assert_same_weights(latest_weights(idle_run), latest_weights(folder))
     assert not [*folder.glob(".partial*"), *folder.glob("model.ckpt-6*")]
 
 
@@ -200,8 +193,7 @@ class Diverging(tpugan.Autoencoder):
         return {"reconstruction_loss": tf.sqrt(loss * factor) if self.in_gradient else loss / factor}
 
 
-@pytest.mark.both_versions
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ONE_ENGINE)
 @pytest.mark.parametrize(("in_gradient", "culprit"), [(False, "reconstruction_loss"), (True, "the variable")])
 def test_divergence_stops_the_run_and_keeps_good_weights(engine, in_gradient, culprit, tmp_path):
     model = Diverging(in_gradient, **AUTOENCODER.model.replace(optimizer=SGD(0.1)).settings())
@@ -241,6 +233,7 @@ def test_a_hang_up_that_is_ignored_stays_so():
 
 @pytest.mark.both_versions
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow
 def test_deterministic_ops_as_on_a_gpu_need_no_global_seed(engine, tmp_path):
     tf.random.set_seed(None)
     tf.config.experimental.enable_op_determinism()
@@ -250,12 +243,12 @@ def test_deterministic_ops_as_on_a_gpu_need_no_global_seed(engine, tmp_path):
         config.disable_op_determinism()
 
 
-def test_a_second_trainer_is_refused(trained):
-    with lock.training_lock(str(trained)):
-        assert lock.is_training(str(trained))
+def test_a_second_trainer_is_refused(idle_run):
+    with lock.training_lock(str(idle_run)):
+        assert lock.is_training(str(idle_run))
         with pytest.raises(UserError, match="Another trainer"):
-            train(trained, steps=9)
-    assert not lock.is_training(str(trained))
+            train_idle(idle_run, steps=9)
+    assert not lock.is_training(str(idle_run))
 
 
 @pytest.mark.both_versions
@@ -270,22 +263,22 @@ def test_a_bucket_s_lease_blocks_only_while_it_beats(monkeypatch):
 
 
 @pytest.mark.both_versions
-def test_a_model_directory_need_not_be_local(trained):
+def test_a_model_directory_need_not_be_local(tmp_path):
+    train_idle(tmp_path, DRAWING)
     for steps in (2, 4):
-        train("ram://bucket/run", steps=steps)
-    assert_same_weights(latest_weights(trained), latest_weights("ram://bucket/run"))
-    assert tpugan.evaluate("ram://bucket/run", engine="distribute").step == 4
+        train_idle("ram://bucket/run", DRAWING, steps=steps)
+    assert_same_weights(latest_weights(tmp_path), latest_weights("ram://bucket/run"))
+    assert stand_in.evaluate("ram://bucket/run").step == 4
 
 
-def test_other_folders_and_formats_are_refused(trained, tmp_path):
-    folder = copy_of(trained, tmp_path)
-    record = json.loads((folder / "experiment.json").read_text())
-    (folder / "experiment.json").write_text(json.dumps({**record, "format": 99}))
+def test_other_folders_and_formats_are_refused(idle_run):
+    record = json.loads((idle_run / "experiment.json").read_text())
+    (idle_run / "experiment.json").write_text(json.dumps({**record, "format": 99}))
     with pytest.raises(UserError, match="format 99"):
-        train(folder)
-    (folder / "experiment.json").unlink()
+        train_idle(idle_run)
+    (idle_run / "experiment.json").unlink()
     with pytest.raises(UserError, match="did not write"):
-        train(folder)
+        train_idle(idle_run)
 
 
 def test_placements_that_cannot_work_say_why(tmp_path):
@@ -328,6 +321,7 @@ def test_the_bare_optimizer_class_is_refused(tmp_path):
 
 
 @pytest.mark.estimator
+@pytest.mark.slow
 def test_a_variable_that_metric_fn_makes_is_initialised(tmp_path):
     def metric_fn(tensors):
         return {"seven": tf.zeros_like(tensors["reconstruction_loss"]) + tf.Variable(7.0)}
@@ -337,6 +331,7 @@ def test_a_variable_that_metric_fn_makes_is_initialised(tmp_path):
 
 
 @pytest.mark.estimator
+@pytest.mark.slow
 def test_estimator_is_quiet_in_python_too(tmp_path, caplog):
     with caplog.at_level("WARNING", "tensorflow"):
         train(tmp_path, engine="estimator", steps=1)
@@ -344,18 +339,17 @@ def test_estimator_is_quiet_in_python_too(tmp_path, caplog):
     assert caplog.messages == ["Your own call is deprecated."]
 
 
-@pytest.mark.both_versions
-def test_a_worker_s_tf_config_may_stay_set_for_evaluation(trained, tmp_path, monkeypatch):
+def test_a_worker_s_tf_config_may_stay_set_for_evaluation(dense_run, monkeypatch):
     cluster = {"worker": ["localhost:1", "localhost:2"]}  # Outside training, neither is contacted.
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": {"type": "worker", "index": 0}}))
-    assert tpugan.evaluate(copy_of(trained, tmp_path)).step == 4
+    assert tpugan.evaluate(dense_run).step == 4
 
 
 def test_a_run_inside_its_data_folder_does_not_train_on_its_own_sheets(tmp_path):
     for level in range(4):
         Image.new("RGB", (8, 8), (level,) * 3).save(tmp_path / f"{level}.png")
     for steps in (1, 2):
-        assert train(tmp_path / "runs" / "mine", data=str(tmp_path), steps=steps).step == steps
+        assert train_idle(tmp_path / "runs" / "mine", DRAWING, data=str(tmp_path), steps=steps).step == steps
     assert list((tmp_path / "runs" / "mine" / "samples").glob("*.png"))
     assert sum(prepare(FACES.replace(source=str(tmp_path))).counts.values()) == 4
     with pytest.raises(UserError, match="holds the data"):

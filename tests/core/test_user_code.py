@@ -9,11 +9,12 @@ import tpugan
 from tpugan import UserError
 
 CODE = """
+import os
 import pathlib
 import tensorflow as tf
 import tpugan
 
-pathlib.Path(MARKER).touch()
+pathlib.Path(os.environ["MARKER"]).touch()
 
 class Mine(tpugan.Autoencoder):
     width: int = 3
@@ -32,20 +33,24 @@ experiment = tpugan.Experiment(
 ON = {"engine": "distribute"}
 
 
+def train(folder):
+    (folder / "mine.py").write_text(CODE)
+    tpugan.train(folder / "mine.py", model_dir=folder / "run", overrides=["model.width=5"], **ON)
+    (folder / "mine.py").unlink()
+
+
 @pytest.fixture
-def run(tmp_path):
-    (tmp_path / "mine.py").write_text(CODE.replace("MARKER", repr(str(tmp_path / "ran"))))
-    tpugan.train(tmp_path / "mine.py", model_dir=tmp_path / "run", overrides=["model.width=5"], **ON)
-    (tmp_path / "ran").unlink()
-    return tmp_path / "run"
+def run(shared, tmp_path, monkeypatch):
+    """Moved from where it was trained, and its file is gone."""
+    monkeypatch.setenv("MARKER", str(tmp_path / "ran"))
+    moved = shutil.move(shared("user code", train) / "run", tmp_path / "run")
+    (tmp_path / "ran").unlink(missing_ok=True)
+    return moved
 
 
-@pytest.mark.both_versions
-def test_a_moved_run_needs_no_file(run, tmp_path):
-    (tmp_path / "mine.py").unlink()
-    moved = shutil.move(run, tmp_path / "elsewhere")
-    assert tpugan.train(model_dir=moved, steps=2, **ON).step == 2
-    assert tpugan.evaluate(moved, **ON).metrics["code_size"] == 5
+def test_a_moved_run_needs_no_file(run):
+    assert tpugan.train(model_dir=run, steps=2, **ON).step == 2
+    assert tpugan.evaluate(run, **ON).metrics["code_size"] == 5
 
 
 def test_another_user_must_trust_the_code(run, tmp_path, monkeypatch):
@@ -72,7 +77,7 @@ def test_changed_code_or_a_new_import_is_not_trusted(run, changed):
 
 def test_an_architecture_changed_in_code_is_refused(run, tmp_path):
     file = tmp_path / "mine.py"
-    file.write_text(file.read_text().replace("Dense(self.width)", "Dense(7)"))
+    file.write_text(CODE.replace("Dense(self.width)", "Dense(7)"))
     with pytest.raises(UserError, match=r"shape of decoder/kernel was \[5, 3\] and is now \[7, 3\]"):
         tpugan.train(file, model_dir=run, overrides=["model.width=5"], steps=2, **ON)
     assert "Dense(self.width)" in (run / "experiment_code.py").read_text()

@@ -1,5 +1,5 @@
+import functools
 import json
-import shutil
 
 import pytest
 import tiny
@@ -7,34 +7,20 @@ import tiny
 import tpugan
 from tpugan.cli import evaluate as command
 
-
-@pytest.fixture(scope="session")
-def trained_gan(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gan") / "run"
-    every = ["validate_every=2", "checkpoint_every=2", "log_every=1", "keep_checkpoints=5"]
-    tpugan.train(tiny.__file__, model_dir=folder, steps=6, overrides=every, engine="distribute")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def trained_autoencoder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("autoencoder") / "run"
-    experiment = tiny.small_experiment(
-        tiny.small_autoencoder(), steps=2, validate_every=1, checkpoint_every=1
-    )
-    tpugan.train(experiment, model_dir=folder, engine="distribute")
-    return folder
+train = functools.partial(tpugan.train, engine="distribute")
 
 
 @pytest.fixture
-def gan(trained_gan, tmp_path):
+def gan(shared):
     """A copy of a run with checkpoints at steps 2, 4 and 6, and 10 validation examples."""
-    return shutil.copytree(trained_gan, tmp_path / "gan")
+    every = ["validate_every=2", "checkpoint_every=2", "log_every=1", "keep_checkpoints=5"]
+    return shared("gan", lambda folder: train(tiny.__file__, model_dir=folder, steps=6, overrides=every))
 
 
 @pytest.fixture
-def autoencoder(trained_autoencoder, tmp_path):
-    return shutil.copytree(trained_autoencoder, tmp_path / "autoencoder")
+def autoencoder(shared):
+    experiment = tiny.small_experiment(tiny.small_autoencoder(), steps=2, checkpoint_every=1)
+    return shared("autoencoder", lambda folder: train(experiment, model_dir=folder))
 
 
 @pytest.fixture

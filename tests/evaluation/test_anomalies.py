@@ -106,7 +106,6 @@ def test_mistakes_are_named(parts, run_eval, monkeypatch, flags, message):
 
 
 @pytest.mark.slow
-@pytest.mark.both_versions
 def test_an_export_gives_the_score_and_the_map(parts, tmp_path):
     random_resnet(tmp_path / "weights", stages=1)
     features = Pretrained(weights_file=tmp_path / "weights")

@@ -3,36 +3,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tensorflow as tf
+import stand_in
 import tiny
 
 import tpugan
-from tpugan.optimizers import SGD
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
 from tpugan.run.scores import Result, ScoreBook
 from tpugan.run.trained import TrainedRun
 
 LOWEST_KID = Criterion("kid", higher=False)
-
-
-class BestAtStepTwo(tpugan.Model):
-    def make_networks(self, data):
-        return {"network": tf.keras.layers.Dense(1)}
-
-    def objectives(self):
-        return {"only": tpugan.Objective(("network",), SGD(0.1))}
-
-    def losses(self, networks, batch, objectives):
-        zeros = 0 * networks.network(batch["image"][:, 0, 0])[:, 0]
-        step = zeros + tf.cast(tpugan.current_step(), tf.float32)
-        return {"only_loss": tf.square(step - 2), "closeness": -tf.abs(step - 3)}
+ENGINE = stand_in.StandIn(scores=lambda step: {"idle_loss": (step - 2) ** 2, "closeness": -abs(step - 3)})
 
 
 def train(folder, steps, **settings):
     every = {"validate_every": 1, "checkpoint_every": 1, "keep_checkpoints": 1}
-    experiment = tiny.small_experiment(BestAtStepTwo(), steps=steps, **{**every, **settings})
-    tpugan.train(experiment, model_dir=folder, engine="distribute")
+    experiment = tiny.small_experiment(stand_in.Idle(), steps=steps, **{**every, **settings})
+    ENGINE.train(experiment, model_dir=folder)
     return Checkpoints(str(folder)).steps()
 
 
@@ -44,8 +31,8 @@ def test_training_marks_and_keeps_the_best_across_a_resume(tmp_path):
     assert train(tmp_path, 4) == [2, 4]
     assert train(tmp_path, 6) == [2, 6]
     assert best_step(tmp_path) == 2
-    assert tpugan.evaluate(tmp_path, engine="distribute").best.step == 2
-    assert tpugan.evaluate(tmp_path, checkpoint="best", engine="distribute").step == 2
+    assert ENGINE.evaluate(tmp_path).best.step == 2
+    assert ENGINE.evaluate(tmp_path, checkpoint="best").step == 2
 
 
 def test_the_experiment_can_name_the_metric(tmp_path, capsys):
@@ -56,28 +43,28 @@ def test_the_experiment_can_name_the_metric(tmp_path, capsys):
 
 def test_what_eval_marks_is_used_and_protected(tmp_path):
     train(tmp_path, 4, keep_checkpoints=4)
-    result = tpugan.evaluate(tmp_path, checkpoint="all", best_by="max:closeness", engine="distribute")
+    result = ENGINE.evaluate(tmp_path, checkpoint="all", best_by="max:closeness")
     assert result.best.step == best_step(tmp_path) == 3
     assert train(tmp_path, 6) == [2, 3, 6]
 
 
 def test_ranking_one_checkpoint_of_several_says_so(gan, capsys):
-    options = {"metrics": "kid", "best_by": "kid", "engine": "distribute"}
-    assert tpugan.evaluate(gan, **options).best.among == 1
+    options = {"metrics": "kid", "best_by": "kid"}
+    assert stand_in.evaluate(gan, **options).best.among == 1
     assert "Only 1 of the 3 checkpoints" in capsys.readouterr().err
-    tpugan.evaluate(gan, checkpoint="all", **options)
-    assert tpugan.evaluate(gan, **options).best.among == 3
+    stand_in.evaluate(gan, checkpoint="all", **options)
+    assert stand_in.evaluate(gan, **options).best.among == 3
     assert "were ranked" not in capsys.readouterr().err
 
 
 def test_the_test_split_chooses_no_checkpoint_unasked(gan):
     for ranking in (gan / "scores").glob("ranking-*"):
         ranking.unlink()
-    options = {"checkpoint": "all", "metrics": "kid", "engine": "distribute"}
-    assert tpugan.evaluate(gan, split="test", **options).best is None
+    options = {"checkpoint": "all", "metrics": "kid"}
+    assert stand_in.evaluate(gan, split="test", **options).best is None
     with pytest.raises(tpugan.UserError, match="marked as the best"):
         best_step(gan)
-    assert tpugan.evaluate(gan, **options).best.among == 3
+    assert stand_in.evaluate(gan, **options).best.among == 3
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import stand_in
 import tiny
 from PIL import Image
 
@@ -44,7 +45,6 @@ def computed(monkeypatch):
     return steps
 
 
-@pytest.mark.both_versions
 def test_a_gan_gets_its_means_and_the_scores_of_its_own_samples(gan, run_eval, tmp_path):
     result = run_eval(f"--model_dir={gan}")
     assert (result["step"], result["examples"]) == (6, 10)
@@ -91,7 +91,6 @@ def test_the_batch_size_changes_no_score(gan, computed):
 
 @pytest.mark.estimator
 @pytest.mark.slow
-@pytest.mark.thorough
 def test_both_engines_give_the_same_scores(gan):
     expected = evaluate(gan).metrics
     assert evaluate(gan, engine="estimator", rescore=True).metrics == pytest.approx(expected, rel=1e-3)
@@ -170,9 +169,9 @@ def test_a_changed_metric_function_is_run_again(tmp_path):
         file.write_text(
             "import tiny\n"
             f"def mine(tensors): return {{'scaled': {factor} * tensors['reconstruction_loss']}}\n"
-            "experiment = tiny.small_experiment(tiny.small_autoencoder(), metric_fn=mine, steps=1)\n"
+            "experiment = tiny.small_experiment(tiny.dense_autoencoder(), metric_fn=mine, steps=1)\n"
         )
-        train(file, model_dir=tmp_path / "run")
+        stand_in.train(file, model_dir=tmp_path / "run")
         metrics = evaluate(tmp_path / "run", metrics="scaled,mse").metrics
         assert metrics["scaled"] == pytest.approx(factor * metrics["mse"], rel=1e-5)
 
@@ -211,7 +210,7 @@ def test_a_read_only_run_is_scored(gan, run_eval, monkeypatch):
     assert sorted(gan.rglob("*")) == before
 
 
-@pytest.mark.both_versions
+@pytest.mark.slow
 def test_a_runs_code_serves_as_features(gan, autoencoder, run_eval):
     result = evaluate(gan, features=autoencoder, metrics="frechet_distance")
     encode = load(autoencoder).encode
@@ -231,7 +230,7 @@ def test_a_runs_code_serves_as_features(gan, autoencoder, run_eval):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", tiny.ONE_ENGINE)
+@pytest.mark.parametrize("engine", tiny.ENGINES)
 def test_a_classifier_of_other_pictures_gives_an_inception_score(gan, tmp_path, engine):
     grey = tpugan.Data("toy_faces:100", size=(12, 12), channels=1, label="hair")
     train(

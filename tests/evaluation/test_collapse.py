@@ -6,11 +6,10 @@ import signal
 
 import numpy as np
 import pytest
-import tensorflow as tf
+import stand_in
 from runs.whole_run import assert_same_run
 
 import tpugan
-from tpugan.optimizers import SGD
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.collapse import DiversityHistory
 from tpugan.run.loop_state import LoopState
@@ -20,30 +19,13 @@ from tpugan.training.progress import Progress
 SPREADS = [0, 0.05, 1, 1, 1, 0.05, 0.05, 1, 1, 0.05, 0.05, 0.05]
 
 
-class Collapsing(tpugan.Model):
-    def make_networks(self, data):
-        return {"unused": tf.keras.layers.Dense(1)}
-
-    def objectives(self):
-        return {"idle": tpugan.Objective(("unused",), SGD(0.1))}
-
-    def capabilities(self):
-        return tpugan.Capabilities(inputs=(), sample="generated_data")
-
-    def losses(self, networks, batch, objectives):
-        return {"idle_loss": networks.unused(0 * batch["image"][:, 0, 0])[:, 0] ** 2}
-
-    def predict(self, networks, batch):
-        spread = tf.gather(SPREADS, tpugan.current_step())
-        return {"generated_data": spread * tpugan.tpu_random.uniform([None, 4, 4, 1], "latent")}
-
-
 def train(folder):
     pictures = np.random.default_rng(0).integers(0, 256, (40, 4, 4, 1), np.uint8)
-    every = {"validate_every": 1, "checkpoint_every": 2, "keep_checkpoints": 1, "best_by": "min:idle_loss"}
+    every = {"validate_every": 1, "checkpoint_every": 2, "keep_checkpoints": 1, "best_by": "max:age"}
     data = tpugan.Data.from_arrays(pictures, validation=0.5)
-    experiment = tpugan.Experiment(Collapsing(), data, batch_size=16, steps=11, **every)
-    return tpugan.train(experiment, model_dir=folder, engine="distribute")
+    experiment = tpugan.Experiment(stand_in.Drawing(), data, batch_size=16, steps=11, **every)
+    engine = stand_in.StandIn(scores=lambda step: {"age": step}, spread=SPREADS.__getitem__)
+    return engine.train(experiment, model_dir=folder)
 
 
 def collapses(text):

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import stand_in
 import tensorflow as tf
 from PIL import Image
+from tiny import ONE_ENGINE
 
 import tpugan
 from tpugan.data import pictures, prepare
@@ -98,7 +100,7 @@ def test_a_translation_is_compared_with_the_targets(tmp_path):
         evaluate(tmp_path, count=100)
 
 
-@pytest.mark.parametrize("engine", ["distribute", pytest.param("estimator", marks=pytest.mark.estimator)])
+@pytest.mark.parametrize("engine", ONE_ENGINE)
 def test_an_autoencoder_that_generates_gets_both_kinds_of_score(tmp_path, engine):
     trained(Variational(), tpugan.Data.from_arrays(PICTURES, validation=0.5), tmp_path)
     result = evaluate(tmp_path, engine=engine)
@@ -116,11 +118,11 @@ def test_data_that_is_not_pictures_gets_means_only(tmp_path):
 
 
 def test_scores_in_training_can_be_limited_or_switched_off(tmp_path):
-    data = tpugan.Data.from_arrays(PICTURES, targets=PICTURES, validation=0.5)
-    assert trained(Inverter(), data, tmp_path / "off", validation_scores=False).metrics.keys() == {
-        "idle_loss"
-    }
-    trained(Inverter(), data, tmp_path / "few", validation_examples=5)
+    data = tpugan.Data.from_arrays(PICTURES, validation=0.5)
+    experiment = tpugan.Experiment(stand_in.Drawing(), data, batch_size=8, steps=1)
+    off = stand_in.train(experiment.replace(validation_scores=False), model_dir=tmp_path / "off")
+    assert off.metrics.keys() == {"idle_loss"}
+    stand_in.train(experiment.replace(validation_examples=5), model_dir=tmp_path / "few")
     assert "5 samples against 5 validation examples" in (tmp_path / "few" / "report.html").read_text()
 
 

@@ -12,15 +12,13 @@ import tpugan
 NAMES = ["plain.png", "=HYPERLINK(1).png", "-1+1.png", " @sum.png", 'a,"b".png', "ünï.png", "two\nlines.png"]
 
 
-@pytest.mark.parametrize("engine", [*tiny.ENGINES, pytest.param("jax", marks=pytest.mark.jax)])
-def test_each_name_has_its_own_scores_and_stays_text(engine, tmp_path):
+@pytest.mark.parametrize("engine", [*tiny.ONE_ENGINE, pytest.param("jax", marks=pytest.mark.jax)])
+def test_each_name_has_its_own_scores_and_stays_text(engine, dense_run, tmp_path):
     pictures = np.random.default_rng(0).integers(0, 256, (len(NAMES), 8, 8, 3), np.uint8)
     (data := tmp_path / "data").mkdir()
     for name, picture in zip(NAMES, pictures, strict=True):
         Image.fromarray(picture).save(data / name)
-    run, table = tmp_path / "run", tmp_path / "scores.csv"
-    experiment = tiny.small_experiment(tiny.dense_autoencoder(), steps=1)
-    tpugan.train(experiment, model_dir=run, engine="distribute")
+    run, table = dense_run, tmp_path / "scores.csv"
     options = {"data": str(data), "split": "all", "batch_size": 3, "engine": engine}
     means = tpugan.evaluate(run, per_example=table, **options).metrics
     with open(table, newline="", encoding="utf-8") as file:

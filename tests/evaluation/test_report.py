@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import stand_in
 import tiny
 from PIL import Image
 
@@ -110,9 +111,9 @@ def test_training_keeps_the_page_current_and_leaves_one_when_it_fails(tmp_path, 
 
     monkeypatch.setattr(TrainingLoop, "_advance", watched)
     monkeypatch.setattr(report, "_PAUSE", 0)
-    experiment = tiny.small_experiment(tiny.small_autoencoder(), steps=9, validate_every=2, log_every=1)
+    experiment = tiny.small_experiment(tiny.dense_autoencoder(), steps=9, validate_every=2, log_every=1)
     with pytest.raises(RuntimeError, match="not finite"):
-        tpugan.train(experiment, model_dir=tmp_path, engine="distribute")
+        stand_in.train(experiment, model_dir=tmp_path)
     # A score is shown at once. Losses alone wait.
     assert titles == [None, "autoencoder, step 1", "autoencoder, step 2", "autoencoder, step 2"]
     assert title() == "autoencoder, step 3"

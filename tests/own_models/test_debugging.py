@@ -36,6 +36,7 @@ def debug(model, folder, **settings):
 
 
 @pytest.mark.both_versions
+@pytest.mark.slow
 def test_the_eager_step_is_the_real_one(tmp_path):
     experiment = tiny.experiment.replace(steps=2, validation_scores=False)
     tpugan.train(experiment, model_dir=tmp_path, debug=True)
@@ -141,8 +142,6 @@ def test_a_layer_that_is_usually_fused_has_its_activation_too():
 
 
 @pytest.mark.slow
-@pytest.mark.both_versions
-@pytest.mark.thorough
 def test_the_mean_of_an_activation_is_the_same_on_any_number_of_replicas():
     class Centred(Dense):
         def encoder(self, data):

@@ -1,10 +1,10 @@
 """The modules that an experiment file imports are kept with the run, and trust covers them."""
 
 import json
-import shutil
 import sys
 
 import pytest
+import stand_in
 
 import tpugan
 from tpugan import UserError
@@ -42,16 +42,13 @@ def write(folder, files):
     return folder
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = write(tmp_path_factory.mktemp("project"), FILES)
-    tpugan.train(folder / "mine.py", model_dir=folder / "run", engine="distribute")
-    return folder / "run"
+def train(folder):
+    tpugan.train(write(folder, FILES) / "mine.py", model_dir=folder / "run", engine="distribute")
 
 
 @pytest.fixture
-def run(trained, tmp_path):
-    return shutil.copytree(trained, tmp_path / "run")
+def run(shared):
+    return shared("project", train) / "run"
 
 
 def edit_record(run, **changes):
@@ -87,7 +84,7 @@ def test_a_run_keeps_its_own_modules_whatever_is_imported_or_edited_since(run, t
 
 def test_an_edited_module_is_read_again_and_recorded(run, tmp_path):
     folder = write(tmp_path / "edited", {**FILES, "parts/base.py": "MORE = 2 - 1"})
-    tpugan.train(folder / "mine.py", model_dir=run, steps=2, engine="distribute")
+    stand_in.train(folder / "mine.py", model_dir=run, steps=2)
     assert (run / "experiment_modules" / "parts.base.py").read_text() == "MORE = 2 - 1"
     assert [(x["step"], x["setting"]) for x in Record.read(str(run)).changes] == [
         (1, "the hash of your code")

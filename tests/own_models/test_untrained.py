@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import stand_in
 import tensorflow as tf
 import tiny
 from tiny import ENGINES, latest_weights
@@ -99,10 +100,11 @@ def test_a_weight_that_only_some_steps_reach_is_trained(tmp_path):
 
 
 def test_a_random_network_in_no_objective_is_pointed_out(tmp_path, capsys):
-    train(WithSpare("unlisted"), tmp_path)
+    stand_in.train(tiny.small_experiment(WithSpare("unlisted")), model_dir=tmp_path)
     assert "No objective trains spare" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_run_that_began_so_goes_on_with_a_warning(tmp_path, capsys, monkeypatch):
     initial = State.initial
     with monkeypatch.context() as before:

@@ -6,6 +6,7 @@ import statistics
 
 import numpy as np
 import pytest
+import stand_in
 import tiny
 from tiny import latest_weights
 
@@ -16,14 +17,12 @@ from tpugan.run.branching import branched
 from tpugan.run.record import Record
 from tpugan.testing import assert_same_weights
 
-EXPERIMENT = tiny.small_experiment(
-    tiny.dense_autoencoder(), steps=4, log_every=2, validate_every=2, checkpoint_every=2
-)
+EXPERIMENT = tiny.DENSE.replace(log_every=2, validate_every=2)
 RATE = "model.optimizer.learning_rate"
 
 
 def train(folder, experiment=None, **options):
-    return tpugan.train(experiment, model_dir=folder, engine="distribute", **options)
+    return stand_in.train(experiment, model_dir=folder, **options)
 
 
 def files_of(folder):
@@ -67,16 +66,28 @@ def test_changes_that_trained_no_step_merge(slower, tmp_path):
         assert changes(folder) == [(4, RATE, 0.01, 0.001), *expected]
 
 
-def test_any_setting_may_change_and_the_same_command_resumes_without_the_parent(parent, tmp_path, capsys):
-    source = shutil.copytree(parent, tmp_path / "source")
+def test_any_setting_may_change_and_the_same_command_resumes_without_the_parent(dense_run, tmp_path, capsys):
+    source = shutil.copytree(dense_run, tmp_path / "source")
     options = {"batch_size": 4, "seed": 9, "overrides": ["model.optimizer=SGD(0.0)"]}
-    train(tmp_path / "branch", branch_from=source / "model.ckpt-2", steps=3, **options)
+    tpugan.train(
+        model_dir=tmp_path / "branch",
+        engine="distribute",
+        branch_from=source / "model.ckpt-2",
+        steps=3,
+        **options,
+    )
     assert "optimizers/reconstruction starts afresh" in capsys.readouterr().err
     shutil.rmtree(source)
-    train(tmp_path / "branch", branch_from=source / "model.ckpt-2", steps=5, **options)
+    tpugan.train(
+        model_dir=tmp_path / "branch",
+        engine="distribute",
+        branch_from=source / "model.ckpt-2",
+        steps=5,
+        **options,
+    )
     found, name = latest_weights(tmp_path / "branch"), "encoder/layers/1/kernel"
     assert (found["global_step"], found["optimizers/reconstruction/updates"]) == (5, 3)
-    np.testing.assert_array_equal(found[name], tiny.Checkpoints(str(parent)).read(2)[name])
+    np.testing.assert_array_equal(found[name], tiny.Checkpoints(str(dense_run)).read(2)[name])
     assert {x[1] for x in changes(tmp_path / "branch")} == {"batch_size", "seed", "model.optimizer"}
 
 
@@ -111,24 +122,25 @@ def test_what_cannot_be_a_branch_is_refused(parent, slower, tmp_path):
 
 
 def test_runs_are_compared_and_seeds_averaged(parent, slower, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("tpugan.evaluation.evaluate.open_cluster", lambda *_, **__: stand_in.StandIn())
     monkeypatch.chdir(tmp_path)
     runs = [shutil.copytree(x, tmp_path / name) for x, name in ((parent, "<b>first"), (slower, "slower"))]
     runs.append(tmp_path / "second")
     train(runs[-1], EXPERIMENT, seed=1)
-    flags = [f"--runs={','.join(map(str, runs))}", "--engine=distribute", "--metrics=mse"]
+    flags = [f"--runs={','.join(map(str, runs))}", "--metrics=reconstruction_loss"]
     assert evaluate_command.main([*flags, "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
-    errors = [tiny.rows(run)[-1]["mse"] for run in runs]
+    errors = [tiny.rows(run)[-1]["reconstruction_loss"] for run in runs]
     assert [(x["model_dir"], x["step"]) for x in result["runs"]] == list(
         zip(map(str, runs), (4, 8, 4), strict=True)
     )
-    assert [x["metrics"]["mse"] for x in result["runs"]] == pytest.approx(errors)
+    assert [x["metrics"]["reconstruction_loss"] for x in result["runs"]] == pytest.approx(errors)
     assert [x["settings"][RATE] for x in result["runs"]] == ["0.01", "0.001", "0.01"]
     assert "batch_size" not in result["runs"][0]["settings"]
     (group,) = result["seeds"]
     assert group["model_dirs"] == [str(runs[0]), str(runs[2])]
-    assert group["mean"]["mse"] == pytest.approx(statistics.mean(errors[::2]))
-    assert group["spread"]["mse"] == pytest.approx(statistics.stdev(errors[::2]))
+    assert group["mean"]["reconstruction_loss"] == pytest.approx(statistics.mean(errors[::2]))
+    assert group["spread"]["reconstruction_loss"] == pytest.approx(statistics.stdev(errors[::2]))
     page = (tmp_path / "comparison.html").read_text()
     assert page.count("<img") == 3 and "&lt;b&gt;first" in page and "<b>first" not in page
     assert all(f'<polyline class="s{index}"' in page for index in range(3))

@@ -28,9 +28,7 @@ def newest(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "engine", [*tiny.ONE_ENGINE, pytest.param("jax", marks=[pytest.mark.jax, pytest.mark.thorough])]
-)
+@pytest.mark.parametrize("engine", [*tiny.ENGINES, pytest.param("jax", marks=pytest.mark.jax)])
 def test_kills_at_random_moments_leave_the_directory_of_a_straight_run(engine, tmp_path):
     folder, log, chance = tmp_path / "killed", tmp_path / "log", random.Random(engine)
 

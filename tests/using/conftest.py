@@ -48,6 +48,6 @@ RUNS = {
 
 
 @pytest.fixture(scope="session")
-def run(tmp_path_factory):
+def run(shared):
     """Gives the model directory of one of RUNS, which is made once."""
-    return functools.cache(lambda name: runs.save_run(tmp_path_factory.mktemp(name), *RUNS[name]()))
+    return functools.cache(lambda name: shared(name, lambda folder: runs.save_run(folder, *RUNS[name]())))

@@ -6,16 +6,15 @@ import tiny
 from PIL import Image
 
 import tpugan
-from tpugan.networks import ConvDecoder, ConvEncoder, ResidualDecoder, ResidualEncoder
+from tpugan.networks import ResidualDecoder, ResidualEncoder
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tokens")
+def run(shared):
     coders = {"encoder": ResidualEncoder(4, 1, 0, code_channels=3), "decoder": ResidualDecoder(4, 1, 0)}
     model = tpugan.VQVAE(**coders, codebook_size=6)
-    tpugan.train(tiny.small_experiment(model), model_dir=folder, engine="distribute")
-    return folder
+    experiment = tiny.small_experiment(model)
+    return shared("tokens", lambda folder: tpugan.train(experiment, model_dir=folder, engine="distribute"))
 
 
 @pytest.fixture(scope="module")
@@ -86,26 +85,3 @@ def test_a_name_stays_inside_the_folder(run, tmp_path):
     np.savez(tmp_path / "given.npz", tokens=TOKENS, name=["../up", "/root"])
     written = tpugan.sample(run, tmp_path / "out", decode=tmp_path / "given.npz").files
     assert written == [f"{tmp_path}/out/{name}.png" for name in ("up", "root")]
-
-
-def test_the_convolutional_code_can_be_a_vector():
-    data = tpugan.DataSpec.of_images(10, 6, 3)
-    code = ConvEncoder(2, 2, code_size=5)(data)(np.ones((1, 10, 6, 3), np.float32))
-    assert (code.shape, ConvDecoder(2, 2, code_size=5)(data)(code).shape) == ((1, 5), (1, 10, 6, 3))
-    with pytest.raises(tpugan.UserError, match="same code_size"):
-        tpugan.Autoencoder(encoder=ConvEncoder(code_size=5)).make_networks(data)
-
-
-def test_a_subclass_keeps_a_code_size_of_its_own():
-    class Own(ConvEncoder):
-        code_size: int = 5
-
-        def __call__(self, data):
-            return super().__call__(data)
-
-    assert Own(2, 1)(tpugan.DataSpec.of_images(4, 4, 3))(np.ones((1, 4, 4, 3), np.float32)).shape == (
-        1,
-        2,
-        2,
-        4,
-    )

@@ -16,8 +16,6 @@ from tpugan.serving import onnx_export
 from tpugan.serving.export import export
 from tpugan.serving.loading import load
 
-pytestmark = pytest.mark.both_versions
-
 AUTOENCODER = ["reconstruct", "encode", "decode"]
 SIGNATURES = {
     "conditional": ["generate", "sample"],
@@ -95,6 +93,7 @@ def test_exports_match_load_in_a_process_without_tpugan(run, tmp_path, format):
     print(f"{format}: {len(calls)} calls, largest difference {max(gaps):.1e}")
 
 
+@pytest.mark.both_versions
 def test_a_saved_model_holds_the_averaged_generator_alone(run, tmp_path, capsys):
     assert command.main([f"--model_dir={run('averaged')}", f"--out={tmp_path}"]) == 0
     assert "generate(latent: float32[N, 4]) -> output: float32[N, 8, 8, 3]" in capsys.readouterr().out
@@ -110,6 +109,7 @@ def test_a_saved_model_holds_the_averaged_generator_alone(run, tmp_path, capsys)
     )
 
 
+@pytest.mark.both_versions
 def test_an_export_replaces_an_earlier_one_whole_or_not_at_all(run, tmp_path, monkeypatch):
     def exported_model():
         assert [path.name for path in tmp_path.iterdir()] == ["out"]
@@ -148,6 +148,7 @@ def test_an_export_replaces_an_earlier_one_whole_or_not_at_all(run, tmp_path, mo
         ("bessel", "x.onnx", {}, "could not convert.*BesselI0e"),
     ],
 )
+@pytest.mark.both_versions
 def test_mistakes_are_explained_and_write_nothing(run, tmp_path, name, out, options, message):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(UserError, match=message):
@@ -161,6 +162,7 @@ def test_a_missing_extra_is_named_before_any_work(tmp_path, monkeypatch):
         export(tmp_path / "no run", tmp_path / "x.onnx")
 
 
+@pytest.mark.both_versions
 def test_a_conversion_that_computes_something_else_is_reported(run, tmp_path, monkeypatch, capsys):
     export(run("dense_gan"), tmp_path / "x.onnx")
     assert "differs" not in capsys.readouterr().err

@@ -14,8 +14,6 @@ from tpugan import Data, UserError
 from tpugan.networks import DenseDecoder, DenseEncoder, ResidualDecoder, ResidualEncoder, UNet
 from tpugan.optimizers import SGD
 
-pytestmark = pytest.mark.both_versions
-
 
 def trained(model, data, folder, steps=2):
     experiment = tpugan.Experiment(model, data, batch_size=4, steps=steps, validation_scores=False)
@@ -37,13 +35,17 @@ def save_pictures(folder, pictures, suffix=".png"):
 
 
 @pytest.fixture(scope="module")
-def deep(tmp_path_factory):
+def deep(shared):
     """A run on 12-bit pictures."""
-    folder = tmp_path_factory.mktemp("deep")
-    pictures = save_pictures(folder / "data", np.random.randint(4096, size=(8, 16, 16)).astype(np.uint16))
-    return trained(convolutional(), Data(pictures, channels=1, dtype="float32"), folder / "run")
+
+    def make(folder):
+        pictures = save_pictures(folder / "data", np.random.randint(4096, size=(8, 16, 16)).astype(np.uint16))
+        trained(convolutional(), Data(pictures, channels=1, dtype="float32"), folder / "run")
+
+    return shared("deep", make) / "run"
 
 
+@pytest.mark.slow
 def test_the_same_pictures_in_other_units_give_the_same_run(tmp_path):
     levels = np.random.randint(256, size=(8, 16, 16))
     plain = tpugan.load(trained(convolutional(), Data.from_arrays(levels.astype(np.uint8)), tmp_path / "a"))
@@ -96,7 +98,11 @@ def dense_judge(data):
     return tf.keras.Sequential([tf.keras.layers.Flatten(), tf.keras.layers.Dense(1)])
 
 
-@pytest.mark.parametrize("generator", [UNet(2), with_input], ids=["depth by size", "fixed input"])
+@pytest.mark.parametrize(
+    "generator",
+    [UNet(2), pytest.param(with_input, marks=pytest.mark.both_versions)],
+    ids=["depth by size", "fixed input"],
+)
 @pytest.mark.slow
 def test_a_translator_takes_any_size(generator, tmp_path):
     model = tpugan.Pix2Pix(generator=generator, discriminator=dense_judge)
@@ -104,15 +110,15 @@ def test_a_translator_takes_any_size(generator, tmp_path):
     assert tpugan.load(run).translate(np.zeros((2, 5, 19, 3), np.uint8)).shape == (2, 5, 19, 3)
 
 
-def test_a_model_of_one_size_says_what_it_cut(tmp_path, capsys):
-    run = trained(tiny.dense_autoencoder(), tiny.FACES, tmp_path / "run")
+def test_a_model_of_one_size_says_what_it_cut(dense_run, tmp_path, capsys):
     wide = save_pictures(tmp_path / "in", [np.zeros((12, 24), np.uint8)])
-    assert Image.open(tpugan.sample(run, tmp_path / "out", data=wide).files[0]).size == (8, 8)
+    assert Image.open(tpugan.sample(dense_run, tmp_path / "out", data=wide).files[0]).size == (8, 8)
     assert (
         "such as 12x24, were resized to the model's 8x8, and their sides were cut" in capsys.readouterr().err
     )
 
 
+@pytest.mark.slow
 def test_a_table_comes_back_in_its_own_units_and_headers(tmp_path):
     points = np.random.normal((1000, -5), (100, 0.01), (40, 2)).astype(np.float32)
     np.savetxt(tmp_path / "t.csv", points, delimiter=",", header="mass,=1+1", comments="")
@@ -143,7 +149,6 @@ def test_errors_on_numbers_are_in_their_own_units(tmp_path):
     assert "psnr" not in metrics
 
 
-def test_no_run_changes_its_mirror(tmp_path):
-    run = trained(tiny.dense_autoencoder(), tiny.FACES, tmp_path)
+def test_no_run_changes_its_mirror(dense_run):
     with pytest.raises(UserError, match=r"data\.mirror was false and is now true"):
-        trained(tiny.dense_autoencoder(), tiny.FACES.replace(mirror=True), run, steps=4)
+        tpugan.train(model_dir=dense_run, overrides=["data.mirror=true"], steps=5)

@@ -90,7 +90,7 @@ def test_a_class_comes_from_the_flag_the_data_or_the_search(run, tmp_path):
     np.testing.assert_array_equal(png(sheet), pictures.sheet(pairs, 4))
 
 
-@pytest.mark.both_versions
+@pytest.mark.slow
 def test_truncation_moves_the_styles_towards_their_class_s_mean(styled):
     _, model = styled
     styles = model.styles(3, seed=2)
@@ -100,6 +100,7 @@ def test_truncation_moves_the_styles_towards_their_class_s_mean(styled):
     assert np.abs(halfway - model.generate(3, seed=2)).max() > 0.05
 
 
+@pytest.mark.slow
 def test_a_mixing_sheet_has_coarse_styles_by_row_and_fine_by_column(styled, tmp_path):
     folder, model = styled
     tpugan.sample(folder, tmp_path, mix=True, count=2, crossover=1)
@@ -123,8 +124,7 @@ def test_a_model_with_styles_is_projected_in_w(styled, tmp_path):
     np.testing.assert_allclose(made, given, atol=0.02)
 
 
-@pytest.mark.thorough
-@pytest.mark.both_versions
+@pytest.mark.slow
 def test_an_export_has_the_styles(styled, tmp_path):
     folder, model = styled
     exported = tf.saved_model.load(tpugan.export(folder, tmp_path / "exported").out).signatures

@@ -37,7 +37,6 @@ def own(tmp_path_factory):
     return folder, np.stack([read_picture(folder / name, (8, 8)) for name in OWN])
 
 
-@pytest.mark.both_versions
 def test_the_command_writes_loads_samples_at_any_count_and_batch_size(run, tmp_path, capsys):
     expected = levels(load(run("conditional")).generate(40, seed=4, label="dog", truncation=0.5))
     shared = [f"--model_dir={run('conditional')}", "--seed=4", "--label=dog", "--truncation=0.5", "--json"]

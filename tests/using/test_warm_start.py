@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import stand_in
 from tiny import FACES, latest_weights, small_experiment, small_gan
 from using import runs
 
@@ -112,7 +113,7 @@ def test_the_plan_lists_what_was_skipped(run, tmp_path, capsys):
     experiment = small_experiment(
         TrainedRun(run("conditional")).setup.model, data=runs.pets(("a", "b")), steps=1
     )
-    result = tpugan.train(experiment, model_dir=tmp_path, warm_start=run("conditional"), engine="distribute")
+    result = stand_in.train(experiment, model_dir=tmp_path, warm_start=run("conditional"))
     plan = capsys.readouterr().err
     assert result.step == 1 and result.warm_start.skipped
     assert all(f"Skipped  {name}: its shape is [" in plan for name in result.warm_start.skipped)
