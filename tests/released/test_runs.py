@@ -102,7 +102,7 @@ def assert_keeps_its_ranking(run, name):
         assert STORED_STEP - 1 in [best.step for best in winners]
     if name in RANKED and name != "format1/gan":  # That one's best is an evaluator's choice, not training's.
         assert tpugan.load(run.model_dir, "best").step == STORED_STEP - 1
-    elif released(name)["best"]:
+    elif any(FOLDER.glob(f"{name.replace('/', '/runs/')}/scores/ranking-*")):
         assert winners[0].among == len([*run.model_dir.glob("model.ckpt-[1-9].index")])
 
 
