@@ -75,6 +75,12 @@ def start(model, spec=PICTURES, precision="float32"):
     return State.initial(Setup(model, spec, precision=precision))
 
 
+def parameter_counts(model, spec):
+    """In a graph, so that no memory is spent on the weights. Only Keras 2 can do that."""
+    with tf.Graph().as_default():
+        return State(Setup(model, spec), training=False).parameter_counts()
+
+
 def features_for(state, rows, **given):
     spec, step = state.setup.data, int(state.step)
     features = {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from methods.stepping import features_for, normal, start, step
+from methods.stepping import features_for, normal, parameter_counts, start, step
 
 from tpugan import EMA, GAN, ConditionalGAN, DataSpec, UserError
 from tpugan.augment import Adaptive, DiffAugment
@@ -24,7 +24,6 @@ from tpugan.networks.r3gan import GroupedConv
 from tpugan.networks.stages import conv_pool, upsample, upsample_conv
 from tpugan.optimizers import SGD
 from tpugan.penalties import R1, LeCam
-from tpugan.state import State
 from tpugan.step_context import Replicas
 from tpugan.steps import predict_step, train_step
 
@@ -100,9 +99,7 @@ def test_xla_takes_second_gradients_in_bfloat16(name):
 @pytest.mark.slow
 def test_biggan_has_the_parameters_that_compare_gan_counts():
     experiment = load_recipe("imagenet_biggan").experiment
-    setup = experiment.replace(model=experiment.model.replace(ema=None)).setup(describe(experiment.data))
-    with tf.Graph().as_default():  # No memory is spent on the weights.
-        counts = State(setup, training=False).parameter_counts()
+    counts = parameter_counts(experiment.model.replace(ema=None), describe(experiment.data))
     biases_before_batch_norm = 3 * 96 * (16 + 8 + 4 + 2 + 1)
     assert counts == {"generator": 70_433_988 - biases_before_batch_norm, "discriminator": 87_982_370}
 

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 import tensorflow as tf
-from methods.stepping import normal, start, step, training
+from methods.stepping import normal, parameter_counts, start, step, training
 
 from tpugan import GAN, ConditionalGAN, CycleGAN, DataSpec, Pix2Pix, UserError
 from tpugan.data import describe
@@ -22,7 +22,6 @@ from tpugan.networks import (
     UNet,
 )
 from tpugan.penalties import R1, R2
-from tpugan.state import Setup, State
 
 pytestmark = pytest.mark.both_versions
 
@@ -133,9 +132,7 @@ def test_r3gan_s_embeddings_start_at_their_scales_and_odd_sides_round_up():
 @pytest.mark.slow
 def test_the_r3gan_recipe_has_the_parameters_of_the_cifar_preset():
     experiment = load_recipe("cifar10_r3gan").experiment
-    setup = experiment.replace(model=experiment.model.replace(ema=None)).setup(describe(experiment.data))
-    with tf.Graph().as_default():  # No memory is spent on the weights.
-        counts = State(setup, training=False).parameter_counts()
+    counts = parameter_counts(experiment.model.replace(ema=None), describe(experiment.data))
     assert counts == {"generator": 20_781_952, "discriminator": 21_280_512}
 
 
@@ -224,8 +221,7 @@ def test_cyclegan_s_generator():
 )
 def test_the_translators_have_their_authors_parameters(model, side, generator, discriminator):
     data = DataSpec((Field("image", (side, side, 3)), Field("target", (side, side, 3))))
-    with tf.Graph().as_default():  # No memory is spent on the weights.
-        counts = State(Setup(model, data), training=False).parameter_counts()
+    counts = parameter_counts(model, data)
     assert (counts["generator"], counts["discriminator"]) == (generator, discriminator)
 
 

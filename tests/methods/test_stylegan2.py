@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from methods.stepping import normal, on_shards, start, step, training
+from methods.stepping import normal, on_shards, parameter_counts, start, step, training
 
 from tpugan import GAN, ConditionalGAN, DataSpec, StyleGAN2, UserError, tpu_random
-from tpugan.checking.tracing import hollow_state
 from tpugan.experiment import load_recipe
 from tpugan.layers import MinibatchDeviation
 from tpugan.layers.resampling import downsample, upsample
@@ -224,7 +223,11 @@ def test_a_conditional_model_needs_labels():
         start(tiny(), DataSpec.of_images(8, 8, 3))
 
 
+@pytest.mark.estimator
 @pytest.mark.slow
 def test_the_recipe_has_the_reference_s_parameter_counts():
-    state = hollow_state(load_recipe("stylegan2").experiment.setup(DataSpec.of_images(256, 256, 3)))
-    assert state.parameter_counts() == {"generator": 24_767_458, "discriminator": 24_001_089}
+    model = load_recipe("stylegan2").experiment.model.replace(ema=None)
+    assert parameter_counts(model, DataSpec.of_images(256, 256, 3)) == {
+        "generator": 24_767_458,
+        "discriminator": 24_001_089,
+    }

@@ -40,9 +40,11 @@ MODELS = {
 SHAPE = (8, 6, 3)
 
 
-@pytest.mark.both_versions
 @pytest.mark.slow
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name",  # CycleGAN's is the slowest to compile, and has pix2pix's layers but for the reflection.
+    [name if name == "cyclegan" else pytest.param(name, marks=pytest.mark.both_versions) for name in MODELS],
+)
 def test_a_step_compiled_in_bfloat16_is_near_the_plain_one(trial, name):
     plain, half = (trial(MODELS[name], SHAPE, SHAPE, precision=p) for p in ("float32", "bfloat16"))
 

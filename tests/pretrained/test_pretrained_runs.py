@@ -21,9 +21,17 @@ SMALL = ["data.size=8x8", "model.generator.width=4", "model.discriminator.width=
 SMALL += ["model.discriminator.stages=1", "model.ema=none", "validation_scores=false"]
 
 
-def train(folder, weights, steps):
+def train(folder, weights, steps, *settings):
     file = f"model.discriminator.features.weights_file={weights}"
-    tpugan.train("photo_gan", model_dir=folder, data="toy_faces:40", steps=steps, overrides=[*SMALL, file])
+    overrides = [*SMALL, file, *settings]
+    tpugan.train(
+        "photo_gan",
+        model_dir=folder,
+        data="toy_faces:40",
+        steps=steps,
+        overrides=overrides,
+        engine="distribute",
+    )
 
 
 @pytest.mark.slow
@@ -43,7 +51,7 @@ def test_a_run_records_its_weights_keeps_no_copy_and_samples_without_them(tmp_pa
     with pytest.raises(tpugan.UserError, match="is not the resnet18 that is wanted"):
         tpugan.train(model_dir=run, steps=2)
     with pytest.raises(tpugan.UserError, match=r"Cannot resume .*features\.sha256"):
-        train(run, weights, 2)
+        train(run, weights, 2, "model.discriminator.features.sha256=none")
     train(run, moved, 2)
     assert tiny.latest_weights(run)["global_step"] == 2
 

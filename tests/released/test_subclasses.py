@@ -1,4 +1,4 @@
-"""Subclasses whose meaning has changed since format 1 keep the old one in a stored run's code."""
+"""Subclasses and default parts whose meaning has changed since format 1 keep the old one in a stored run's code."""
 
 import pytest
 import tensorflow as tf
@@ -6,7 +6,15 @@ import tensorflow as tf
 import tpugan
 from tpugan.config.serialization import from_json, to_json, walk
 from tpugan.losses import LeastSquares
-from tpugan.networks import ConvDecoder, ConvEncoder, DenseDecoder, DenseEncoder
+from tpugan.networks import (
+    ConvDecoder,
+    ConvEncoder,
+    DenseDecoder,
+    DenseEncoder,
+    PatchDiscriminator,
+    ResidualTranslator,
+    UNet,
+)
 from tpugan.run.migrations import as_written_for, moved_setting
 
 DATA = tpugan.DataSpec.of_images(4, 4, 3)
@@ -17,6 +25,21 @@ CODERS = {"encoder": DenseEncoder((), 2), "decoder": DenseDecoder(())}
 def format_1():
     with as_written_for(1):
         yield
+
+
+def test_sngan_s_generator_keeps_its_form():
+    """Only batch norm's epsilon differs, which a stored run's samples are too coarse to show."""
+    assert not tpugan.networks.SNGANGenerator().reference
+
+
+def test_the_translators_keep_their_default_networks():
+    pix2pix, cyclegan = tpugan.Pix2Pix(), tpugan.CycleGAN()
+    patches = PatchDiscriminator(norm="instance", reference=False)
+    assert (pix2pix.generator, pix2pix.discriminator) == (UNet(dropout=0.5, reference=False), patches)
+    assert (cyclegan.generator, cyclegan.discriminator) == (
+        ResidualTranslator(blocks=6, reference=False),
+        patches,
+    )
 
 
 def test_an_autoencoder_keeps_its_own_perceptual_and_adversarial():
