@@ -8,6 +8,7 @@ import os
 import sys
 import types
 from collections.abc import Iterable
+from typing import Any
 
 from tpugan import files, tfgan_loss  # noqa: F401  No model imports TFGANLoss, and `--set` can name it.
 from tpugan.config import Config, Positive, Size
@@ -181,10 +182,10 @@ class ExperimentFile:
             raise
         except Exception as error:
             raise UserError.in_user_code(error, path) from error
-        experiment = getattr(self.module, "experiment", None)
-        if not isinstance(experiment, Experiment):
-            raise UserError(f"{path} must define `experiment = tpugan.Experiment(...)`.")
-        self.experiment = experiment
+
+    @property
+    def experiment(self) -> Any:
+        return getattr(self.module, "experiment", None)
 
 
 def recipe_name(source: "str | os.PathLike[str] | Experiment") -> str:
@@ -207,7 +208,8 @@ def load_recipe(source: "str | os.PathLike[str] | Experiment", written_for: int 
         if not files.is_file(path):
             raise UserError(f"There is no experiment file {given}.")
         file = ExperimentFile(path, files.read_bytes(path), written_for=written_for)
-        experiment = file.experiment
+        if not isinstance(experiment := file.experiment, Experiment):
+            raise UserError(f"{path} must define `experiment = tpugan.Experiment(...)`.")
     elif given in list_experiments():
         experiment = importlib.import_module(f"tpugan.experiments.{given}").experiment
         return Recipe(name, experiment, planned_steps=experiment.steps)

@@ -54,7 +54,7 @@ def model_hash(folder: str, record: Record, experiment: Experiment) -> str:
     metric_fn = record.experiment.get("metric_fn")
     uses_file = any(map(needs_file, code_names([model, metric_fn])))
     code = record.stored_code(folder) if uses_file else RunCode()
-    paths = filter(files.is_file, _source_files(experiment, code.modules))
+    paths = filter(files.is_file, _source_files(experiment, ["__main__", *code.modules] if uses_file else ()))
     hashes = {hashlib.sha256(files.read_bytes(path)).hexdigest() for path in paths}
     sources = sorted(hashes | code.hashes if uses_file else hashes)
     # Drop the random token in the names of a script's classes, which changes on each run.

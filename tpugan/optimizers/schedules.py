@@ -1,4 +1,4 @@
-"""Learning rates as functions of the step. Each has its own length, so `--steps` does not change it."""
+"""Learning rates as functions of the step. Each has its own length, which only a run that outlasts it changes."""
 
 import dataclasses
 import math

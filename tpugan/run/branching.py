@@ -1,38 +1,49 @@
 """A new run's first state, taken whole from another run's checkpoint."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.run.checkpoints import Checkpoints
-from tpugan.run.record import Record
 from tpugan.state import OPTIMIZERS, Weights
 
 _AVERAGED = "averaged_"
 
 
 class Source(NamedTuple):
-    """What `--branch_from` names: a run, or one of its checkpoints."""
+    """What `--branch_from` or `--warm_start` names: a run, or its checkpoint of one `step`."""
 
-    path: str
     folder: str
+    step: int | None = None
 
     @classmethod
     def named(cls, given: str | os.PathLike[str]) -> "Source":
         path = files.absolute(given)
-        is_checkpoint = os.path.basename(path).startswith("model.ckpt-") and not files.names_in(path)
-        return cls(path, os.path.dirname(path) if is_checkpoint else path)
+        match = re.fullmatch(r"model\.ckpt-(\d+)(\.index)?", os.path.basename(path))
+        return cls(os.path.dirname(path), int(match[1])) if match and not files.names_in(path) else cls(path)
 
-    def read(self) -> tuple[Record, Weights]:
-        record, weights = Record.read(self.folder), Checkpoints(self.path).read_named()
-        if weights is None:
-            steps = ", ".join(map(str, Checkpoints(self.folder).steps())) or "none"
+    @property
+    def path(self) -> str:
+        return self.folder if self.step is None else Checkpoints(self.folder).prefix(self.step)
+
+    def require_checkpoint(self, flag: str) -> None:
+        steps = Checkpoints(self.folder).steps()
+        if not steps or self.step not in (None, *steps):
+            others = f" The run's steps: {', '.join(map(str, steps))}." if steps else ""
             raise UserError(
-                f"There is no checkpoint at {self.path} to branch from. The run's steps: {steps}."
+                f"There is no checkpoint at {self.path}. Give {flag} the model directory of a trained run, or one "
+                f"of its checkpoints.{others}"
             )
-        return record, weights
+
+    def weights(self, flag: str) -> Weights:
+        self.require_checkpoint(flag)
+        checkpoints = Checkpoints(self.folder)
+        weights = checkpoints.read_latest() if self.step is None else checkpoints.read(self.step)
+        assert weights
+        return weights
 
 
 def branched(initial: Weights, stored: Weights) -> tuple[Weights, list[str]]:

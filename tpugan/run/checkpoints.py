@@ -88,14 +88,6 @@ class Checkpoints:
                 console.warn(f"{error} Using the one before it.")
         return None
 
-    def read_named(self) -> Weights | None:
-        """Like `read_latest`, but `folder` may also be the path of one checkpoint."""
-        folder, name = os.path.split(self.folder)
-        match = re.fullmatch(r"model\.ckpt-(\d+)(\.index)?", name)
-        if match and int(match[1]) in Checkpoints(folder).steps():
-            return Checkpoints(folder).read(int(match[1]))
-        return self.read_latest()
-
     def write(self, weights: Weights, loop: LoopState | None = None) -> None:
         prefix = self.prefix(int(weights[STEP]))
         partial, names = files.partial_path(prefix), sorted(weights)

@@ -1,10 +1,10 @@
 """Names, in a run's JSON, for the classes and functions that are not tpugan's own.
 
-- `file:Class`: defined in the experiment file that is copied beside the JSON.
+- `file:Class`: defined in the experiment file that is copied beside the JSON, or in the copy of a script's code.
 - `setting:model.generator`: what that file's `experiment` holds there, such as a lambda.
 - `class:model:Class`: the class of what it holds there, when that comes from a module beside the file.
 - `import:module:Class`: imported.
-- `memory:Class:token`: made in a script or notebook, and known only to the process that trained it.
+- `memory:Class:token`: could not be copied, and is known only to the process that trained it.
 """
 
 import functools
@@ -17,11 +17,14 @@ from tpugan.config.serialization import walk
 from tpugan.errors import UserError
 from tpugan.experiment import ExperimentFile
 from tpugan.run.migrations import moved_setting
+from tpugan.run.script_code import ScriptFile
 
 _in_memory: dict[str, Any] = {}
 
 
 def name_code(code: Any, file: ExperimentFile | None) -> str:
+    if isinstance(file, ScriptFile) and id(code) in file.names:
+        return f"file:{file.names[id(code)]}"
     module, name = getattr(code, "__module__", None), getattr(code, "__qualname__", type(code).__name__)
     home = file.module if file and module == file.module.__name__ else sys.modules.get(module or "")
     is_attribute = home is not None and _attribute(home, name) is code
@@ -43,7 +46,7 @@ def find_code(name: str, file: ExperimentFile | None) -> Any:
     if kind == "memory":
         if name not in _in_memory:
             raise UserError(
-                f"This run uses {first}, which only the script that trained it can name. Put it in an "
+                f"This run uses {first}, which could not be stored with it. Put it in an "
                 "experiment file, and run tpugan-train once with that file and this --model_dir."
             )
         return _in_memory[name]
@@ -71,7 +74,7 @@ def needs_file(name: str) -> bool:
 def plain_name(name: str) -> str:
     """A name without where it was found, which may change when a run resumes."""
     kind, *parts = name.split(":")
-    return kind if not parts else parts[0] if kind == "memory" else parts[-1]
+    return (kind if not parts else parts[0] if kind == "memory" else parts[-1]).rpartition(".")[2]
 
 
 def _attribute(module: Any, dotted: str) -> Any:

@@ -197,10 +197,11 @@ class Record:
             RunCode.of(file).write(folder)
         if names:
             RunCode.of(file if any(map(code.needs_file, names)) else None).remember_trust(names)
-        for name in (name for name in names if name.startswith("memory:")):
+        if unsaved := [code.plain_name(name) for name in names if name.startswith("memory:")]:
+            cause = getattr(file, "problem", None) or "it has no name that another process could import"
             console.warn(
-                f"{code.plain_name(name)} is defined in this script, so no other process can open the run. "
-                "To use tpugan-eval and tpugan-sample, train from an experiment file."
+                f"Only this process can open the run, as {unsaved[0]} cannot be stored with it: {cause}. "
+                "Or put it in an experiment file, and train from that with the same --model_dir."
             )
         files.write_json(os.path.join(folder, RECORD_FILE), {"format": FORMAT, **dataclasses.asdict(self)})
 
@@ -209,11 +210,16 @@ class Record:
         return any(map(code.needs_file, code_names(self.experiment)))
 
     def stored_code(self, folder: str) -> RunCode:
-        """What opening the run would execute, beside the modules that its settings name."""
-        return RunCode.read(folder, self.code_folder, self.modules) if self.uses_file else RunCode()
+        """The run's copy of the user's code."""
+        # A script's code is kept to be compared, even if it cannot be run.
+        is_kept = self.code_folder and any(x.startswith("memory:") for x in code_names(self.experiment))
+        return (
+            RunCode.read(folder, self.code_folder, self.modules) if self.uses_file or is_kept else RunCode()
+        )
 
     def recipe(self, folder: str, trust_code: bool) -> Recipe:
-        names, stored = list(code_names(self.experiment)), self.stored_code(folder)
+        names = list(code_names(self.experiment))
+        stored = self.stored_code(folder) if self.uses_file else RunCode()
         imports = sorted({name.split(":")[1] for name in names if name.startswith("import:")})
         if (self.uses_file or imports) and not trust_code and not stored.is_trusted(names):
             paths = [os.path.join(folder, CODE_FILE)] if self.uses_file else []

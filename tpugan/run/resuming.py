@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tpugan.config import Config
-from tpugan.config.serialization import CODE, TYPE, to_json
+from tpugan.config.serialization import CODE, TYPE, to_json, walk
 from tpugan.data.preparation import find_cache
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment
@@ -110,7 +110,8 @@ def _is_fixed(setting: str, model: Model) -> bool:
         return True
     if below[-1] == "weights_file":  # Pretrained weights may move, since their `sha256` is fixed.
         return False
-    tunes_optimizer = len(below) > 1 and isinstance(getattr(model, below[0], None), Optimizer)
+    optimizers = [path for path, part in walk(model, "model") if isinstance(part, Optimizer)]
+    tunes_optimizer = any(setting.startswith(f"{path}.") for path in optimizers)
     return not (tunes_optimizer or {below[0], ".".join(below[:2])} & set(model.adjustable))
 
 

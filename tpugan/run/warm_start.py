@@ -8,7 +8,7 @@ import os
 from tpugan import files
 from tpugan.data.text import natural_order
 from tpugan.errors import UserError
-from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.branching import Source
 from tpugan.state import OPTIMIZERS, STEP, Weights
 
 FORMAT = 1
@@ -45,7 +45,7 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
     The step and the optimizers start afresh.
     """
     source = files.absolute(source)
-    stored = _read(source)
+    stored = Source.named(source).weights("--warm_start")
     ours, theirs = _networks(initial), _networks(stored)
     copied: dict[str, str] = {}
     for network, layers in ours.items():
@@ -71,15 +71,6 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
     unused = [name for name in _variables(theirs) if name not in copied.values()]
     report = WarmStart(source, int(stored[STEP]), copied, skipped, unused)
     return {**initial, **{name: stored[origin] for name, origin in copied.items()}}, report
-
-
-def _read(source: str) -> Weights:
-    weights = Checkpoints(source).read_named()
-    if weights is None:
-        raise UserError(
-            f"There is no checkpoint at {source}. Give --warm_start the model directory of a trained run."
-        )
-    return weights
 
 
 def _networks(weights: Weights) -> dict[str, Layers]:

@@ -71,12 +71,10 @@ def find_start(
         )
     earlier = Record.read(folder)
     read_metrics(folder)  # Refuses a damaged file before anything is changed.
-    if branch_from and not (earlier.parent and earlier.parent["model_dir"] == branch_from.folder):
-        raise UserError(
-            f"{folder} holds a run that is no branch of {branch_from.folder}. Choose another --model_dir."
-        )
+    if branch_from:
+        _require_branch_of(branch_from, earlier.parent, folder)
     if branch_from and earlier.parent and steps == [earlier.parent["step"]]:
-        return dataclasses.replace(_branch(job, recipe, Source(folder, folder)), parent=earlier.parent)
+        return dataclasses.replace(_branch(job, recipe, Source(folder)), parent=earlier.parent)
     if (weights := Checkpoints(folder).read_latest()) is None:
         return _begin(job, warm_start)
     if warm_start:
@@ -90,6 +88,18 @@ def find_start(
     return Start(state, weights, earlier, True, changes, loop, parent=earlier.parent)
 
 
+def _require_branch_of(source: Source, parent: Parent | None, folder: str) -> None:
+    if not parent or parent["model_dir"] != source.folder:
+        raise UserError(
+            f"{folder} holds a run that is no branch of {source.folder}. Choose another --model_dir."
+        )
+    if source.step not in (None, parent["step"]):
+        raise UserError(
+            f"{folder} holds a branch from step {parent['step']:,} of {source.folder}, and not from step "
+            f"{source.step:,}. Choose another --model_dir."
+        )
+
+
 def _begin(job: Job, warm_start: str | os.PathLike[str] | None) -> Start:
     state = _initial_state(job, strict=True)
     weights, warm = warm_started(state.read(), warm_start) if warm_start else (state.read(), None)
@@ -97,7 +107,7 @@ def _begin(job: Job, warm_start: str | os.PathLike[str] | None) -> Start:
 
 
 def _branch(job: Job, recipe: Recipe, source: Source) -> Start:
-    earlier, stored = source.read()
+    earlier, stored = Record.read(source.folder), source.weights("--branch_from")
     step, state = int(stored[STEP]), _initial_state(job, strict=True)
     weights, notes = branched(with_data_weights(state.read(), job.experiment.model, job.prepared), stored)
     if earlier.data_fingerprint != job.prepared.fingerprint:  # The parent's statistics are of other data.

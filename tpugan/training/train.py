@@ -6,32 +6,29 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tpugan import console, files
-from tpugan.data import Data, Prepared, prepare
+from tpugan.data import Data
 from tpugan.data.checksums import refusing_damage
-from tpugan.data.preparation import is_current, reopen
 from tpugan.engines.debug import DebugCluster
-from tpugan.engines.engine import Cluster
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import UserError, brief
-from tpugan.experiment import Experiment, Recipe, load_recipe, recipe_name
+from tpugan.experiment import Experiment, Recipe
 from tpugan.pretrained.network import pinned
 from tpugan.run.branching import Source
-from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.lock import training_lock
 from tpugan.run.logs import last_validation
 from tpugan.run.loop_state import LoopState
-from tpugan.run.record import RECORD_FILE, Record, require_usable
 from tpugan.run.warm_start import WarmStart
 from tpugan.shapes import has_shape
 from tpugan.training.callbacks import Callback
+from tpugan.training.finding import find_data, find_folder, find_recipe, stored_record
 from tpugan.training.job import Job
 from tpugan.training.loop import TrainingLoop, tidy_finished_run
 from tpugan.training.plan import describe_plan
 from tpugan.training.start import find_start
 from tpugan.training.stopping import StopRequests
+from tpugan.training.stretching import stretched
 from tpugan.training.validation import lacks_validation
 
 
@@ -94,18 +91,11 @@ def train(
     where = Placement(**placement)
     cluster = DebugCluster() if debug else open_cluster(where)
     source = Source.named(branch_from) if branch_from else None
-    folder = _find_folder(experiment, model_dir, source)
-    stored = _stored_record(folder)
-    earlier = stored or (_stored_record(source.folder) if source else None)
-    if not experiment:
-        origin = source.folder if source and not stored else folder
-        recipe = Record.read(origin).recipe(origin, trust_code)
-    elif stored and stored.name == experiment and not stored.code_folder:
-        recipe = _own_recipe(stored, folder, trust_code)
-    else:
-        recipe = load_recipe(experiment, earlier.written_for if earlier else None)
-    if recipe.experiment.on_accelerator:
-        recipe = _sized(recipe, cluster, stored, earlier)
+    folder = find_folder(experiment, model_dir, source)
+    is_new = stored_record(folder) is None
+    if is_new and (origin := warm_start or branch_from):  # Before a download, or an hour of preparing data.
+        Source.named(origin).require_checkpoint("--warm_start" if warm_start else "--branch_from")
+    recipe, earlier = find_recipe(experiment, folder, source, cluster, trust_code)
     changed = recipe.experiment.overridden(
         data=data, steps=steps, epochs=epochs, batch_size=batch_size, seed=seed, overrides=overrides
     )
@@ -115,70 +105,17 @@ def train(
             f"{folder} holds the data, and the run's files would join it. Choose another --model_dir."
         )
     changed = pinned(changed)
-    prepared = _find_data(changed.data, earlier, is_named=bool(experiment or data or not stored))
+    prepared = find_data(changed.data, earlier, is_named=bool(experiment or data or is_new))
     changed.require_bearable_input(prepared.spec)
+    examples = prepared.counts["train"]
+    planned = max(recipe.experiment.total_steps(examples), recipe.planned_steps or 0)
+    changed, notes = stretched(changed, changed.total_steps(examples), planned)
     lock = training_lock(folder) if cluster.is_chief else contextlib.nullcontext()
     with gpu_settings(where), lock, refusing_damage():
         recipe = dataclasses.replace(recipe, experiment=changed)
-        return _train(Job(changed, prepared, cluster, folder), recipe, minutes, warm_start, source, callbacks)
-
-
-def _find_folder(experiment: Any, model_dir: str | os.PathLike[str] | None, source: Source | None) -> str:
-    if not (experiment or model_dir):
-        raise UserError(
-            "--branch_from needs a --model_dir for the new run."
-            if source
-            else "Give --experiment (see --list), or the --model_dir of a run to continue."
+        return _train(
+            Job(changed, prepared, cluster, folder), recipe, minutes, warm_start, source, callbacks, notes
         )
-    folder = files.absolute(model_dir or os.path.join("runs", recipe_name(experiment)))
-    require_usable(folder)
-    if source and folder == source.folder:
-        raise UserError(f"A branch leaves {folder} as it is, so give it a --model_dir of its own.")
-    return folder
-
-
-def _stored_record(folder: str) -> Record | None:
-    has_begun = Checkpoints(folder).steps() and files.is_file(os.path.join(folder, RECORD_FILE))
-    return Record.read(folder) if has_begun else None
-
-
-def _own_recipe(stored: Record, folder: str, trust_code: bool) -> Recipe:
-    """A run of a built-in experiment goes on from its record, whatever that experiment has since become."""
-    recipe, built_in = stored.recipe(folder, trust_code), load_recipe(stored.name).experiment
-    # The stored length is that of the last call, which may have been a short trial.
-    steps = stored.planned_steps or built_in.steps
-    experiment = recipe.experiment.replace(steps=steps, epochs=built_in.epochs)
-    return dataclasses.replace(recipe, experiment=experiment, planned_steps=steps)
-
-
-def _find_data(data: Data, earlier: Record | None, is_named: bool) -> Prepared:
-    """A run keeps its examples, and so does a branch that keeps its parent's data.
-
-    is_named: whether the call asks for the source as it is now, so that files which have changed must be read.
-    """
-    own = None
-    if earlier and earlier.has_data(data):
-        own = reopen(data, earlier.data_fingerprint, earlier.prepared_path)
-    if own and is_current(own, data):
-        return own
-    if own and not is_named:
-        note = f"The files of {data.source} have changed, and the run keeps the examples that it began with."
-        return dataclasses.replace(own, notes=(*own.notes, note))
-    return prepare(data)
-
-
-def _sized(recipe: Recipe, cluster: Cluster, stored: Record | None, earlier: Record | None) -> Recipe:
-    """The devices decide only when a run begins. `earlier` is the run's own record, or else its parent's."""
-    here = "cpu" if cluster.kind == "CPU" else "accelerator"
-    chosen = (earlier.sized_for if earlier else None) or ("cpu" if stored else here)
-    if cluster.is_chief and chosen != here:
-        console.say(f"The run keeps the settings that it began with, which are for the {chosen}.")
-    elif cluster.is_chief and chosen == "accelerator":
-        console.say(
-            f"On an accelerator, {recipe.name} starts from {', '.join(recipe.experiment.on_accelerator)}."
-        )
-    sized = recipe.experiment.sized_for(accelerator=chosen == "accelerator")
-    return dataclasses.replace(recipe, experiment=sized, sized_for=chosen)
 
 
 def _train(
@@ -188,6 +125,7 @@ def _train(
     warm_start: str | os.PathLike[str] | None,
     source: Source | None,
     callbacks: Sequence[Callback],
+    notes: Sequence[str],
 ) -> TrainResult:
     cluster, folder, total = job.cluster, job.folder, job.total_steps
     start = find_start(job, recipe, warm_start, source)
@@ -208,6 +146,7 @@ def _train(
         job.say(f"{folder} is already at step {step}. Raise --steps to train on.")
         cluster.wait_for_all()
         return TrainResult(step, None, folder, metrics=last_validation(folder))
+    start.notes += notes
     job.say(describe_plan(job, start))
     weights = start.weights
     del start  # A large model is then held once, by the engine.
