@@ -11,7 +11,7 @@ from tpugan.checking import on_device
 from tpugan.cli import check
 from tpugan.engines import distribute
 
-SMALL = tiny.small_experiment(tiny.small_autoencoder(), data=tpugan.Data("no/such/folder", size=(8, 8)))
+SMALL = tiny.small_experiment(tiny.dense_autoencoder(), data=tpugan.Data("no/such/folder", size=(8, 8)))
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def brief_timing(monkeypatch):
 )
 def test_a_sound_device_passes(engine, replicas, capsys):
     flags = [f"--experiment={tiny.__file__}", "--on_device", f"--engine={engine}", f"--replicas={replicas}"]
-    assert check.main([*flags, "--json"]) == 0
+    assert check.main([*flags, "--set=model.discriminator_steps=1", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["replicas"], result["agrees"], result["resumes_exactly"]) == (replicas, True, True)
     assert "CPU" in result["device"] and result["seconds_per_step"] > 0 and result["difference"] < 1e-3
@@ -46,7 +46,8 @@ def test_a_device_that_loses_a_sum_disagrees(monkeypatch):
 
 @pytest.mark.slow
 def test_bfloat16_is_within_the_tolerance():
-    result = tpugan.check(SMALL.replace(precision="bfloat16"), on_device=True, replicas=2)
+    experiment = SMALL.replace(model=tiny.small_autoencoder(), precision="bfloat16")
+    result = tpugan.check(experiment, on_device=True, replicas=2)
     assert result.passed and result.difference > 1e-4
 
 
@@ -56,7 +57,7 @@ def test_a_resume_that_differs_in_a_bit_is_a_problem_unless_it_was_allowed(deter
     load, loads = distribute.DistributeEngine.load, itertools.count()
 
     def load_with_a_flaw(engine, weights):
-        bias = "decoder/layers/1/bias"
+        bias = "decoder/layers/0/bias"
         load(engine, {**weights, bias: weights[bias] * (1 + 1e-6 * next(loads))})
 
     monkeypatch.setattr(distribute.DistributeEngine, "load", load_with_a_flaw)

@@ -11,7 +11,7 @@ from tpugan.testing import placements
 
 QUICK = ("autoencoder",)
 # Every case meets Keras 3 in the test on JAX, whose first run is on `tf.distribute`.
-ALSO_ON_CURRENT_TENSORFLOW = ("batch_statistics_augmented",)
+ALSO_ON_CURRENT_TENSORFLOW = ("autoencoder",)
 # One device runs the program of four without its sums, which no model changes.
 ALSO_ON_ONE_JAX_DEVICE = ("autoencoder", "kfac")
 
