@@ -163,10 +163,11 @@ def test_a_missing_extra_is_named_before_any_work(tmp_path, monkeypatch):
 
 
 @pytest.mark.both_versions
-def test_a_conversion_that_computes_something_else_is_reported(run, tmp_path, monkeypatch, capsys):
-    export(run("dense_gan"), tmp_path / "x.onnx")
-    assert "differs" not in capsys.readouterr().err
+@pytest.mark.parametrize("spoil", [lambda x: x + 0.01, lambda x: x * np.nan, lambda x: x[:1]])
+def test_a_conversion_that_computes_something_else_is_not_written(spoil, run, tmp_path, monkeypatch):
+    (tmp_path / "x.onnx").write_text("earlier")
     faithful = onnx_export._run
-    monkeypatch.setattr(onnx_export, "_run", lambda *given: {"output": faithful(*given)["output"] + 0.01})
-    export(run("dense_gan"), tmp_path / "x.onnx")
-    assert "differs from TensorFlow's by up to 0.01" in capsys.readouterr().err
+    monkeypatch.setattr(onnx_export, "_run", lambda *given: {"output": spoil(faithful(*given)["output"])})
+    with pytest.raises(UserError, match=r"differs from TensorFlow's.*--format=saved_model"):
+        export(run("dense_gan"), tmp_path / "x.onnx")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"x.onnx": b"earlier"}

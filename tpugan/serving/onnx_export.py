@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpugan import console, files
+from tpugan import files
 from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError, import_extra
 from tpugan.models.model import Tensors
 from tpugan.serving.runner import Runner
 
 OPSET = 17
-_TOLERANCE = 1e-4
+_TOLERANCE = 1e-3  # Of the largest value in each column or channel.
 _MAX_BYTES = 2**31 - 2**20  # A protocol buffer's limit.
 _INSTEAD = "Use --format=saved_model."
 
@@ -40,21 +40,19 @@ def write(
         )
     if sum(x.shape.num_elements() * x.dtype.size for x in signature.function.variables) > _MAX_BYTES:
         raise UserError(f"The weights are over the 2 GB that one ONNX file holds. {_INSTEAD}")
-    probe, expected = _probe(runner, name)
+    # Rounding may tip a near tie between two codes, which does not happen twice.
+    trials = [_trial_inputs(runner, name, seed) for seed in (0, 1)]
     try:
         content = _convert(call, list(signature.inputs.values()), description)
-        results = _run(content, probe)
+        results = [_run(content, inputs) for inputs in trials]
     except Exception as error:  # Both libraries raise errors of many types at an op that they do not know.
         cause = (str(error).strip() or type(error).__name__).splitlines()[-1][-300:]
         raise UserError(
             f"tf2onnx could not convert this model's {name} on TensorFlow {tf.__version__} ({cause}). {_INSTEAD}"
         ) from error
-    for key, values in expected.items():
-        if not np.allclose(results[key], values, rtol=_TOLERANCE, atol=_TOLERANCE):
-            gap = np.abs(results[key].astype(float) - values).max()
-            console.warn(
-                f"On a trial input, ONNX Runtime's {key} differs from TensorFlow's by up to {gap:.2g}."
-            )
+    faults = [_difference(x, runner.call(name, inputs)) for x, inputs in zip(results, trials, strict=True)]
+    if all(faults):
+        raise UserError(f"{out} was not written: on trial inputs, ONNX Runtime's {faults[0]}. {_INSTEAD}")
     files.write_bytes(out, content)
 
 
@@ -86,11 +84,29 @@ def _run(content: bytes, inputs: Arrays) -> Arrays:
     return dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def _probe(runner: Runner, name: str) -> tuple[Arrays, Arrays]:
-    """Random inputs, and TensorFlow's outputs for them."""
-    random = np.random.default_rng(0)
-    inputs = {
-        key: random.random((2, *spec.shape[1:])).astype(spec.dtype.as_numpy_dtype)
-        for key, spec in runner.signatures[name].inputs.items()
-    }
-    return inputs, runner.call(name, inputs)
+def _trial_inputs(runner: Runner, name: str, seed: int) -> Arrays:
+    """Random ones, over each input's own range."""
+    random, data, inputs = np.random.default_rng(seed), runner.setup.data, {}
+    counts = {"label": data.class_count, "tokens": runner.state.capabilities.vocabulary}
+    for key, spec in runner.signatures[name].inputs.items():
+        shape = (3, *spec.shape[1:])
+        if spec.dtype.is_integer:
+            values: Any = random.integers(counts.get(key) or 1, size=shape)
+        elif key in data.names and data.field(key).holds_pixels:
+            values = random.uniform(*data.field(key).served_range, shape)
+        else:
+            values = random.normal(size=shape)
+        inputs[key] = values.astype(spec.dtype.as_numpy_dtype)
+    return inputs
+
+
+def _difference(results: Arrays, expected: Arrays) -> str | None:
+    for key, values in expected.items():
+        if results[key].shape != values.shape:
+            return f"{key} differs from TensorFlow's in shape"
+        values = values.astype(float)
+        largest = np.abs(values).max(tuple(range(max(values.ndim - 1, 1))))
+        gaps = np.abs(results[key] - values)
+        if not (gaps <= _TOLERANCE * largest + 1e-6).all():
+            return f"{key} differs from TensorFlow's by up to {gaps.max():.2g}"
+    return None
