@@ -77,10 +77,11 @@ class Run:
         inputs = model.capabilities.inputs if hasattr(model, "capabilities") else model.model.predict_fields
         fields = {name: batch[name] for name in inputs}
         found = {}
+        label = np.arange(2) % model.data.class_count if "label" in fields else None
         calls = {
             "generate": lambda: model.generate(2, seed=5, start=1),
             "latents": lambda: model.latents(2, seed=5),
-            "from_latents": lambda: model.generate(latent=found["latents"], truncation=0.5),
+            "from_latents": lambda: model.generate(latent=found["latents"], label=label, truncation=0.5),
             "encode": lambda: model.encode(batch["image"]),
             "decode": lambda: model.decode(found["encode"]),
             "reconstruct": lambda: model.reconstruct(batch["image"]),

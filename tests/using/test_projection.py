@@ -94,6 +94,8 @@ def test_a_class_comes_from_the_flag_the_data_or_the_search(run, tmp_path):
 def test_truncation_moves_the_styles_towards_their_class_s_mean(styled):
     _, model = styled
     styles = model.styles(3, seed=2)
+    with pytest.raises(UserError, match="Give label too"):
+        model.styles(latent=model.latents(3))
     np.testing.assert_allclose(model.synthesize(styles, seed=2), model.generate(3, seed=2), atol=1e-6)
     halfway = model.synthesize((styles[:, 0] + MEAN_STYLES) / 2, seed=2)
     np.testing.assert_allclose(model.generate(3, seed=2, truncation=0.5), halfway, atol=1e-5)

@@ -31,16 +31,12 @@ def checked(values: Any, spec: tf.TensorSpec, data: DataSpec) -> np.ndarray:
     except ValueError as error:
         raise UserError(f"The rows of {name} differ in shape. Each must be {shape}.") from error
     if array.dtype.kind not in "biuf":
-        raise UserError(f"{name} must be an array of numbers. tpugan.data.read_picture reads a picture file.")
+        raise UserError(f"{name} must be an array of numbers.")
     holds_pixels = name in data.names and data.field(name).holds_pixels
     if holds_pixels and shape[-1:] == (1,) and array.shape[1:] == shape[:-1]:
         array = array[..., None]
     if array.ndim == 0 or not spec.shape.is_compatible_with(array.shape):
-        fix = ""
-        if array.shape == shape:
-            fix = f" For one example, add a batch axis: {name}[None]."
-        elif holds_pixels and data.field(name).is_picture:
-            fix = f" tpugan.data.read_picture(path, {shape[:2]}, {shape[2]}) reads a file at that size."
+        fix = f" For one example, add a batch axis: {name}[None]." if array.shape == shape else ""
         wanted = ", ".join(map(str, ("N", *shape)))
         raise UserError(f"{name} must have shape ({wanted}), not {array.shape}.{fix}")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
@@ -79,7 +75,7 @@ def _pixels(field: Field, array: np.ndarray) -> np.ndarray:
     if field.range and array.dtype == np.uint8 and not holds_eight_bit_levels(field.range):
         raise UserError(
             f"{name} must be in the data's own units, from {field.range[0]:g} to {field.range[1]:g}, and this is "
-            f"uint8. tpugan.data.read_picture(path, range={field.range}) keeps a file's levels."
+            "uint8. Give the files' paths, and they are read as in training."
         )
     if field.range:
         return array.astype(np.float32, copy=False)

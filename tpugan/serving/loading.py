@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tpugan.errors import UserError
 from tpugan.run.trained import TrainedRun
 from tpugan.serving.arguments import checked, whole_number
 from tpugan.serving.runner import Runner
@@ -26,6 +27,7 @@ def load(
 class TrainedModel:
     """Every array has a batch axis first. Pictures go in as uint8, or as floats from 0 to 1, and come out as
     float32 from 0 to 1. If `Data` set `dtype` or `range`, both are in the data's own units, as numbers always are.
+    Pictures of another size, or a list of files, are prepared as the training data was.
 
     `model` is the experiment's model, `capabilities` what it can do, `data` its data's spec, and
     `step` the checkpoint's.
@@ -54,10 +56,11 @@ class TrainedModel:
     ) -> np.ndarray:
         """Samples `start` to `start + count - 1` of `seed`, or one for each row of `latent`.
 
-        `seed` is by default the run's. `label` is a class's name or number, or one for each sample; by default
-        the classes take turns. `truncation` multiplies the latents, or the styles' distance from their mean if the
-        model has styles: below 1, samples are less varied.
+        `seed` is by default the run's. `label` is a class's name or number, or one for each sample. A `latent`
+        needs it, and otherwise the classes take turns. With a `truncation` below 1, samples are more typical and
+        less varied.
         """
+        self._runner.require_label(latent, label)
         return self._runner.generate(_index(start, count, latent, label), seed, label, truncation, latent)
 
     def styles(
@@ -71,6 +74,7 @@ class TrainedModel:
         start: int = 0,
     ) -> np.ndarray:
         """The styles [N, layers, size] behind the samples that `generate` gives for the same arguments."""
+        self._runner.require_label(latent, label)
         return self._runner.styles(_index(start, count, latent, label), seed, label, truncation, latent)
 
     def synthesize(self, styles: Any, *, seed: int | None = None, start: int = 0) -> np.ndarray:
@@ -121,18 +125,13 @@ class TrainedModel:
 
     def _apply(self, name: str, images: Any, fields: dict[str, Any]) -> np.ndarray:
         """A fully convolutional model takes pictures of any size."""
-        shape, trained = tuple(getattr(images, "shape", ())), self.data.image_shape
-        is_batch = len(trained) == 3 and (shape[3:] or (1,)) == trained[2:] and len(shape) > 2 and all(shape)
-        if (
-            is_batch
-            and shape[1:3] != trained[:2]
-            and shape != trained
-            and not fields
-            and self._tiler(name).works
-        ):
-            pictures = checked(
-                images, tf.TensorSpec([None, *shape[1:3], trained[2]], name="image"), self.data
-            )
+        preparer = self._runner.preparers.get("image")
+        sizes = preparer.sizes(images) if preparer and not fields else set()
+        if preparer and sizes - {self.data.image_shape[:2]} and self._tiler(name).works:
+            if len(sizes) > 1:
+                raise UserError(f"Each picture keeps its size in {name}, so give it one size at a time.")
+            pictures = preparer(images, *sizes)
+            pictures = checked(pictures, tf.TensorSpec(pictures.shape, name="image"), self.data)
             return np.stack([self._tiler(name)(picture, index) for index, picture in enumerate(pictures)])
         return self._runner.call(name, {"image": images, **fields})["output"]
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tpugan.data.sources.base import some_of
+from tpugan.data.spec import is_picture_shape
 from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
 from tpugan.run.resuming import check_same_variables
 from tpugan.run.trained import TrainedRun
 from tpugan.serving.arguments import checked, whole_number
+from tpugan.serving.preparer import Preparer
 from tpugan.serving.signatures import Signature, Signatures
 from tpugan.state import OPTIMIZERS, STEP, State
 
@@ -33,6 +36,8 @@ class Runner:
         check_same_variables(weights, self.state.variables, run.folder)
         self.state.assign(weights)
         self.signatures = Signatures(self.state)
+        pictures = [x.name for x in self.setup.data.fields if x.is_picture and is_picture_shape(x.shape)]
+        self.preparers = {name: Preparer(run, name) for name in pictures}
         pixels = math.prod(self.setup.data.image_shape[:2])
         self.batch_size = min(max(_BATCH_PIXELS // pixels, 1), _BATCH_ROWS)
 
@@ -102,6 +107,7 @@ class Runner:
                 f"This model's {name} takes {' and '.join(signature.inputs) or 'no arrays'}, "
                 f"but was given {' and '.join(given) or 'none'}."
             )
+        given = {key: self.preparers[key](x) if key in self.preparers else x for key, x in given.items()}
         arrays = {k: checked(given[k], spec, self.setup.data) for k, spec in signature.inputs.items()}
         lengths = {key: len(array) for key, array in arrays.items() if array.ndim}
         if index is None:
@@ -121,6 +127,14 @@ class Runner:
     def check_label(self, name: str, label: Any) -> None:
         if label is not None and "label" not in self.signatures[name].inputs:
             raise UserError(f"This {self.model_name} is not conditional, so it takes no label.")
+
+    def require_label(self, latent: Any, label: Any) -> None:
+        """The classes take turns only among numbered samples. A latent of the user's has no number."""
+        if latent is not None and label is None and self.state.capabilities.is_conditional:
+            raise UserError(
+                f"This {self.model_name} is conditional, and a latent holds no class. Give label too, as one "
+                f"class or one for each row: {some_of(self.setup.data.class_names, 20)}."
+            )
 
     def _draw(self, name: str, given: Arrays, index: np.ndarray, seed: int | None, label: Any) -> Arrays:
         self.check_label(name, label)
