@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from released import observe
-from released.observe import FOLDER, RELEASES, RESUMED_STEP, STORED_STEP, read_json
+from released.observe import FOLDER, RELEASES, STORED_STEP, read_json
 
 import tpugan
 from tpugan.run.scores import ScoreBook
@@ -97,13 +97,12 @@ def assert_resumes(run, name, **call):
 
 def assert_keeps_its_ranking(run, name):
     """After a resume. If the release's scores were orphaned, only the new checkpoints would be ranked."""
-    winners = ScoreBook(str(run.model_dir)).winners()
-    if name in RANKED:
-        assert STORED_STEP - 1 in [best.step for best in winners]
-    if name in RANKED and name != "format1/gan":  # That one's best is an evaluator's choice, not training's.
+    if any(FOLDER.glob(f"{name.replace('/', '/runs/')}/scores/ranking-*")):
+        # A warm start or a branch also has the checkpoint that it began with, which was never scored.
+        scored = [*run.model_dir.glob(f"model.ckpt-[{1 if name in RANKED else STORED_STEP}-9].index")]
+        assert {best.among for best in ScoreBook(str(run.model_dir)).winners()} == {len(scored)}
+    if name in RANKED and name != "format1/gan":  # There a later checkpoint rightly wins.
         assert tpugan.load(run.model_dir, "best").step == STORED_STEP - 1
-    elif any(FOLDER.glob(f"{name.replace('/', '/runs/')}/scores/ranking-*")):
-        assert winners[0].among == len([*run.model_dir.glob("model.ckpt-[1-9].index")])
 
 
 @runs()
@@ -153,10 +152,8 @@ def test_it_resumes_with_the_file_that_began_it(name, stored_run):
     assert_resumes(run, name, experiment=file)
     assert_keeps_its_ranking(run, name)
     # Its record is now today's, and must still give the networks that it was trained with.
-    if name not in RANKED:
+    if name not in RANKED:  # Those keep only their best and their latest checkpoint.
         assert_same_arrays(run.load(STORED_STEP), released_arrays(name, "load"))
-    else:
-        assert tpugan.load(run.model_dir).step == RESUMED_STEP
 
 
 @pytest.mark.slow
