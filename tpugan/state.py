@@ -26,6 +26,7 @@ from tpugan.models.capabilities import Batch, Capabilities
 from tpugan.models.model import Model, Tensors
 from tpugan.models.network import Networks
 from tpugan.models.undeclared import capabilities_of, declares_capabilities
+from tpugan.models.units import as_seen
 from tpugan.optimizers.base import Updater, zeros_variable
 from tpugan.run.migrations import as_written_for
 
@@ -101,7 +102,7 @@ class State:
             limited_weights(),
             tf_private.no_keras_session(),
         ):
-            self.networks = Networks(setup.model.make_networks(made_for or setup.data))
+            self.networks = Networks(setup.model.make_networks(as_seen(setup.model, made_for or setup.data)))
             # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
             for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
                 predictions = self._call_networks(rows, with_losses=made_for is None)

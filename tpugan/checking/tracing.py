@@ -39,7 +39,7 @@ class CoreStep(ShardStep):
         # The examples that pass through a network together.
         self.rows_per_pass = rows // model.accumulate if mode == "train" else rows
         rows *= len(model.schedule()) if mode == "train" else 1
-        specs = {f.name: tf.TensorSpec((rows, *f.shape), f.dtype) for f in state.setup.data.fields}
+        specs = {f.name: tf.TensorSpec((rows, *f.shape), f.streamed_dtype) for f in state.setup.data.fields}
         specs[POSITION] = tf.TensorSpec([rows], tf.int64)
         if mode == "eval":
             specs[MASK] = tf.TensorSpec([rows], tf.float32)

@@ -159,6 +159,7 @@ def _write(
     if None in labels and len(labels) > 1:
         raise UserError(f"Example {decoded.names[decoded.labels.index(None)]} has no label, and others do.")
     spec, numbers, per_class = number_classes(fields, labels, contents.class_names)
+    spec = spec.replace(bounds=encoder.bounds(decoded.extents))
     if contents.label_column:
         spec = spec.replace(fields=(*fields, spec.field("label").replace(columns=(contents.label_column,))))
     moves, notes = splits.moves_for(data, set(decoded.splits))

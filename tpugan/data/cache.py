@@ -74,7 +74,7 @@ def write_segment(
                 raise UserError(f"The field {field.name!r} has shape {field.shape}, not {column.shape[1:]}.")
             columns.append(column.tobytes())
             if field.name == "image" and (field.is_picture or field.standardized):
-                sums.append(moments.sums_of(column))
+                sums.append(moments.sums_of(column - field.offset if field.offset else column))
         content = b"".join(columns)
         digest.update(content)
         block_checksums.append(checksums.checksum(content))
@@ -109,6 +109,7 @@ def write_manifest(
         "class_names": spec.class_names,
         "mean": mean,
         "deviation": deviation,
+        "bounds": spec.bounds,
         "ranges": dict(ranges or {}),
         "labels": dict(labels or {}),
         "unreadable": dict(unreadable or {}),
@@ -197,7 +198,7 @@ class Prepared:
                 )
             manifest = migrations.upgrade_manifest(manifest)
             fields = tuple(Field(**field) for field in manifest["fields"])
-            spec = DataSpec(fields, manifest["class_names"], manifest["mean"], manifest["deviation"])
+            spec = DataSpec(fields, *(manifest[x] for x in ("class_names", "mean", "deviation", "bounds")))
             segments = tuple(Segment(**segment) for segment in manifest["shards"])
             _require_well_formed(manifest, spec, segments)
             totals = {

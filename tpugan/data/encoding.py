@@ -11,8 +11,9 @@ import numpy as np
 from tpugan.data import decoding, levels
 from tpugan.data.levels import EIGHT_BITS, Deep, Extent, Extents, Ranges
 from tpugan.data.resizing import Form, in_form
-from tpugan.data.settings import DataSettings
+from tpugan.data.settings import DataSettings, Range
 from tpugan.data.sources.base import DEFAULT_SIZE, Example, Value
+from tpugan.data.spans import Span
 from tpugan.data.spec import Field, is_picture
 from tpugan.data.trees import UnreadableError
 from tpugan.errors import UserError
@@ -35,7 +36,9 @@ def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...
         if isinstance(value, np.ndarray) and not value.size:
             raise UserError(f"The {name} of example {first[0].name} is empty: its shape is {value.shape}.")
         if isinstance(value, np.ndarray) and not is_picture(value):
-            fields.append(Field(name, value.shape, value.dtype.name))
+            fields.append(
+                Field(name, value.shape, "float32" if value.dtype.kind == "f" else value.dtype.name)
+            )
             continue
         array = _array_of(value)
         channels = data.channels or (3 if array is None else array.shape[-1])
@@ -74,15 +77,23 @@ def _own_size(pictures: Sequence[Value]) -> tuple[int, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    """`ranges` serve the deep pictures. They are a guess until all have been seen: see `settled`."""
+    """`ranges` serve deep pictures, and `offset` numbers. They are a guess until all have been seen: see `settled`."""
 
     data: DataSettings
     wanted: tuple[Field, ...]
     ranges: Ranges = dataclasses.field(default_factory=dict)
+    offset: tuple[float, ...] = ()
 
     @functools.cached_property
     def fields(self) -> tuple[Field, ...]:
-        return tuple(x.replace(range=self._range(x)) if x.range else x for x in self.wanted)
+        fields = (x.replace(range=self._range(x)) if x.range else x for x in self.wanted)
+        wide = {"dtype": "float64", "offset": self.offset} if self.offset else {}
+        return tuple(x.replace(**wide) if x.standardized else x for x in fields)
+
+    def bounds(self, extents: Extents) -> Range | None:
+        """Those of an `image` that a model sees as it is stored."""
+        span = extents.get("image")
+        return span.bounds if isinstance(span, Span) and not self.wanted[0].standardized else None
 
     def guessing_from(self, first: Sequence[Example]) -> "Encoder":
         """A right guess saves a second pass."""
@@ -96,7 +107,10 @@ class Encoder:
 
     def settled(self, extents: Extents) -> "Encoder":
         """The encoder for a set of these extents. If it differs from this one, the set is encoded again."""
-        return dataclasses.replace(self, ranges=levels.choose_ranges(self.data, extents))
+        offset = self.data.offset
+        if offset is None:
+            offset = extents["image"].offset if "image" in extents and self.wanted[0].standardized else ()
+        return dataclasses.replace(self, ranges=levels.choose_ranges(self.data, extents), offset=offset)
 
     def encode(self, example: Example) -> list[Encoded] | UnreadableError:
         """The example's record, or one for each page of a stack, or why it cannot be read."""
@@ -136,11 +150,15 @@ class Encoder:
     def _records(self, example: Example) -> Iterator[Encoded]:
         for page in self.pages(example):
             parts = []
-            extents: dict[str, Extent] = {}
+            extents: dict[str, Extent | Span] = {}
             for field in self.fields:
                 value, extent = page.values[field.name], None
                 if field.is_picture and (not isinstance(value, np.ndarray) or is_picture(value)):
                     value, extent = self.pixels(value, field, (field.shape[0], field.shape[1]))
+                elif isinstance(value, np.ndarray) and value.dtype.kind == "f" and not field.holds_pixels:
+                    if field.name == "image" and value.shape == field.shape and page.split in (None, "train"):
+                        extents["image"] = Span.of(value)
+                    value = value.astype(field.dtype)
                 if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (
                     field.shape,
                     field.dtype,

@@ -38,8 +38,8 @@ class Extent(NamedTuple):
         return Extent(min(self.low, other.low), max(self.high, other.high), dtype)
 
 
-# Both are by field.
-Extents = Mapping[str, Extent]
+# Both are by field. An `image` of plain numbers has a `Span` in place of an `Extent`.
+Extents = Mapping[str, Any]
 Ranges = Mapping[str, Range]
 
 
@@ -49,6 +49,7 @@ def merged(first: Extents, second: Extents) -> Extents:
 
 def choose_ranges(data: DataSettings, extents: Extents) -> Ranges:
     """The range of each field that has deep pictures. Refuses levels that follow no usual scale."""
+    extents = {name: x for name, x in extents.items() if isinstance(x, Extent)}
     return {
         name: data.range or data.ranges.get(name) or _usual_range(_pooled(extents, extent))
         for name, extent in sorted(extents.items())

@@ -22,11 +22,11 @@ def sums_of(examples: np.ndarray) -> np.ndarray:
 
 
 def of(field: Field, sums: np.ndarray, examples: int) -> tuple[list[float], list[float]]:
-    """As a `DataSpec` holds them. A column that never varies gets a deviation of 1."""
+    """As a `DataSpec` holds them, from sums without the `offset`. A constant column gets a deviation of 1."""
     black, white = (0, 1) if field.standardized else field.stored_range
     count, span = examples * math.prod(field.shape[:-1]), white - black
     mean = sums[0] / count / span
     deviation = np.sqrt(np.maximum(sums[1] / count / span**2 - mean**2, 0))
     if field.standardized:
         deviation[deviation <= _NOISE * np.abs(mean)] = 1
-    return (mean - black / span).tolist(), deviation.tolist()
+    return (mean - black / span + (field.offset or 0)).tolist(), deviation.tolist()

@@ -88,11 +88,12 @@ class Data(DataSettings):
 class _DataOfRun(Data):
     """Data that is read as a run's own was.
 
-    ranges, columns, uses_labels: those of the run, for other data that its model is given.
+    ranges, columns, offset, uses_labels: those of the run, for other data that its model is given.
     """
 
     ranges: dict[str, Range] = dataclasses.field(default_factory=dict)  # type: ignore[misc]
     columns: tuple[str, ...] = ()  # type: ignore[misc]
+    offset: tuple[float, ...] | None = None  # type: ignore[misc]
     uses_labels: bool = True  # type: ignore[misc]
 
 
@@ -164,7 +165,10 @@ def _for_use(prepared: Prepared, data: Data) -> Prepared:
         raise UserError(
             "data.mirror flips pictures. It is not for numbers, nor for a game's frames and actions."
         )
-    return dataclasses.replace(prepared, notes=tuple(notes), mirror=data.mirror)
+    spec, (image, *others) = prepared.spec, prepared.spec.fields
+    if image.offset and data.offset and len(image.offset) == len(data.offset):  # A cache, given to a run.
+        spec = spec.replace(fields=(image.replace(offset=data.offset), *others))
+    return dataclasses.replace(prepared, spec=spec, notes=tuple(notes), mirror=data.mirror)
 
 
 def describe(data: Data) -> DataSpec:
@@ -191,7 +195,7 @@ def _store(data: Data, read: Callable[[], Contents], class_names: Sequence[str])
     partial = files.partial_path(f"{_root()}/{data.source}")
     try:
         built = building.build(data, lambda: read()._replace(class_names=tuple(class_names)), partial)
-        folder = f"{_root()}/{data.source}-{built.fingerprint[:16]}"
+        folder = f"{_root()}/{data.source}-{_digest((READING, built.fingerprint))}"
         with _locked(folder):
             if not _open_if_complete(folder) and files.is_local(folder) and not os.path.exists(folder):
                 os.rename(partial, folder)

@@ -9,7 +9,7 @@ Range = tuple[float, float]  # The values of black and white.
 MAX_SIDE = 4096
 MAX_CLASSES = 100_000
 # How sources are read. Raise this when the same files and settings would give other records.
-READING = 3
+READING = 4
 
 
 class DataSettings(Config):
@@ -33,6 +33,7 @@ class DataSettings(Config):
     # No settings, but what a run knows of its data. See `preparation.like_run`.
     ranges: ClassVar[dict[str, Range]] = {}
     columns: ClassVar[tuple[str, ...]] = ()
+    offset: ClassVar[tuple[float, ...] | None] = None
     uses_labels: ClassVar[bool] = True
 
     @property

@@ -33,6 +33,8 @@ class Field(Config):
         pixels too, in those units.
     standardized: whether the step subtracts the data's `mean` and divides by its `deviation`.
     columns: the headers of the table that it came from.
+    offset: by column, for numbers whose digits float32 would lose. They are stored and served as `float64`, and
+        a stream subtracts this and gives `float32`.
     """
 
     name: str
@@ -41,8 +43,12 @@ class Field(Config):
     range: Range | None = None
     standardized: bool = False
     columns: tuple[str, ...] = ()
+    offset: tuple[float, ...] = ()
 
     def validate(self) -> None:
+        self.require(
+            "offset", not self.offset or (len(self.offset),) == self.shape[-1:], "one for each column"
+        )
         self.require("range", self.range is None or self.range[0] < self.range[1], "black, then white")
 
     @property
@@ -78,6 +84,15 @@ class Field(Config):
     @property
     def model_dtype(self) -> str:
         """The type in which a model sees it."""
+        return "float32" if self.holds_pixels else self.streamed_dtype
+
+    @property
+    def streamed_dtype(self) -> str:
+        return "float32" if self.offset else self.dtype
+
+    @property
+    def served_dtype(self) -> str:
+        """The type in which `tpugan.load` and the exports take it."""
         return "float32" if self.holds_pixels else self.dtype
 
 
@@ -88,12 +103,14 @@ class DataSpec(Config):
     class_names: the name of each label, in order.
     mean, deviation: those of the training images, by channel, on a scale of 0 to 1. For a `standardized`
         field, by its last axis and in its own units.
+    bounds: the least and the greatest value of `image`, as a network sees it. None if they are not known.
     """
 
     fields: tuple[Field, ...]
     class_names: tuple[str, ...] = ()
     mean: tuple[float, ...] = ()
     deviation: tuple[float, ...] = ()
+    bounds: Range | None = None
 
     def validate(self) -> None:
         for field in (x for x in self.fields if x.standardized and self.mean):

@@ -17,7 +17,7 @@ from tpugan import tpu_random
 from tpugan.data import cache, checksums
 from tpugan.data.cache import WINDOW_BLOCKS, Prepared
 from tpugan.data.options import in_order
-from tpugan.data.spec import MASK, POSITION, DataSpec
+from tpugan.data.spec import MASK, POSITION, DataSpec, Field
 from tpugan.errors import UserError
 
 _FOREVER = 2**62
@@ -121,6 +121,11 @@ def eval_stream(
     return in_order(batches.apply(tf.data.experimental.assert_cardinality(steps)))
 
 
+def without_offset(field: Field, values: tf.Tensor) -> tf.Tensor:
+    """A field's stored values as a stream gives them. Accelerators have no float64."""
+    return tf.cast(values - np.array(field.offset), tf.float32) if field.offset else values
+
+
 class _Blocks:
     """The block files of one split."""
 
@@ -161,7 +166,8 @@ class _Blocks:
                 column = tf.reshape(column, [length, math.prod(field.shape)])
                 if padded:
                     column = tf.pad(column, [[0, self.rows - length], [0, 0]])
-                block[field.name] = tf.reshape(column, [-1, *field.shape])
+                column = tf.reshape(column, [-1, *field.shape])
+                block[field.name] = without_offset(field, column)
             return block
 
         return tf.data.Dataset.from_tensor_slices((paths, lengths, sums)).map(

@@ -65,10 +65,11 @@ class Autoencoder(Model, kw_only=True):
         )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
-        if self.loss == "cross_entropy" and data.field("image").standardized:
-            raise UserError(
-                'Cross-entropy needs values from 0 to 1, and these are standardised. Set loss="l2".'
-            )
+        if self.loss == "cross_entropy" and not (field := data.field("image")).holds_pixels:
+            low, high = data.bounds or (0, 1)
+            if field.standardized or low < 0 or high > 1:
+                found = "are standardised" if field.standardized else f"reach from {low:g} to {high:g}"
+                raise UserError(f'Cross-entropy needs values from 0 to 1, and these {found}. Set loss="l2".')
         encoder, decoder = self.encoder, self.decoder
         # Not in `validate`, since `--set` changes one of the two at a time.
         if (

@@ -6,19 +6,27 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan.data.levels import EIGHT_BITS, rescaled
-from tpugan.data.spec import DataSpec
+from tpugan.data.spec import DataSpec, Field
+from tpugan.data.stream import without_offset
 from tpugan.models.model import Model
 
 
+def as_seen(model: Model, data: DataSpec) -> DataSpec:
+    """The spec that the model's networks are made for."""
+    has_pixels = "image" in data.names and data.field("image").holds_pixels
+    return data.replace(bounds=model.pixel_range if has_pixels else data.bounds)
+
+
 def to_model(model: Model, data: DataSpec, name: str, stored: tf.Tensor) -> tf.Tensor:
-    """A feature of the stream, as the model sees it."""
+    """A feature of the stream or the cache, as the model sees it."""
     if stored.dtype == tf.uint8:
         return model.from_pixels(stored)
     field = data.field(name) if name in data.names else None
     if field and field.range and field.dtype != "uint8":
         return model.from_pixels(rescaled(stored, field.range, EIGHT_BITS))
     if field and field.standardized and data.mean:
-        return (stored - np.array(data.mean, np.float32)) / np.array(data.deviation, np.float32)
+        stored = stored if stored.dtype == tf.float32 else without_offset(field, stored)
+        return (stored - _mean(data, field)) / np.array(data.deviation, np.float32)
     return stored
 
 
@@ -42,5 +50,12 @@ def to_served(model: Model, data: DataSpec, name: str, predicted: Any) -> Any:
             tf.clip_by_value(model.to_unit_range(predicted), 0.0, 1.0), (0, 1), field.served_range
         )
     if field.standardized and data.mean:
-        return predicted * np.array(data.deviation, np.float32) + np.array(data.mean, np.float32)
-    return predicted
+        predicted = predicted * np.array(data.deviation, np.float32) + _mean(data, field)
+    if field.offset and isinstance(predicted, np.ndarray):
+        return predicted + np.array(field.offset)
+    return tf.cast(predicted, tf.float64) + np.array(field.offset) if field.offset else predicted
+
+
+def _mean(data: DataSpec, field: Field) -> np.ndarray:
+    """That of the stream's values."""
+    return np.subtract(data.mean, field.offset or 0).astype(np.float32)

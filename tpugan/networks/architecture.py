@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import tensorflow as tf
 
@@ -46,6 +47,13 @@ class _MultiScale(Architecture):
 
 # Each graph builds its own networks, so a model holds a factory and never the layer itself.
 NetworkMaker = Architecture | Callable[[DataSpec], tf.keras.layers.Layer]
+
+
+def last_activation(usual: Literal["sigmoid", "tanh"], data: DataSpec) -> str:
+    """A network's `usual` one, or a linear one if the data has values which that cannot reach."""
+    low, high = data.bounds or (0, 1)
+    reaches = low >= (0 if usual == "sigmoid" else -1) and high <= 1
+    return usual if reaches else "linear"
 
 
 def channel_widths(width: int, depth: int) -> list[int]:

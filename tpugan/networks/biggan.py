@@ -41,7 +41,7 @@ class BigGANGenerator(_BigGAN, ConditionalArchitecture):
     def conditional(self, data: DataSpec) -> tf.keras.layers.Layer:
         halvings = self.halvings_to_attention(data)
         block = None if halvings is None else max(self.doublings(data) - 1 - halvings, 0)
-        return ResNetGenerator(self.picture_shape(data), self.widths(data), data.class_count, True, block)
+        return ResNetGenerator(self.picture_shape(data), self.widths(data), data, True, block)
 
 
 class BigGANDiscriminator(_BigGAN):

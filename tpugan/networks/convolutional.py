@@ -9,7 +9,7 @@ from tpugan.config import Depth, Size, Width
 from tpugan.data.spec import DataSpec
 from tpugan.layers.paths import Layer
 from tpugan.layers.picture_conv import ToPicture
-from tpugan.networks.architecture import Architecture, crop_to, halved
+from tpugan.networks.architecture import Architecture, crop_to, halved, last_activation
 
 layers = tf.keras.layers
 
@@ -54,11 +54,11 @@ class ConvDecoder(_Convolutional):
         return tf.keras.Sequential(stack + crop_to(height, width, self.depth))
 
     def _with_grid(self, data: DataSpec) -> list[Layer]:
-        stack = []
+        stack, last = [], last_activation("sigmoid", data)
         for level in reversed(range(self.depth)):
             filters = self.width << level
             stack.append(layers.Conv2DTranspose(filters, 2, 2, "same", activation="relu"))
-            stack.append(_conv(filters, 3) if level else _conv(data.image_shape[2], 3, activation="sigmoid"))
+            stack.append(_conv(filters, 3) if level else _conv(data.image_shape[2], 3, activation=last))
         return stack
 
     def _with_vector(self, data: DataSpec) -> list[Layer]:
@@ -67,7 +67,7 @@ class ConvDecoder(_Convolutional):
         stack = [*_leaky(layers.Dense, math.prod(grid)), layers.Reshape(grid)]
         for level in reversed(range(self.depth - 1)):
             stack += _leaky(layers.Conv2DTranspose, self.width << level, 4, 2, "same")
-        return [*stack, ToPicture(channels), layers.Activation("sigmoid")]
+        return [*stack, ToPicture(channels), layers.Activation(last_activation("sigmoid", data))]
 
 
 def _conv(filters: int, size: int, stride: int = 1, activation: str = "relu") -> Layer:

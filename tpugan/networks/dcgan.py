@@ -9,7 +9,7 @@ from tpugan.data.spec import DataSpec
 from tpugan.layers import BatchNorm, Dropout, GaussianNoise, MinibatchDeviation, SpectralConv2D, SpectralDense
 from tpugan.layers.base import Stack
 from tpugan.layers.picture_conv import FromPicture, ToPicture
-from tpugan.networks.architecture import _MultiScale, crop_to, halved
+from tpugan.networks.architecture import _MultiScale, crop_to, halved, last_activation
 from tpugan.networks.stages import conv_norm
 
 layers = tf.keras.layers
@@ -32,7 +32,7 @@ class DCGANGenerator(_MultiScale):
         stack += [BatchNorm(), layers.ReLU()]
         for filters in widths[1:]:
             stack += [*conv_norm(filters, 4, 2, "batch", transposed=True), layers.ReLU()]
-        stack += [ToPicture(channels), layers.Activation("tanh")]
+        stack += [ToPicture(channels), layers.Activation(last_activation("tanh", data))]
         return tf.keras.Sequential(stack + crop_to(height, width, len(widths)))
 
 

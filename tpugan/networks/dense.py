@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tpugan.config import Size
 from tpugan.data.spec import DataSpec
-from tpugan.networks.architecture import Architecture
+from tpugan.networks.architecture import Architecture, last_activation
 
 layers = tf.keras.layers
 
@@ -37,12 +37,11 @@ class DenseEncoder(_Dense):
 class DenseDecoder(_Dense):
     """Dense layers of `widths` units, in reverse order, with `activation`; then a unit for each value.
 
-    That is linear for standardised data, and else a sigmoid.
+    That is a sigmoid if the model sees values from 0 to 1, and else linear.
     """
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         hidden = [layers.Dense(width, self.activation) for width in reversed(self.widths)]
-        last = layers.Dense(
-            math.prod(data.image_shape), None if data.field("image").standardized else "sigmoid"
-        )
+        activation = "linear" if data.field("image").standardized else last_activation("sigmoid", data)
+        last = layers.Dense(math.prod(data.image_shape), activation)
         return tf.keras.Sequential([*hidden, last, layers.Reshape(data.image_shape)])

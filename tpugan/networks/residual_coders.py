@@ -10,7 +10,7 @@ from tpugan.data.spec import DataSpec
 from tpugan.layers.base import Composite, Stack
 from tpugan.layers.paths import Layer
 from tpugan.layers.picture_conv import ToPicture
-from tpugan.networks.architecture import Architecture, channel_widths, crop_to, halved
+from tpugan.networks.architecture import Architecture, channel_widths, crop_to, halved, last_activation
 from tpugan.networks.reference_stages import as_reference, padded_conv_norm
 from tpugan.networks.stages import Norm, Residual, conv_norm, upsample_conv
 
@@ -60,7 +60,7 @@ class ResidualDecoder(_Residual):
         ]
         stack += [*self._levels(finer[::-1], channels), *crop_to(height, width, self.depth)]
         # In bfloat16 a sigmoid soon rounds to exactly 1, where cross-entropy has no gradient.
-        return Stack([*stack, layers.Activation("sigmoid", dtype="float32")])
+        return Stack([*stack, layers.Activation(last_activation("sigmoid", data), dtype="float32")])
 
     def _entry(self, height: int, width: int, filters: int) -> list[Layer]:
         return [layers.Conv2D(filters, 3, 1, "same")]
@@ -125,10 +125,11 @@ class ResidualTranslator(_Residual):
             stack.append(Residual([*self._stage(inner, 3, 1), *self._conv_norm(inner, 3, 1, self.norm)]))
         for filters in widths[::-1]:
             stack += self._stage(filters, 3, 2, transposed=True)
+        last = last_activation("tanh", data)
         if self.reference:
-            stack += [*self._conv_norm(channels, 7, 1, "none"), layers.Activation("tanh")]
+            stack += [*self._conv_norm(channels, 7, 1, "none"), layers.Activation(last)]
         else:
-            stack.append(layers.Conv2D(channels, 7, 1, "same", activation="tanh"))
+            stack.append(layers.Conv2D(channels, 7, 1, "same", activation=last))
         network = Stack(stack + crop_to(height, width, self.depth))
         return as_reference(network) if self.reference else network
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers import BatchNorm, ConditionalBatchNorm, SelfAttention, SpectralConv2D, SpectralDense
 from tpugan.layers.base import Composite, Stack
-from tpugan.networks.architecture import crop_to, halved
+from tpugan.networks.architecture import crop_to, halved, last_activation
 from tpugan.networks.stages import average_pool, conv_pool, upsample, upsample_conv
 
 layers = tf.keras.layers
@@ -68,17 +69,17 @@ def resnet_discriminator(
 
 
 class ResNetGenerator(Composite):
-    """`widths` are the starting grid's channels and then each block's. With `classes` it takes a dict.
+    """`widths` are the starting grid's channels and then each block's. For data with classes it takes a dict.
 
     `big` makes it BigGAN's, with spectral norm, one label embedding for all blocks, and a slice of the latent
     vector for each.
     """
 
     def __init__(
-        self, shape: Sequence[int], widths: Sequence[int], classes: int, big: bool, attend_after: int | None
+        self, shape: Sequence[int], widths: Sequence[int], data: DataSpec, big: bool, attend_after: int | None
     ) -> None:
         super().__init__()
-        height, width, channels = shape
+        (height, width, channels), classes = shape, data.class_count
         depth = len(widths) - 1
         self.classes, self.big, self.attend_after = classes, big, attend_after
         self.grid = (halved(height, depth), halved(width, depth), widths[0])
@@ -88,7 +89,8 @@ class ResNetGenerator(Composite):
         self.blocks = [UpBlock(filters, big, conditional=big or classes > 0) for filters in widths[1:]]
         self.attention = None if attend_after is None else SelfAttention()
         last = [BatchNorm(), layers.ReLU(), _convolution(channels, 3, big, use_bias=True)]
-        self.finish = Stack([*last, layers.Activation("tanh"), *crop_to(height, width, depth)])
+        last.append(layers.Activation(last_activation("tanh", data)))
+        self.finish = Stack([*last, *crop_to(height, width, depth)])
 
     def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
         latent, labels = inputs, []

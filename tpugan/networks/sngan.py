@@ -27,7 +27,7 @@ class SNGANGenerator(_MultiScale, ConditionalArchitecture):
 
     def conditional(self, data: DataSpec) -> tf.keras.layers.Layer:
         shape, widths = self.picture_shape(data), self.tapered(data, 4)
-        network = ResNetGenerator(shape, widths, data.class_count, False, None)
+        network = ResNetGenerator(shape, widths, data, False, None)
         return _as_reference(network) if self.reference else network
 
 

@@ -11,7 +11,7 @@ from tpugan.data.spec import DataSpec
 from tpugan.layers import Dropout
 from tpugan.layers.base import Composite, Stack
 from tpugan.layers.picture_conv import ToPicture
-from tpugan.networks.architecture import _MultiScale
+from tpugan.networks.architecture import _MultiScale, last_activation
 from tpugan.networks.reference_stages import as_reference
 from tpugan.networks.stages import Norm, conv_norm
 
@@ -43,7 +43,7 @@ class UNet(_MultiScale):
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         channels, depth = self.picture_shape(data)[2], self.doublings(data)
         widths = self.level_widths(data)
-        down, up = [], [[ToPicture(channels), layers.Activation("tanh")]]
+        down, up = [], [[ToPicture(channels), layers.Activation(last_activation("tanh", data))]]
         for level, filters in enumerate(widths):
             norm = self.norm if 0 < level < depth - 1 else "none"
             down.append([*conv_norm(filters, 4, 2, norm), layers.LeakyReLU(0.2)])

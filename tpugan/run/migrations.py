@@ -134,6 +134,8 @@ _SETTINGS: dict[int, dict[str, Callable[[type, Settings], Settings]]] = {
         "CycleGAN": _had(generator={TYPE: "ResidualTranslator"}, discriminator=_PATCHES),
         "Autoencoder": _keep_own_parts,
         "VQVAE": _upgrade_vqvae,
+        # A network had its usual last activation, whatever the data's values.
+        "DataSpec": lambda _, settings: {**settings, "bounds": None},
     },
 }
 
@@ -206,9 +208,9 @@ def earlier_trust(source: bytes, names: Iterable[str], has_modules: bool) -> lis
 
 
 def upgrade_manifest(stored: dict[str, Any]) -> dict[str, Any]:
-    """0.1 wrote no ranges and no checksums. `missing_checksums` makes those when they are first needed."""
+    """0.2 wrote no bounds, and 0.1 no ranges and no checksums. `missing_checksums` makes those when first needed."""
     segments = [{"checksums": [], **segment} for segment in stored["shards"]]
-    return {"ranges": {}, "settings": {}, **stored, "shards": segments}
+    return {"ranges": {}, "bounds": None, "settings": {}, **stored, "shards": segments}
 
 
 def missing_checksums(

@@ -73,7 +73,13 @@ class TrainedRun:
         if trained.standardized:
             settings = settings.replace(kind="numbers")
         ranges = {name: (black, white) for name, (black, white) in self.record.ranges.items()}
-        return like_run(settings.located(), ranges=ranges, columns=trained.columns, uses_labels=labelled)
+        return like_run(
+            settings.located(),
+            ranges=ranges,
+            columns=trained.columns,
+            offset=trained.offset,
+            uses_labels=labelled,
+        )
 
     def _prepare_like_training(self, source: str, labelled: bool) -> Prepared:
         prepared = prepare(self.settings_for(source, labelled))

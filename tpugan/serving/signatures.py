@@ -165,7 +165,7 @@ class Signatures:
 
     def specs(self, names: Iterable[str]) -> Specs:
         fields = map(self._state.setup.data.field, names)
-        return {x.name: tf.TensorSpec([None, *x.shape], x.model_dtype, x.name) for x in fields}
+        return {x.name: tf.TensorSpec([None, *x.shape], x.served_dtype, x.name) for x in fields}
 
 
 def sample_method(state: State) -> Callable[[Networks, Batch], tf.Tensor]:

@@ -151,6 +151,7 @@ def _write(
 ) -> None:
     data, fields = encoder.data, encoder.fields
     spec, numbers, per_class = building.number_classes(fields, summary.labels, known)
+    spec = spec.replace(bounds=encoder.bounds(summary.extents))
     moves, moved = splits.moves_for(data, +summary.splits)
     share = 0 if summary.splits["validation"] or moves else data.held_out_share
     groups = summary.split_hashes.items()

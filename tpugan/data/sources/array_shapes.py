@@ -18,7 +18,7 @@ _LEAST_SIDE = 8
 def converter(
     data: DataSettings, shape: Shape, dtype: np.dtype, notes: list[str], count: int | None = None
 ) -> Callable[[Any], np.ndarray | Deep]:
-    """How to hand over examples like these: pictures as [H, W, C], anything else as float32."""
+    """How to hand over examples like these: pictures as [H, W, C], anything else as floats."""
     if dtype.kind not in "biuf" or not math.prod(shape):
         raise UserError(f"Examples must be arrays of numbers, not {dtype} of shape {shape}.")
     if are_numbers(data, shape, dtype):
@@ -89,7 +89,9 @@ def _to_channels_last(shape: Shape, dtype: np.dtype) -> Callable[[Any], np.ndarr
 
 
 def _finite(example: Any) -> np.ndarray:
-    return _checked(np.atleast_1d(np.asarray(example, np.float32)))
+    values = np.atleast_1d(np.asarray(example, np.float64))
+    _checked(values.astype(np.float32))
+    return values
 
 
 def _checked(values: np.ndarray) -> np.ndarray:

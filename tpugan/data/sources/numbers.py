@@ -59,7 +59,7 @@ def read(content: str, data: DataSettings) -> Contents:
     values, label, split, notes = _roles(table, data)
     if data.kind != "numbers" and (not values or any(map(_PICTURE_HEADING.search, header))):
         values = values if _are_pixels(table, values) else []
-    notes += [*table.notes, *(_precision_notes(table, values))]
+    notes += table.notes
     if data.kind != "numbers" and _are_pixels(table, values):
         raise UserError(
             f"The {len(values)} columns of {data.source} look like pixels, whose order is not stated. Save an .npz "
@@ -79,7 +79,7 @@ def read(content: str, data: DataSettings) -> Contents:
             raise UserError(
                 f"{where} has {len(row.cells)} cells, not {len(header)}. Is a separator out of place?"
             )
-        numbers = np.empty(len(values), np.float32)
+        numbers = np.empty(len(values))
         for place, column in enumerate(values):
             cell = row.cell(column)
             if not _is_number(cell) or other_mark in cell or not abs(number := _value(cell)) < _LARGEST:
@@ -233,13 +233,6 @@ def _is_fraction(cell: str) -> bool:
 
 def _is_index(column: Sequence[str]) -> bool:
     return len(set(column)) == len(column) and not any(map(_is_fraction, column))
-
-
-def _precision_notes(table: _Table, values: Sequence[int]) -> Iterator[str]:
-    for column in values:
-        numbers = [_value(cell) for cell in table.column(column) if _is_number(cell)]
-        if numbers and 0 < max(numbers) - min(numbers) < 1e-4 * abs(numbers[0]):
-            yield f"The column {table.header[column]!r} varies only in digits that float32 loses. Subtract its mean."
 
 
 def _are_pixels(table: _Table, values: Sequence[int]) -> bool:
