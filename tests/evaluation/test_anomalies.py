@@ -80,14 +80,20 @@ def test_the_scores_the_ranking_and_the_report(parts, run_eval, tmp_path):
     assert run_eval(*flags)["stored"]
 
 
-def test_examples_that_were_trained_on_are_noticed(parts, run_eval, tmp_path):
+def test_examples_that_were_trained_on_are_left_out(parts, run_eval, tmp_path):
     shutil.copytree(parts / "run", tmp_path / "run")
     shutil.copytree(parts / "good", shutil.copytree(parts / "mixed", tmp_path / "all") / "good" / "old")
     result = run_eval(f"--model_dir={tmp_path / 'run'}", f"--data={tmp_path / 'all'}", "--normal=good")
     trained = tpugan.data.prepare(tpugan.Data(parts / "good", channels=1, validation=0.4)).counts["train"]
-    assert f"trained on {trained} of these" in result["warnings"][0]
-    assert 0.5 < result["metrics"]["unseen_auroc"] != result["metrics"]["auroc"]
-    new = errors(tpugan.load(parts / "run"), (parts / "mixed" / "good").iterdir())
+    assert (result["record"]["trained_on"], result["warnings"]) == (trained, [])
+    model, mixed = tpugan.load(parts / "run"), parts / "mixed"
+    names = tpugan.data.prepare(tpugan.Data(parts / "good", channels=1, validation=0.4)).names("validation")
+    new, held_out = (
+        errors(model, (mixed / "good").iterdir()),
+        errors(model, [parts / "good" / x for x in names]),
+    )
+    defects = errors(model, [path for path in mixed.rglob("*.png") if path.parent.name != "good"])
+    assert result["metrics"]["auroc"] == pytest.approx(np.mean(defects[:, None] > [*new, *held_out]))
     assert result["metrics"]["false_positive_rate"] == np.mean(new > result["metrics"]["threshold"])
 
 

@@ -31,6 +31,7 @@ command.flag("size", str, None, "HEIGHTxWIDTH. Default: the source's own size, o
 command.flag("channels", int, None, "1 for grey, 3 for colour, 4 to keep transparency.")
 command.flag("resize", str, "crop", "crop the centre, fit on white, or stretch.")
 command.flag("label", str, None, "The attribute, column or feature to use as the label.")
+command.flag("keep_classes", str, "", "The only classes to use, with commas between them.")
 command.flag("image", str, None, "The column, array or feature that holds the picture.")
 command.flag("validation", float, 0.05, "The share to hold out, if the source holds none out.")
 command.flag("validate_on_test", bool, False, "Train on all but the test split, and validate on that.")
@@ -52,6 +53,7 @@ def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options
     command.require("data")
     shape = parse_size(size)
     options["range"] = _parse_range(options["range"])
+    options["keep_classes"] = tuple(filter(None, options["keep_classes"].split(",")))
     if options.pop("validate_on_test"):
         options["validation"] = "test"
     command.import_tensorflow()

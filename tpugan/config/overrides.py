@@ -58,6 +58,8 @@ def _parse(text: str, expected: Any) -> Any:
     is_none = type(None) in options and text.lower() in ("none", "null")
     if str in options and not is_none and not re.fullmatch(r"'.*'|\".*\"", text):
         return text
+    if str in alternatives(_item_type(expected)) and not is_none and not text.startswith(tuple("(['\"")):
+        return tuple(filter(None, map(str.strip, text.split(","))))
     if re.fullmatch(r"\d+(x\d+)+", text):
         return tuple(map(int, text.split("x")))
     try:

@@ -288,6 +288,10 @@ class Prepared:
             offset += columns[-1].nbytes
         return columns
 
+    def labels_of(self, split: str) -> np.ndarray:
+        """The class number of each example of `split`, in stored order."""
+        return np.concatenate([batch["label"] for batch in self.read(split, block_rows(self.spec.fields))])
+
     def names(self, split: str) -> Iterator[str]:
         """What each example of `split` was called in its source, in stored order."""
         for segment in self.shards_of(split):

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.console import say
-from tpugan.data import building, cache, encoding, sources
+from tpugan.data import building, cache, encoding, sources, subsets
 from tpugan.data.cache import Prepared
 from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
@@ -42,6 +42,7 @@ class Data(DataSettings):
     range: the values of black and white. None is the least usual range that holds the whole set.
     mirror: flips half of the training pictures left to right, and a pair together.
     kind: whether arrays or a table hold "pictures", or "numbers" to standardise. None goes by their shape.
+    keep_classes: the names of the only classes to use, such as the good parts. Empty is all.
     """
 
     @classmethod
@@ -112,6 +113,7 @@ def prepare(data: Data) -> Prepared:
         raise UserError(f"{data.source} is a web address. Download it, and give the file's path.")
     try:
         prepared = _open_cache(data) if _is_cache(data) else _find_or_build(data)
+        prepared = _of_kept_classes(prepared, data)
     except tf.errors.OpError as error:  # Such as a bucket that refuses us, or a scheme that is unknown.
         raise UserError(f"{data.source} cannot be read: {error.message}") from error
     return _for_use(prepared, data)
@@ -138,7 +140,7 @@ def is_current(prepared: Prepared, data: Data) -> bool:
     """False if the source is there, and may have changed since this cache was made from it."""
     data = data.located()
     if _is_cache(data):
-        return Prepared.open(data.source).fingerprint == prepared.fingerprint
+        return _of_kept_classes(Prepared.open(data.source), data).fingerprint == prepared.fingerprint
     try:
         return prepared.path.endswith(_digest(sources.find(data).signature))
     except (UserError, tf.errors.OpError):
@@ -174,6 +176,9 @@ def _for_use(prepared: Prepared, data: Data) -> Prepared:
 def describe(data: Data) -> DataSpec:
     """What `data` is expected to hold, from its settings and its name. No data set is read, or need exist."""
     data = data.located()
+    if data.keep_classes:
+        spec = describe(data.replace(keep_classes=(), classes=len(data.keep_classes)))
+        return spec.replace(class_names=tuple(map(str, data.keep_classes))) if spec.class_names else spec
     if files.is_local(data.source) and _is_cache(data):
         return _open_at_size(data).spec
     known = sources.known(data)
@@ -255,12 +260,7 @@ def _find_or_build(data: Data) -> Prepared:
     folder = f"{_root()}/{prefix}-{_digest(source.signature)}"
     if prepared := _open_if_complete(folder):
         return prepared
-    with _locked(folder):
-        if prepared := _open_if_complete(folder):
-            return prepared
-        if files.is_local(folder):  # Whatever is there is left from a build that was cut off.
-            shutil.rmtree(folder, ignore_errors=True)
-        prepared = building.build(data, source.read, folder)
+    prepared = _build_once(folder, lambda: building.build(data, source.read, folder))
     # A run may still be reading an older cache, so deleting it is for the user.
     others = [f"{_root()}/{name}" for name in files.names_in(_root()) if name.startswith(prefix)]
     if older := sorted(set(others) - {folder}):
@@ -269,9 +269,28 @@ def _find_or_build(data: Data) -> Prepared:
     return prepared
 
 
+def _of_kept_classes(whole: Prepared, data: Data) -> Prepared:
+    if not data.keep_classes:
+        return whole
+    key = READING, whole.fingerprint, whole.spec.fields, subsets.kept_names(data, whole.spec.class_names)
+    # It ends as the whole cache's name does, for `is_current`.
+    folder = f"{_root()}/kept-{_digest(key)}-{os.path.basename(whole.path)[-80:]}"
+    return _open_if_complete(folder) or _build_once(folder, lambda: subsets.write(whole, data, folder))
+
+
+def _build_once(folder: str, build: Callable[[], Prepared]) -> Prepared:
+    with _locked(folder):
+        if prepared := _open_if_complete(folder):
+            return prepared
+        if files.is_local(folder):  # Whatever is there is left from a build that was cut off.
+            shutil.rmtree(folder, ignore_errors=True)
+        return build()
+
+
 def cache_key(data: Data) -> tuple[Any, ...]:
     """All that decides the examples, but for the files. A setting at its default is left out, so more can be added."""
-    names = sorted({field.name for field in dataclasses.fields(_DataOfRun)} - {"strict", "classes", "mirror"})
+    applied_later = {"strict", "classes", "mirror", "keep_classes"}
+    names = sorted({field.name for field in dataclasses.fields(_DataOfRun)} - applied_later)
     given = [
         (name, getattr(data, name)) for name in names if getattr(data, name) != getattr(Data, name, None)
     ]

@@ -29,6 +29,7 @@ class DataSettings(Config):
     range: Range | None = None
     mirror: bool = False
     kind: Literal["pictures", "numbers"] | None = None
+    keep_classes: tuple[str | int, ...] = ()
 
     # No settings, but what a run knows of its data. See `preparation.like_run`.
     ranges: ClassVar[dict[str, Range]] = {}

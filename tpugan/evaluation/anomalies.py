@@ -3,14 +3,15 @@
 import contextlib
 import dataclasses
 import hashlib
+import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tpugan import files
-from tpugan.data import Prepared, pictures
-from tpugan.data.sources.base import choose
+from tpugan.data import Prepared, pictures, prepare
+from tpugan.data.sources.base import choose, some_of
 from tpugan.engines import inference
 from tpugan.engines.engine import Cluster
 from tpugan.engines.inference import Arrays
@@ -29,6 +30,8 @@ from tpugan.state import STEP, Weights
 _WORST = 12
 _FEW_HELD_OUT = 19
 _READ_ROWS = 32
+# Raise this when the same examples would get other scores, so that stored ones are not found.
+_SCORING = 2
 
 
 class _Worst(NamedTuple):
@@ -39,7 +42,10 @@ class _Worst(NamedTuple):
 
 
 class AnomalyScorer(Scorer):
-    """A model that declares `detect` has its own score and map. Any other autoencoder's are its squared error."""
+    """A model that declares `detect` has its own score and map. Any other autoencoder's are its squared error.
+
+    That is in the model's own units, so each column of a table counts alike.
+    """
 
     def __init__(self, run: TrainedRun, cluster: Cluster, request: Request) -> None:
         assert request.normal is not None
@@ -52,47 +58,51 @@ class AnomalyScorer(Scorer):
         if not self._class_names:
             raise UserError(
                 "--normal needs examples of two or more classes, and these have none. Give --data a folder with "
-                "the good pictures in one subfolder, and those with defects in others."
+                "the good pictures in one subfolder and those with defects in others, or a table with a label."
             )
         self._normal = choose("class", request.normal, self._class_names)
-        self._labels = _labels(self._prepared, self._split)
+        self._labels = self._prepared.labels_of(self._split)
         self._is_normal = self._labels == self._class_names.index(self._normal)
-        if self._is_normal.all() or not self._is_normal.any():
-            raise UserError(
-                f"{'All' if self._is_normal.all() else 'None'} of those {self._examples:,} examples are of the "
-                f"class {self._normal}, and the AUROC needs both kinds. Choose another --split or --data."
-            )
         self._own: Prepared | None = None
         try:
             self._own = run.own_data()
         except UserError as error:
-            self._notes.append(
-                f"There is no threshold, nor a check for examples that were trained on. {error}"
+            self._notes.append(f"There is no threshold, nor a check of what was trained on. {error}")
+        self._unseen = np.ones(self._examples, bool)
+        if self._own:
+            self._require_trained_on_normal(self._own)
+            self._unseen = self._absent_from(self._own, "train")
+        if (counted := self._is_normal[self._unseen]).all() or not counted.any():
+            which = "examples" if self._unseen.all() else "examples that were not trained on"
+            raise UserError(
+                f"{'All' if counted.any() else 'None'} of the {len(counted):,} {which} are of the class "
+                f"{self._normal}, and the AUROC needs both kinds. Choose another --split or --data."
             )
         self.ranks_by_default = False
         self.conditions |= {
             "metrics": sorted(self._asked or ["every mean"]),
-            "normal": [self._normal, self._own and self._own.fingerprint],
+            "normal": [self._normal, self._own and self._own.fingerprint, _SCORING],
         }
         self._table: Arrays = {}
 
     def __call__(self, weights: Weights, checkpoint: str | None) -> Result:
         self._table, worst = self._scan(weights, self._prepared, self._split)
-        scores, is_normal, warnings = self._table[ANOMALY_SCORE], self._is_normal, list(self._notes)
+        scores, warnings = self._table[ANOMALY_SCORE][self._unseen], list(self._notes)
+        labels, is_normal = self._labels[self._unseen], self._is_normal[self._unseen]
         metrics = {"auroc": detection.auroc(scores[is_normal], scores[~is_normal])}
         per_class = {
             name: {"count": len(own)}
             | ({} if name == self._normal else {"auroc": detection.auroc(scores[is_normal], own)})
             for label, name in enumerate(self._class_names)
-            if len(own := scores[self._labels == label])
+            if len(own := scores[labels == label])
         }
         if self._own:
-            warnings += self._add_unseen_auroc(self._own, scores, metrics)
-            warnings += self._add_threshold(self._own, weights, scores, metrics)
+            warnings += self._add_threshold(self._own, weights, metrics)
         metrics |= {name: float(values.mean()) for name, values in self._table.items()}
         require_known("metric", self._asked or (), metrics)
         names = list(self._prepared.names(self._split))
         record: dict[str, Any] = {"split": self._split_name, "normal": self._normal}
+        record["trained_on"] = int(np.sum(~self._unseen))
         record["worst"] = [[names[x.row], self._class_names[self._labels[x.row]], x.score] for x in worst]
         chosen = {name: metrics[name] for name in self._asked or metrics}
         result = Result.of(
@@ -108,9 +118,29 @@ class AnomalyScorer(Scorer):
         per_example.write_table(path, self._prepared.names(self._split), [table])
 
     def _open_data(self, request: Request) -> tuple[Prepared, str]:
-        prepared = self.run.data(request.data, labelled=True) if request.data else self.run.own_data()
-        usual = "test" if "test" in prepared.counts else EVERY_SPLIT if request.data else "validation"
-        return prepared, request.split or usual
+        settings = self.run.experiment.data
+        if request.data:
+            prepared = self.run.data(request.data, labelled=True)
+        elif settings.keep_classes:
+            prepared = prepare(settings.replace(keep_classes=()))
+        else:
+            prepared = self.run.own_data()
+        without_test = EVERY_SPLIT if request.data or settings.keep_classes else "validation"
+        return prepared, request.split or ("test" if "test" in prepared.counts else without_test)
+
+    def _require_trained_on_normal(self, own: Prepared) -> None:
+        """Classes that the scored data does not know, such as the days of production, may all be good."""
+        names = own.spec.class_names
+        learnt = [names[x] for x in np.unique(own.labels_of("train"))] if names else []
+        others = [
+            x for x in learnt if x != self._normal and (self._normal in names or x in self._class_names)
+        ]
+        if others:
+            raise UserError(
+                f"The run was trained on the classes {some_of(learnt)}, so it has learnt {some_of(others)} as good. "
+                f"Train a new one on the good examples alone, with "
+                f"{shlex.quote(f'--set=data.keep_classes={self._normal}')}."
+            )
 
     def _scan(self, weights: Weights, prepared: Prepared, split: str) -> tuple[Arrays, list[_Worst]]:
         """Every example's scores, and the pictures that score highest."""
@@ -127,12 +157,14 @@ class AnomalyScorer(Scorer):
         worst: list[_Worst] = []
         row = 0
         for tensors, scores in batches:
+            maps = _maps(tensors)
             if ANOMALY_SCORE not in scores and "mse" not in scores:
                 raise UserError(f"--normal needs {type(model).__name__}.evaluate to give an {ANOMALY_SCORE}.")
-            parts.append(
-                {ANOMALY_SCORE: scores[ANOMALY_SCORE if ANOMALY_SCORE in scores else "mse"], **scores}
-            )
-            if setup.data.field("image").is_picture and (maps := _maps(tensors)) is not None:
+            errors = scores.get("mse")
+            if setup.data.field("image").standardized and maps is not None:  # Its `mse` is in raw units.
+                errors = maps.mean(tuple(range(1, maps.ndim)), np.float64)
+            parts.append({ANOMALY_SCORE: scores.get(ANOMALY_SCORE, errors), **scores})
+            if setup.data.field("image").is_picture and maps is not None:
                 for score, heat in zip(parts[-1][ANOMALY_SCORE], maps, strict=True):
                     worst.append(_Worst(float(score), row, next(stored), heat))
                     row += 1
@@ -149,30 +181,17 @@ class AnomalyScorer(Scorer):
         known = {x for split in splits for x in _hashes(own, split)}
         return np.array([x not in known for x in _hashes(self._prepared, self._split)])
 
-    def _add_unseen_auroc(
-        self, own: Prepared, scores: np.ndarray, metrics: dict[str, float]
-    ) -> Iterator[str]:
-        unseen = self._absent_from(own, "train")
-        if unseen.all():
-            return
-        normal, anomalous = scores[unseen & self._is_normal], scores[unseen & ~self._is_normal]
-        advice = "Score examples that it has not seen."
-        if len(normal) and len(anomalous):
-            metrics["unseen_auroc"] = detection.auroc(normal, anomalous)
-            advice = f"Without them it is {metrics['unseen_auroc']:.3f}, the unseen_auroc."
-        yield f"The run was trained on {np.sum(~unseen):,} of these examples, so the auroc misleads. {advice}"
-
-    def _add_threshold(
-        self, own: Prepared, weights: Weights, scores: np.ndarray, metrics: dict[str, float]
-    ) -> Iterator[str]:
-        held_out = np.empty(0)
+    def _add_threshold(self, own: Prepared, weights: Weights, metrics: dict[str, float]) -> Iterator[str]:
+        scores, held_out = self._table[ANOMALY_SCORE], np.empty(0)
         if "validation" in own.counts:
             held_out = self._scan(weights, own, "validation")[0][ANOMALY_SCORE]
             if self._normal in own.spec.class_names:
-                held_out = held_out[_labels(own, "validation") == own.spec.class_names.index(self._normal)]
+                held_out = held_out[own.labels_of("validation") == own.spec.class_names.index(self._normal)]
         if len(held_out):
             metrics["threshold"] = threshold = detection.threshold(held_out)
-            metrics["true_positive_rate"] = float(np.mean(scores[~self._is_normal] > threshold))
+            metrics["true_positive_rate"] = float(
+                np.mean(scores[self._unseen & ~self._is_normal] > threshold)
+            )
             # On the examples that chose the threshold, the rate would be 5% whatever the model.
             if len(new := scores[self._is_normal & self._absent_from(own, "train", "validation")]):
                 metrics["false_positive_rate"] = float(np.mean(new > threshold))
@@ -182,10 +201,6 @@ class AnomalyScorer(Scorer):
                 f"Training held out {len(held_out)} good examples, so the threshold {outcome}. "
                 f"It needs {_FEW_HELD_OUT}: train with more, or with a higher data.validation."
             )
-
-
-def _labels(prepared: Prepared, split: str) -> np.ndarray:
-    return np.concatenate([batch["label"] for batch in prepared.read(split, _READ_ROWS)])
 
 
 def _hashes(prepared: Prepared, split: str) -> Iterator[bytes]:

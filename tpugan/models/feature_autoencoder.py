@@ -61,7 +61,7 @@ class FeatureAutoencoder(Model, kw_only=True):
             if len(names := [data.spec.class_names[x] for x in sorted(labels)]) > 1:
                 console.warn(
                     f"Every training picture is learnt as a good one, and they are of several classes: "
-                    f"{some_of(names)}. If some have defects, give --data the folder of the good ones alone."
+                    f"{some_of(names)}. If some have defects, name the good ones with --set=data.keep_classes=NAME."
                 )
         return {}
 

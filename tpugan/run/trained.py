@@ -68,6 +68,8 @@ class TrainedRun:
         settings, trained = self.experiment.data, self.setup.data.field("image")
         labelled = labelled or self.setup.capabilities.takes_labels
         settings = settings.replace(source=source, label=settings.label if labelled else None, mirror=False)
+        if not self.setup.capabilities.takes_labels:  # Any class can be given to it.
+            settings = settings.replace(keep_classes=())
         if trained.is_picture:
             settings = settings.replace(size=trained.shape[:2], channels=trained.shape[2])
         if trained.standardized:
