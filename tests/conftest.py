@@ -128,6 +128,17 @@ def no_model_hub(tmp_path_factory):
         yield environment, constants
 
 
+@pytest.fixture(scope="session", autouse=True)
+def few_samples():
+    """In this process, draws a sample for each held-out example, not 1,000. Yields the number that it replaced."""
+    from tpugan.evaluation import image_sets
+
+    with pytest.MonkeyPatch.context() as patch:
+        enough = image_sets.ENOUGH_PICTURES
+        patch.setattr(image_sets, "ENOUGH_PICTURES", 0)
+        yield enough
+
+
 @pytest.fixture
 def model_hub(no_model_hub, monkeypatch):
     """Gives one test the model hub, and the user's own cache of it."""

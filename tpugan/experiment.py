@@ -38,6 +38,7 @@ class Experiment(Config):
     validation_scores: whether validation also scores samples against the `validation_examples`.
     best_by: the validation metric that marks the best checkpoint: NAME, max:NAME or min:NAME.
     keep_checkpoints: how many of the newest to keep, beside the best and the last good one before a collapse.
+        A model with several objectives also keeps up to twice as many that are spread over the run.
     on_accelerator: `KEY=VALUE` changes, as for `--set`, for a run that begins on a GPU or a TPU. The run keeps the
         settings that it began with, wherever it goes on.
     written_for: the format of model directory whose defaults the code relies on. A stored run sets it for itself.

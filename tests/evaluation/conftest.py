@@ -6,6 +6,7 @@ import tiny
 
 import tpugan
 from tpugan.cli import evaluate as command
+from tpugan.metrics import Extractor, extractors
 
 train = functools.partial(tpugan.train, engine="distribute")
 
@@ -21,6 +22,20 @@ def gan(shared):
 def autoencoder(shared):
     experiment = tiny.small_experiment(tiny.small_autoencoder(), steps=2, checkpoint_every=1)
     return shared("autoencoder", lambda folder: train(experiment, model_dir=folder))
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """Makes DINOv2 available, with a picture's first pixel for its features. Lists each time that it is opened."""
+    calls = []
+
+    def stand_in(name, source):
+        calls.append(source)
+        return Extractor(name, "stand-in", "none", lambda images: {"features": images[:, 0, 0] / 64})
+
+    for name in ("dinov2", "dinov2_98px"):
+        monkeypatch.setitem(extractors._PRETRAINED, name, functools.partial(stand_in, name))
+    return calls
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def test_the_distance_is_between_the_pictures_and_their_reconstructions(autoenco
     result = run_eval(f"--model_dir={autoencoder}", "--features=random_conv")
     found = result["metrics"]["reconstruction_frechet_distance"]
     assert found == pytest.approx(expected.metrics["frechet_distance"], rel=1e-3)
-    assert "psnr" in result["metrics"] and result["warnings"][-1].startswith("Weak scores")
+    assert "psnr" in result["metrics"] and result["record"]["extractor"] == "random_conv"
     assert "ask for 'reconstruction_frechet_distance'" in run_eval(
         f"--model_dir={autoencoder}", "--metrics=frechet_distance", code=2
     )

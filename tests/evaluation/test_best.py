@@ -48,7 +48,7 @@ def test_what_eval_marks_is_used_and_protected(tmp_path):
     assert train(tmp_path, 6) == [2, 3, 6]
 
 
-def test_ranking_one_checkpoint_of_several_says_so(gan, capsys):
+def test_ranking_one_checkpoint_of_several_says_so(gan, opened, capsys):
     options = {"metrics": "kid", "best_by": "kid"}
     assert stand_in.evaluate(gan, **options).best.among == 1
     assert "Only 1 of the 3 checkpoints" in capsys.readouterr().err
@@ -57,9 +57,7 @@ def test_ranking_one_checkpoint_of_several_says_so(gan, capsys):
     assert "were ranked" not in capsys.readouterr().err
 
 
-def test_the_test_split_chooses_no_checkpoint_unasked(gan):
-    for ranking in (gan / "scores").glob("ranking-*"):
-        ranking.unlink()
+def test_the_test_split_chooses_no_checkpoint_unasked(gan, opened):
     options = {"checkpoint": "all", "metrics": "kid"}
     assert stand_in.evaluate(gan, split="test", **options).best is None
     with pytest.raises(tpugan.UserError, match="marked as the best"):

@@ -98,12 +98,13 @@ def test_both_engines_give_the_same_scores(gan):
 
 def test_one_example_gets_means_and_a_warning_unless_more_is_asked_for(gan, run_eval):
     two = tpugan.Data.from_arrays(validation_images()[:2]).source
-    result = run_eval(f"--model_dir={gan}", f"--data={two}")
+    one = [f"--model_dir={gan}", f"--data={two}", "--split=validation"]
+    result = run_eval(*one)
     assert result["examples"] == 1
     assert result["metrics"].keys() == MEANS
     assert "at least 2 images" in run_eval.stderr
-    assert "at least 2 images" in run_eval(f"--model_dir={gan}", f"--data={two}", "--metrics=kid", code=2)
-    both = run_eval(f"--model_dir={gan}", f"--data={two}", "--split=all")
+    assert "at least 2 images" in run_eval(*one, "--metrics=kid", code=2)
+    both = run_eval(f"--model_dir={gan}", f"--data={two}")
     assert both["examples"] == 2
     assert "frechet_distance" in both["metrics"]
 
@@ -112,7 +113,7 @@ def test_a_missing_split_names_the_one_to_pass(gan, run_eval, tmp_path):
     for split in ("train", "test"):
         (tmp_path / "set" / split).mkdir(parents=True)
         Image.fromarray(validation_images()[0]).save(tmp_path / "set" / split / "a.png")
-    message = run_eval(f"--model_dir={gan}", f"--data={tmp_path / 'set'}", code=2)
+    message = run_eval(f"--model_dir={gan}", f"--data={tmp_path / 'set'}", "--split=validation", code=2)
     assert "no validation examples. Pass --split=test" in message
 
 
@@ -176,7 +177,9 @@ def test_a_changed_metric_function_is_run_again(tmp_path):
         assert metrics["scaled"] == pytest.approx(factor * metrics["mse"], rel=1e-5)
 
 
-def test_all_scores_each_checkpoint_once_and_passes_over_a_damaged_one(gan, run_eval, computed, capsys):
+def test_all_scores_each_checkpoint_once_and_passes_over_a_damaged_one(
+    gan, opened, run_eval, computed, capsys
+):
     (gan / "model.ckpt-4.data-00000-of-00001").write_bytes(b"cut short")
     arguments = [f"--model_dir={gan}", "--checkpoint=all", "--metrics=kid"]
     result = run_eval(*arguments)
@@ -194,7 +197,7 @@ def test_all_scores_each_checkpoint_once_and_passes_over_a_damaged_one(gan, run_
     assert f"Best checkpoint: step {result['best']['step']}, with kid" in capsys.readouterr().out
 
 
-def test_a_read_only_run_is_scored(gan, run_eval, monkeypatch):
+def test_a_read_only_run_is_scored(gan, opened, run_eval, monkeypatch):
     publish = files.publish
 
     def refusing(partial, path):  # Permissions would not stop root.

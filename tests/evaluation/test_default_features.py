@@ -1,19 +1,16 @@
 """Which extractor a request gets if it names none, and what is said of it. A few pixels stand in for DINOv2."""
 
-import http.server
 import shutil
-import threading
 
 import numpy as np
 import pytest
 import tiny
-from huggingface_hub import constants
 
 import tpugan
 from tpugan.cli import evaluate as command
 from tpugan.data import prepare
 from tpugan.evaluation import default_features
-from tpugan.metrics import Extractor, ImageSet, extractors, open_extractor, score_generated
+from tpugan.metrics import Extractor, ImageSet, open_extractor, score_generated
 from tpugan.report.advice import advice
 from tpugan.run.scores import Best, Result
 
@@ -25,14 +22,6 @@ def first_pixels(images):
 
 
 STAND_IN = Extractor("dinov2", "stand-in", "none", first_pixels)
-
-
-@pytest.fixture
-def opened(monkeypatch):
-    """Makes DINOv2 available, and lists each time that it is opened."""
-    calls = []
-    monkeypatch.setitem(extractors._PRETRAINED, "dinov2", lambda source: calls.append(source) or STAND_IN)
-    return calls
 
 
 def evaluate(folder, **options):
@@ -51,54 +40,31 @@ def says_weak(warnings):
 def test_colour_gets_dinov2_and_grey_says_what_its_scores_are_worth(opened):
     colour = compare(PICTURES)
     assert (colour.record["extractor"], says_weak(colour.warnings), opened) == ("dinov2", False, [""])
-    for result in (compare(PICTURES[..., :1]), compare(PICTURES, features="random_conv")):
-        assert (result.record["extractor"], says_weak(result.warnings)) == ("random_conv", True)
+    grey, named = compare(PICTURES[..., :1]), compare(PICTURES, features="random_conv")
+    assert (grey.record["extractor"], says_weak(grey.warnings)) == ("random_conv", True)
+    assert (named.record["extractor"], says_weak(named.warnings)) == ("random_conv", False)
     assert not says_weak(compare(PICTURES, metrics="sliced_wasserstein,copies").warnings)
     assert open_extractor().name == "random_conv"
     assert opened == [""]
 
 
-def test_without_dinov2_every_output_says_so_and_a_later_call_gets_it(gan, capsys, request):
+def test_offline_without_dinov2_every_output_says_so_and_a_later_call_gets_it(gan, capsys, request):
     assert command.main([f"--model_dir={gan}", "--metrics=frechet_distance", "--engine=distribute"]) == 0
     out, err = capsys.readouterr()
     assert "random_conv features, so the scores are weak" in out
     assert "DINOv2, the default for colour pictures, could not be had" in err
-    assert "Weak scores" in (gan / "report.html").read_text()
+    assert "a weak score" in (gan / "report.html").read_text()
     weak = evaluate(gan)
     assert weak.stored and says_weak(weak.warnings) and "could not be had" in weak.warnings[-1]
 
     request.getfixturevalue("opened")
     good = evaluate(gan)
     assert (good.stored, good.record["extractor"], says_weak(good.warnings)) == (False, "dinov2", False)
-    # Training's ranking stands, and the other extractor's score does not enter it.
-    assert good.best == weak.best and good.best.measured_on.endswith("random_conv features, a weak score")
+    assert weak.best is None and good.best.measured_on.endswith("dinov2 features")
     page = (gan / "report.html").read_text()
     assert "Weak scores" not in page and "examples, dinov2 features" in page
     named = evaluate(gan, features="random_conv")
-    assert (named.stored, named.metrics, named.warnings) == (True, weak.metrics, weak.warnings[:-1])
-
-
-def test_a_hub_that_fails_is_asked_only_once(monkeypatch):
-    requests = []
-
-    class Unavailable(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            requests.append(self.path)
-            self.send_error(503)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Unavailable) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        assert template.startswith(address)
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        result = compare(PICTURES)
-        server.shutdown()
-    assert (result.record["extractor"], len(requests)) == ("random_conv", 1)
-    assert "dinov2:FOLDER" in result.warnings[-1]
+    assert (named.stored, named.metrics, named.warnings) == (True, weak.metrics, weak.warnings[:-2])
 
 
 def test_the_default_sees_a_bounded_number_of_pictures_and_says_the_cost(gan, opened, monkeypatch, capsys):

@@ -38,7 +38,6 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
     def refuse(repository, name, revision):
         raise OSError(f"no {name} in {repository}")
 
-    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda url: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(UserError, match=r"in facebook/dinov2-small.*dinov2:FOLDER"):
         open_extractor("dinov2")

@@ -74,7 +74,6 @@ def test_a_download_is_of_the_pinned_revision_and_is_checked(tmp_path, monkeypat
         asked.append((repository, revision))
         return str(tmp_path / "other")
 
-    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda url: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     found = hashlib.sha256((tmp_path / "other").read_bytes()).hexdigest()
     with pytest.raises(UserError, match=f"begins {found[:12]}"):

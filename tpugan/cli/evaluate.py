@@ -26,23 +26,26 @@ command = Command(
 command.flag("model_dir", str, None, "The run to score.")
 command.flag("checkpoint", str, "latest", "latest, best, all, or a step.")
 command.flag("watch", bool, False, "Score each checkpoint as it appears, until training ends.")
-command.flag("split", str, None, "validation, test, train or all. Default: validation; of --real, all.")
+command.flag("split", str, None, "validation, test, train or all. Default: validation; of other data, all.")
 command.flag("data", str, None, "Another source than the one trained on.")
 command.flag(
-    "metrics", str, None, "Names, with commas between. Default: all that apply but nll, which is slow."
+    "metrics",
+    str,
+    None,
+    "Names, with commas between. Default: all that apply but nll and fd_dinov2, which are slow.",
 )
 command.flag(
     "features",
     str,
     None,
-    "dinov2, resnet18, resnet50, inception, random_conv, a SavedModel, or the run of a classifier or autoencoder. "
-    "Default: dinov2 for colour pictures if it can be had; otherwise random_conv, whose scores are weak.",
+    "dinov2, dinov2_98px, resnet18, resnet50, inception, random_conv, a SavedModel, or the run of a classifier or "
+    "autoencoder. Default: dinov2 for colour pictures; otherwise random_conv, whose scores are weak.",
 )
 command.flag(
     "count",
     int,
     None,
-    "Samples to score. Default: one for each real example; up to 1,000 if dinov2 is the default.",
+    "Samples to score. Default: one for each held-out example, and at least 1,000; 1,000 if dinov2 is the default.",
 )
 command.flag("best_by", str, None, "Mark the best checkpoint by NAME, max:NAME or min:NAME.")
 command.flag("rescore", bool, False, "Compute scores again, though the run holds them.")
@@ -89,20 +92,22 @@ def _run_lines(result: "Evaluation") -> Iterator[str]:
 
 
 def _lines(result: "Evaluation") -> Iterator[str]:
-    from tpugan.metrics.cautions import WEAK_SCORES
-    from tpugan.metrics.names import GENERATED_METRICS
+    from tpugan.metrics.cautions import is_weak
+    from tpugan.metrics.extractors.dinov2 import labelled
+    from tpugan.metrics.names import GENERATED_METRICS, RECONSTRUCTION_DISTANCES
+    from tpugan.run.scores import examples_in_words
 
     record = result.record
     count = record.get("real_count", result.examples)
-    real = f"{count:,} {record['split'] if record['split'] != 'all' else 'real'} examples"
+    real = examples_in_words(count, record.get("real_split", record["split"]))
     if "extractor" in record:
         size = "x".join(map(str, record["real_shape"][:2]))
         noun = "samples" if result.metrics.keys() & GENERATED_METRICS else "reconstructions"
-        real = (
-            f"{record['generated_count']:,} {noun} against {real} at {size}, {record['extractor']} features"
-        )
-    if WEAK_SCORES in result.warnings:
-        real += ", so the scores are weak"
+        features = labelled(record["extractor"], record["feature_count"])
+        real = f"{record['generated_count']:,} {noun} against {real} at {size}, {features} features"
+        of_sets = result.metrics.keys() & {*GENERATED_METRICS, *RECONSTRUCTION_DISTANCES}
+        if any(is_weak(record["extractor"], name) for name in of_sets):
+            real += ", so the scores are weak"
     if result.stored:
         real += " (scored before)"
     yield real if result.step is None else f"Step {result.step}: {real}"

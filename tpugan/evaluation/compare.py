@@ -17,7 +17,7 @@ from tpugan.evaluation.default_features import Features
 from tpugan.evaluation.image_sets import EVERY_SPLIT, as_one_split, stored_images
 from tpugan.metrics.generated import Scores, score_generated
 from tpugan.metrics.image_set import ImageSet
-from tpugan.metrics.names import GENERATED_METRICS, choose_metrics
+from tpugan.metrics.names import FD_DINOV2, GENERATED_METRICS, choose_metrics
 from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
 
 Source = str | os.PathLike[str] | Data
@@ -46,6 +46,8 @@ def compare(
     size = size or (samples.spec.image_shape[0], samples.spec.image_shape[1])
     reference = _prepare(real, size)
     real_splits = None if split == EVERY_SPLIT else [split]
+    if count and FD_DINOV2 in (metrics or ()):  # So that too few are refused in the protocol's own words.
+        count = min(count, _images(samples).count)
     counts = _images(reference, real_splits).count, _images(samples, count=count).count
     choice = features.choose(reference.spec.field("image"), metrics, *counts, count)
     names = choose_metrics(metrics, choice.extractor)
@@ -61,7 +63,7 @@ def compare(
     if choice.cost:
         console.say(choice.cost)
     scores = score_generated(real_set, generated_set, choice.extractor, metrics, training=training_set)
-    return dataclasses.replace(scores, warnings=[*scores.warnings, *choice.warnings])
+    return dataclasses.replace(scores, warnings=features.worth_saying([*scores.warnings, *choice.warnings]))
 
 
 def _prepare(source: Source, size: tuple[int, int] | None) -> Prepared:

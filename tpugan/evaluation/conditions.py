@@ -31,9 +31,17 @@ def scoring_conditions(
     extractor: Extractor | None,
     count: int,
     real_count: int,
+    real_split: str | None = None,
 ) -> dict[str, Any]:
-    """`model` is a `model_hash`. With an extractor, `count` samples are compared with `real_count` examples."""
-    counts = {"count": count} if real_count == examples else {"count": count, "real_count": real_count}
+    """`model` is a `model_hash`. With an extractor, `count` samples are compared with `real_count` examples.
+
+    real_split: where those are from, if it is not `split`.
+    """
+    counts: dict[str, Any] = {"count": count}
+    if real_count != examples:
+        counts["real_count"] = real_count
+    if real_split not in (None, split):
+        counts["real_split"] = real_split
     return {
         "data": prepared.fingerprint,
         "split": split,

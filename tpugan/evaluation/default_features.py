@@ -1,18 +1,25 @@
-"""The extractor for a request that names none: DINOv2 for colour pictures if it can be had, or `random_conv`."""
+"""The extractor for a request that names none: DINOv2 for colour pictures, and `random_conv` for others."""
 
 import dataclasses
 import functools
 from collections.abc import Collection
 
+import huggingface_hub.constants
+
 from tpugan import console
 from tpugan.data.spec import Field
 from tpugan.errors import UserError
+from tpugan.metrics.cautions import WEAK_SCORES
 from tpugan.metrics.extractors import Extractor, open_extractor
 from tpugan.metrics.names import PIXEL_METRICS
 
 # The same on every machine, so that a laptop's scores and a GPU's can be compared.
 DINOV2_PICTURES = 1000
 _PICTURES_A_SECOND = 3
+
+
+def is_colour(field: Field) -> bool:
+    return field.is_picture and field.shape[2] >= 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,24 +44,37 @@ class Features:
         self.named = named
 
     def choose(
-        self, field: Field, metrics: Collection[str] | None, real: int, generated: int, count: int | None
+        self,
+        field: Field,
+        metrics: Collection[str] | None,
+        real: int,
+        generated: int,
+        count: int | None,
+        every_real: bool = False,
     ) -> Choice:
         """`field` holds the real pictures. `real` and `generated` are how many there are; `count` is --count."""
-        is_colour = field.is_picture and field.shape[2] >= 3
-        if self.named or not is_colour or (metrics and set(metrics) <= PIXEL_METRICS):
+        if self.named or not is_colour(field) or (metrics and set(metrics) <= PIXEL_METRICS):
             return Choice(self.named or open_extractor(), real, count or generated)
         if isinstance(self._dinov2, UserError):
             warning = f"DINOv2, the default for colour pictures, could not be had. {self._dinov2}"
+            if not huggingface_hub.constants.HF_HUB_OFFLINE:  # Only those who chose to be offline do without.
+                raise UserError(
+                    f"{warning} --features=random_conv needs no download, but its scores are weak."
+                )
             return Choice(open_extractor(), real, count or generated, (warning,))
-        real_count = min(real, max(DINOV2_PICTURES, count or 0))
+        real_count = real if every_real else min(real, max(DINOV2_PICTURES, count or 0))
         count = count or min(generated, DINOV2_PICTURES)
         minutes = round((real_count + count) / _PICTURES_A_SECOND / 60)
         cost = (
             f"DINOv2 is to see {count:,} samples and {real_count:,} real pictures (of {real:,}), which takes up "
             f"to {console.counted(minutes, 'minute')} on one CPU core. The real ones are done only once. "
-            "--count sets the number of samples, and --features=random_conv is quick but weak."
+            "--count sets the number of samples, and --features=dinov2_98px takes a fifth of the time."
         )
         return Choice(self._dinov2, real_count, count, cost=cost if minutes else "")
+
+    def worth_saying(self, warnings: list[str]) -> list[str]:
+        """Those who name random features need no advice to use others. The figures are still labelled."""
+        return [x for x in warnings if not (self.named and x == WEAK_SCORES)]
 
     @functools.cached_property
     def _dinov2(self) -> Extractor | UserError:

@@ -32,6 +32,8 @@ from tpugan.evaluation.runs import (
 )
 from tpugan.evaluation.scorer import Request, Scorer
 from tpugan.evaluation.watch import new_checkpoints
+from tpugan.metrics.extractors.dinov2 import LARGE_REPOSITORY
+from tpugan.metrics.names import FD_DINOV2, FD_DINOV2_SAMPLES
 from tpugan.report import Report, comparison
 from tpugan.run.checkpoints import UnreadableCheckpointError
 from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
@@ -100,9 +102,10 @@ def evaluate(
     """Scores a run's checkpoints, or two sources. Each example counts once, and results are kept with the run.
 
     checkpoint: `latest`, `best`, `all` or a step. With `watch`, each as it appears.
-    split, data: the real examples. By default the validation split of the run's own data.
+    split, data: the real examples. By default the validation split of the run's own data, or all of other data.
+        If under 1,000 are held out, samples are compared with the training examples too.
     metrics, features, count: the scores' names, their feature extractor, and the number of samples. By default
-        colour pictures get DINOv2 if it can be had, on up to 1,000 pictures a side, and others `random_conv`.
+        colour pictures get DINOv2, others `random_conv`, and at least 1,000 samples are drawn.
     best_by: NAME, max:NAME or min:NAME, which marks the best checkpoint.
     rescore: computes scores again although the run holds them.
     real, generated, training, size: with no `model_dir`, the sources to compare, and the size to do it at.
@@ -118,6 +121,8 @@ def evaluate(
         if value is not None and not 1 <= value <= MAX_COUNT:
             raise UserError(f"--{name} must be above 0 and at most {MAX_COUNT:,}, not {value}.")
     names = _metric_names(metrics)
+    if names and FD_DINOV2 in names:
+        features, count = features or f"dinov2:{LARGE_REPOSITORY}", count or FD_DINOV2_SAMPLES
     if runs is None:
         _refuse("--runs", page=page)
     else:
@@ -139,8 +144,6 @@ def evaluate(
     criterion = parse_criterion(best_by) if best_by else None
     if normal is not None:
         _refuse("scores of pictures as a set, not --normal", features=features, count=count)
-    elif data and not split:
-        console.say(f"Scoring the validation split of {data}. For all of it, pass --split=all.")
     where = Placement(**placement)
     if watch and where.tpu is None:  # TPU_NAME names the TPU that is training.
         where = where.replace(tpu="")
@@ -222,7 +225,8 @@ class _RunEvaluator:
         weights = run.weights(checkpoint)
         self._scorer = self._new_scorer(run)
         # Scoring one checkpoint does not replace a ranking of several.
-        evaluation = self._finish(self._score(self._scorer, weights, may_rank=self._book.best() is None))
+        may_rank = not self._book.winners(weak=False)
+        evaluation = self._finish(self._score(self._scorer, weights, may_rank))
         if table:
             self._scorer.write_examples(weights, table)
         best, kept = evaluation.best, len(run.checkpoints.steps())
@@ -283,7 +287,8 @@ class _RunEvaluator:
                 self._book.add(result)
         if not self._has_ranked and (self._criterion or (may_rank and scorer.ranks_by_default)):
             self._rank(scorer, result)
-        examples, warnings = result.conditions["examples"], [*result.warnings, *scorer.warnings]
+        examples = result.conditions["examples"]
+        warnings = self._request.features.worth_saying([*result.warnings, *scorer.warnings])
         return Evaluation(
             step, examples, result.metrics, result.per_class, warnings, result.record, bool(stored)
         )
@@ -292,7 +297,12 @@ class _RunEvaluator:
         self._has_ranked = True
         if self._criterion:
             require_known("metric to rank by named", [self._criterion.metric], result.metrics)
-        if criterion := self._criterion or run_criterion(scorer.run.experiment, result.metrics):
+            if result.is_weak(self._criterion.metric):
+                raise UserError(
+                    f"This {self._criterion.metric} is by random features, which can prefer smudges to real "
+                    "pictures, so it marks no best checkpoint. Give --features=dinov2, or the run of a classifier."
+                )
+        if criterion := self._criterion or run_criterion(scorer.run.experiment, result.trusted_metrics):
             with self._tolerating_read_only():
                 self._book.rank_by(criterion, result, "eval")
 

@@ -9,12 +9,14 @@ import tensorflow as tf
 
 from tpugan.data import POSITION, Prepared, eval_stream
 from tpugan.data.spec import is_picture_shape
+from tpugan.data.splits import VALIDATES_ON_TEST
 from tpugan.engines import inference
 from tpugan.engines.engine import Input
-from tpugan.metrics.image_set import ImageSet
+from tpugan.metrics.image_set import ALL_BUT_TEST, EVERY_SPLIT, ImageSet
 from tpugan.state import Setup
 
-EVERY_SPLIT = "all"
+# The fewest samples that are drawn by default. With fewer held-out pictures, all the real ones are used.
+ENOUGH_PICTURES = 1000
 _READ_ROWS = 256
 
 
@@ -37,6 +39,14 @@ def as_one_split(prepared: Prepared, splits: Iterable[str]) -> Prepared:
     return dataclasses.replace(
         prepared, shards=tuple(shards), counts={"train": sum(shard.examples for shard in shards)}
     )
+
+
+def all_real(prepared: Prepared) -> tuple[Prepared, str]:
+    """`as_one_split` of all but the test pictures, which must choose no checkpoint, and a name for them."""
+    if VALIDATES_ON_TEST in prepared.notes:
+        return as_one_split(prepared, ["train"]), "train"
+    splits = [name for name in prepared.counts if name != "test"]
+    return as_one_split(prepared, splits), ALL_BUT_TEST if "test" in prepared.counts else EVERY_SPLIT
 
 
 def real_field(prepared: Prepared, setup: Setup | None) -> str:

@@ -16,7 +16,7 @@ from tpugan.evaluation.conditions import model_hash, scoring_conditions
 from tpugan.evaluation.default_features import Features
 from tpugan.metrics.extractors import Extractor
 from tpugan.metrics.generated import NO_SCORES, Scores, score_generated
-from tpugan.metrics.names import GENERATED_METRICS, RECONSTRUCTION_DISTANCES, choose_metrics
+from tpugan.metrics.names import FD_DINOV2, GENERATED_METRICS, RECONSTRUCTION_DISTANCES, choose_metrics
 from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
 from tpugan.run.scores import Result
 from tpugan.run.trained import TrainedRun
@@ -60,6 +60,8 @@ class Scorer:
         self._prepared, self._split = _chosen_split(self._all_splits, self._split_name)
         self._examples = self._prepared.counts[self._split]
         self._real_count, self._count = self._examples, request.count or self._examples
+        # What samples are compared with: the data, its split, and the name of that.
+        self._real = self._prepared, self._split, self._split_name
         # Only scores of the split that training validates on mark the best checkpoint, unless --best_by is given.
         held_out = inference.held_out_split(self._all_splits)
         self.ranks_by_default = (
@@ -96,6 +98,7 @@ class Scorer:
             self._extractor,
             self._count,
             self._real_count,
+            self._real[2],
         )
 
     def __call__(self, weights: Weights, checkpoint: str | None) -> Result:
@@ -103,6 +106,8 @@ class Scorer:
         other = self._reconstruction_distance(weights)
         warnings = list(dict.fromkeys([*self._notes, *scores.warnings, *other.warnings]))
         record = {**other.record, **scores.record, "split": self._split_name}
+        if scores.record:
+            record["real_split"] = self._real[2]
         scores = Scores({**scores.metrics, **other.metrics}, scores.per_class, warnings, record)
         return Result.of(int(weights[STEP]), checkpoint, self.conditions, means, scores)
 
@@ -125,8 +130,14 @@ class Scorer:
 
     def _open_data(self, request: Request) -> tuple[Prepared, str]:
         """Every split, and the name of the one to score."""
-        prepared = self.run.data(request.data) if request.data else self.run.own_data()
-        return prepared, request.split or "validation"
+        if not request.data:
+            return self.run.own_data(), request.split or "validation"
+        prepared, run = self.run.data(request.data), self.run
+        was_trained_on = (
+            prepared.fingerprint == run.record.data_fingerprint
+            or run.settings_for(request.data).source == run.experiment.data.located().source
+        )
+        return prepared, request.split or ("validation" if was_trained_on else image_sets.EVERY_SPLIT)
 
     def _runner(self, setup: Setup, weights: Weights, batch_size: int) -> inference.Inference:
         if (kind := (setup.generates, setup.evaluates, setup.estimates_likelihood)) not in self._engines:
@@ -143,10 +154,16 @@ class Scorer:
             raise UserError(
                 f"This model makes one sample from each example, so --count can be {self._examples} at most."
             )
-        if min(self._examples, self._count) < 2:
+        if sampler.sample:
+            self._count = request.count or max(self._examples, image_sets.ENOUGH_PICTURES)
+            has_few = self._split == "validation" and self._examples < image_sets.ENOUGH_PICTURES
+            if not request.split and (has_few or FD_DINOV2 in (asked or ())):
+                prepared, name = image_sets.all_real(self._all_splits)
+                self._real, self._real_count = (prepared, "train", name), prepared.counts["train"]
+        if min(self._real_count, self._count) < 2:
             cause = (
                 "Scores of samples compare distributions, so they need at least 2 images a side, and there "
-                f"are {self._examples} real and {self._count} generated."
+                f"are {self._real_count} real and {self._count} generated."
             )
             if asked or request.features.named or request.count:
                 raise UserError(f"{cause} Use a larger --split, --data or --count.")
@@ -184,7 +201,10 @@ class Scorer:
         if self._extractor is None:
             request = self._request
             asked = request.metrics and [x for x in request.metrics if x not in (self._mean_names or ())]
-            choice = request.features.choose(field, asked, self._examples, self._examples, request.count)
+            every_real = self._real[1] == "train" and request.split != "train"
+            choice = request.features.choose(
+                field, asked, self._real_count, self._count, request.count, every_real
+            )
             self._extractor, self._real_count, self._count = choice.extractor, choice.real_count, choice.count
             self._cost = choice.cost
             self.warnings += choice.warnings
@@ -228,10 +248,11 @@ class Scorer:
         self._say_cost()
         setup, count, training = self._sampler, self._count, self._training
         runner = self._runner(setup, weights, min(_SAMPLE_BATCH, self.run.experiment.batch_size))
-        stream = image_sets.sample_stream(setup, self._prepared, self._split, self._real_count, count)
+        prepared, split, name = self._real
+        stream = image_sets.sample_stream(setup, prepared, split, self._real_count, count)
         images = functools.partial(image_sets.stored_images, setup=setup)
         return score_generated(
-            images(self._prepared, self._split, self._real_count),
+            dataclasses.replace(images(prepared, split, self._real_count), split=name),
             image_sets.generated_images(setup, lambda: runner.predictions(stream, count), count),
             self._extractor,
             # A score that cannot be computed is an error if it was named, and is otherwise left out.
@@ -248,8 +269,11 @@ class Scorer:
         runner = self._runner(setup, weights, min(_SAMPLE_BATCH, self.run.experiment.batch_size))
         stream = functools.partial(eval_stream, self._prepared, self._split, limit=count)
         predictions = functools.partial(runner.predictions, stream, count)
+        real = image_sets.stored_images(
+            self._prepared, self._split, min(self._real_count, self._examples), setup, "image"
+        )
         scores = score_generated(
-            image_sets.stored_images(self._prepared, self._split, self._real_count, setup, "image"),
+            dataclasses.replace(real, split=self._split_name),
             image_sets.generated_images(setup, predictions, count, setup.capabilities.reconstruction),
             self._extractor,
             [name],

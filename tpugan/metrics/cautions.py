@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tpugan.metrics.extractors import random_conv
+from tpugan.metrics.image_set import ALL_BUT_TEST, EVERY_SPLIT
 from tpugan.metrics.names import PIXEL_METRICS
 from tpugan.metrics.neighbours import NEIGHBOURS
 
@@ -13,7 +14,7 @@ _COPIED_SHARE = 0.05
 LOW_DIVERSITY = 0.4
 WEAK_SCORES = (
     f"Weak scores: {random_conv.NAME}'s features come from random filters, which know nothing of objects and can "
-    "rate smudges as highly as real pictures. Use them to follow a run, and judge by the samples. For better "
+    "rate smudges as highly as real pictures. They mark no checkpoint as the best. For better "
     "scores, give tpugan-eval --features=dinov2, or give --features the run of a classifier of such pictures."
 )
 
@@ -29,7 +30,7 @@ def cautions(
     has_weak_scores = any(is_weak(record["extractor"], name) for name in metrics)
     real, generated = record["real_count"], record["generated_count"]
     enough = max(_FEW_IMAGES, record["feature_count"] or 0)
-    if min(real, generated) < enough:
+    if generated < enough or (real < enough and record["split"] not in (EVERY_SPLIT, ALL_BUT_TEST)):
         yield (
             f"Few samples: {real:,} real and {generated:,} generated. Below {enough:,} a side the scores are "
             "noisy and distances come out too high. Compare only scores made with the same counts."
@@ -45,18 +46,18 @@ def cautions(
             f"{metrics['copies']:.0%} of the samples are copies of training images. "
             "The other scores reward copies, so don't read them as a sign of a good model."
         )
-    looks_real = metrics.get("precision", 0) > 0.8 and not has_weak_scores
+    precision = 0 if has_weak_scores else metrics.get("precision", 0)
     if metrics.get("diversity", 1) < LOW_DIVERSITY:
         yield (
             f"Low diversity: the samples differ from each other only {metrics['diversity']:.0%} as much as real "
             "images do. The generator has collapsed, or has not yet learnt to vary them."
         )
-    elif metrics.get("precision", 0) > max(0.2, 2 * metrics.get("clipped_precision", 1)):
+    elif precision > max(0.2, 2 * metrics.get("clipped_precision", 1)):
         yield (
             f"The precision misleads: most of its {metrics['precision']:.0%} pass only because some real images "
             f"are odd, and far from the rest. Without that leniency it is {metrics['clipped_precision']:.0%}."
         )
-    elif looks_real and metrics.get("coverage", 1) < 0.6 * _best_coverage(record):
+    elif precision > 0.8 and metrics.get("coverage", 1) < 0.6 * _best_coverage(record):
         yield (
             f"Most samples look real, but they cover only {metrics['coverage']:.0%} of the real images. "
             "Whole kinds of image may be missing."

@@ -10,11 +10,12 @@ import numpy as np
 from tpugan.errors import UserError
 from tpugan.metrics.cautions import cautions
 from tpugan.metrics.copies import find_copies, thumbnails
+from tpugan.metrics.extractors.dinov2 import LARGE_REPOSITORY, VARIANTS
 from tpugan.metrics.extractors.extractor import Extractor
 from tpugan.metrics.frechet import Gaussian, fit_gaussian, frechet_distance
 from tpugan.metrics.image_set import ImageSet
 from tpugan.metrics.kernel_distance import kernel_distance
-from tpugan.metrics.names import PIXEL_METRICS, choose_metrics
+from tpugan.metrics.names import FD_DINOV2, FD_DINOV2_SAMPLES, PIXEL_METRICS, choose_metrics
 from tpugan.metrics.neighbours import NEIGHBOUR_METRICS, clipped_precision, diversity, neighbour_scores
 from tpugan.metrics.sliced_wasserstein import pyramid_patches, sliced_wasserstein
 from tpugan.metrics.summaries import (
@@ -66,6 +67,8 @@ def score_generated(
     """
     names = choose_metrics(metrics, extractor, has_training=training is not None)
     _check_counts(real, generated, training, pairwise_limit)
+    if FD_DINOV2 in names:
+        _require_papers_protocol(extractor, generated.count)
 
     # The real set is read first, so that generated images can be resized to its shape.
     summarizers = _summarizers(real, names, extractor, pairwise_limit, shape=None)
@@ -126,6 +129,15 @@ def _check_counts(
         raise UserError(f"pairwise_limit must be at least 2, not {pairwise_limit}.")
 
 
+def _require_papers_protocol(extractor: Extractor, count: int) -> None:
+    other = "For a figure that is not comparable with papers', ask for 'frechet_distance'."
+    if count != FD_DINOV2_SAMPLES:
+        raise UserError(f"{FD_DINOV2} is of {FD_DINOV2_SAMPLES:,} samples, not {count:,}. {other}")
+    width = extractor(np.zeros((1, 8, 8, 3), np.uint8))["features"].shape[1]
+    if (extractor.name, VARIANTS.get(width)) != ("dinov2", "ViT-L"):
+        raise UserError(f"{FD_DINOV2} needs the features of DINOv2 ViT-L, dinov2:{LARGE_REPOSITORY}. {other}")
+
+
 def _summarizers(
     images: ImageSet, names: Iterable[str], extractor: Extractor, limit: int, shape: tuple[int, ...] | None
 ) -> dict[str, Summarizer]:
@@ -152,9 +164,9 @@ def _feature_scores(
         )
     # Diversity is cheap, and its warning matters whichever scores were asked for.
     values = {"diversity": diversity(real["rows"], generated["rows"])}
-    if extractor.distance_name in names:
+    for name in {extractor.distance_name, FD_DINOV2}.intersection(names):
         gaussians = (Gaussian(side["mean"], side["root"]) for side in (real, generated))
-        values[extractor.distance_name] = frechet_distance(*gaussians)
+        values[name] = frechet_distance(*gaussians)
     if "kid_std" in names:
         values.update(kernel_distance(real["rows"], generated["rows"]))
     if "inception_score" in names:

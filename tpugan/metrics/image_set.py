@@ -10,6 +10,8 @@ from more_itertools import chunked, spy
 from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 
+# As a set's `split`: there are no more real pictures to be had, or none but the test split's.
+EVERY_SPLIT, ALL_BUT_TEST = "all", "training and validation"
 _CHUNK_IMAGES = 512
 _CHUNK_PIXELS = 1 << 20
 

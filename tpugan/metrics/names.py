@@ -6,7 +6,10 @@ from tpugan.errors import UserError, unknown_name
 from tpugan.metrics.extractors.extractor import Extractor
 from tpugan.metrics.neighbours import NEIGHBOUR_METRICS
 
+# The Fréchet distance as papers give it (Stein et al., 2023, arXiv:2306.04675): by DINOv2 ViT-L, of this many samples.
+FD_DINOV2, FD_DINOV2_SAMPLES = "fd_dinov2", 50_000
 GENERATED_METRICS = (
+    FD_DINOV2,
     "fid",
     "frechet_distance",
     "kid",
@@ -45,6 +48,8 @@ def choose_metrics(
         for name in ("fid", "intra_fid"):
             other = name.replace("fid", "frechet_distance")
             missing[name] = f"Inception's features. Use the extractor 'inception', or ask for {other!r}"
+    if names is None:
+        missing[FD_DINOV2] = "to be named"
     if not extractor.has_logits:
         missing["inception_score"] = f"logits, which {extractor.name!r} lacks. Use Inception or a classifier"
     if not has_training:

@@ -47,6 +47,11 @@ RELEASES = {
         "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
     ),
+    "dinov2_large": Release(
+        "facebook/dinov2-large",
+        "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
+        "399fba97a95f22c36834418bc69373364a99af3a1153da1c0fb31db567c92e23",
+    ),
 }
 
 
@@ -54,9 +59,8 @@ def download(repository: str, name: str, advice: str) -> str:
     """The path of a repository's file in the hub's cache. Once a pinned one is there, it needs no network."""
     revision = next((x.revision for x in RELEASES.values() if x.repository == repository), None)
     try:
-        if not isinstance(hub.try_to_load_from_cache(repository, name, revision=revision), str):
-            # One request first: with no network, a download would go on trying for minutes.
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision))
+        is_cached = isinstance(hub.try_to_load_from_cache(repository, name, revision=revision), str)
+        if not (is_cached or hub.constants.HF_HUB_OFFLINE):
             console.say(f"Downloading {name} of {repository}, once.")
         return hub.hf_hub_download(repository, name, revision=revision)
     except Exception as error:  # The hub's errors share no base across its versions.

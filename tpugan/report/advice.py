@@ -32,7 +32,7 @@ def advice(
                 # The counts or features of a result that the page does not show would only confuse.
                 if result is not latest[0] and warning.startswith("Few samples"):
                     continue
-                if warning == WEAK_SCORES and _has_good_features(latest[0]):
+                if warning == WEAK_SCORES:  # The page labels each such figure.
                     continue
                 if not (collapse and warning.startswith("Low diversity")):
                     by_kind.setdefault("".join(filter(str.isalpha, warning)), warning)

@@ -105,7 +105,7 @@ class Extractors:
         )
         if identity not in seen:
             seen.append(identity)
-        name = samples["extractor"] + (f" no. {number + 1}" if (number := seen.index(identity)) else "")
+        name = result.extractor + (f" no. {number + 1}" if (number := seen.index(identity)) else "")
         return f"{name}, a weak score" if result.is_weak(metric) else name
 
 

@@ -112,6 +112,17 @@ class Checkpoints:
                 raise
         self._write_state(self.steps())
 
+    def spread_steps(self, every: int, count: int) -> set[int]:
+        """From `count` to twice as many scheduled checkpoints, evenly over the run, which saves `every` so many steps.
+
+        The gap only ever doubles, so a checkpoint that is left out now is never wanted later.
+        """
+        steps, gap = self.scheduled_steps(), every
+        while steps and steps[-1] // gap > 2 * count:
+            gap *= 2
+        first_in_gap = {step // gap: step for step in reversed(steps) if step >= gap}
+        return set(first_in_gap.values())
+
     def prune(self, keep: int, protected: Collection[int] = ()) -> None:
         """Keeps the protected checkpoints, the newest `keep` scheduled ones, and as many of those after them.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment
-from tpugan.metrics.names import HIGHER_IS_BETTER, LOWER_IS_BETTER
+from tpugan.metrics.names import FD_DINOV2, HIGHER_IS_BETTER, LOWER_IS_BETTER
 
 # Pure noise scores well on these, so they rank checkpoints only if `best_by` names one.
 _NOT_FOR_RANKING = ("copies", "density", "diversity")
@@ -43,7 +43,7 @@ def run_criterion(experiment: Experiment, names: Collection[str]) -> Criterion |
     # Adversarial losses say nothing of quality, so a loss counts only when it is the model's only one.
     own_loss = [f"{name}_loss" for name in objectives] if len(objectives) == 1 else []
     others = [name for name in names if not name.endswith("_loss") and name not in _NOT_FOR_RANKING]
-    for name in ("fid", "frechet_distance", "accuracy", *own_loss, "mse", *others):
+    for name in (FD_DINOV2, "fid", "frechet_distance", "accuracy", *own_loss, "mse", *others):
         if name in names and (higher := higher_is_better(name)) is not None:
             return Criterion(name, higher)
     return None

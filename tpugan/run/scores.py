@@ -20,7 +20,9 @@ from typing_extensions import TypedDict
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.metrics.cautions import WEAK_SCORES, is_weak
+from tpugan.metrics.extractors.dinov2 import labelled
 from tpugan.metrics.generated import Scores
+from tpugan.metrics.image_set import EVERY_SPLIT
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import finite_or_none
 from tpugan.run.migrations import upgrade_weak_warnings
@@ -37,6 +39,10 @@ _RANKING = re.compile(r"ranking-[\w-]+\.json")
 
 def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def examples_in_words(count: int, split: str) -> str:
+    return f"{count:,} {'real' if split == EVERY_SPLIT else split} examples"
 
 
 class _Conditions(TypedDict):
@@ -94,6 +100,16 @@ class Result:
         return any(map(self.is_weak, self.sample_metrics))
 
     @property
+    def trusted_metrics(self) -> list[str]:
+        """Those that may mark a best checkpoint unasked. Scores of pixels alone are no better than weak ones."""
+        return [x for x in self.metrics if not (x in self.sample_metrics and self.has_weak_scores)]
+
+    @property
+    def extractor(self) -> str:
+        count = self.record.get("feature_count")
+        return labelled(self.conditions["samples"]["extractor"], count if isinstance(count, int) else None)
+
+    @property
     def _real_count(self) -> int:
         return self.conditions["samples"].get("real_count", self.conditions["examples"])
 
@@ -105,12 +121,12 @@ class Result:
 
     def describe(self, metric: str) -> str:
         """What a metric was measured on, in words."""
-        examples = f"{self.conditions['split']} examples"
         if metric not in self.sample_metrics:
-            return f"{self.conditions['examples']:,} {examples}"
+            return examples_in_words(self.conditions["examples"], self.conditions["split"])
         samples = self.conditions["samples"]
-        features = f"{samples['extractor']} features{', a weak score' if self.is_weak(metric) else ''}"
-        return f"{samples['count']:,} samples against {self._real_count:,} {examples}, {features}"
+        real = examples_in_words(self._real_count, samples.get("real_split", self.conditions["split"]))
+        features = f"{self.extractor} features{', a weak score' if self.is_weak(metric) else ''}"
+        return f"{samples['count']:,} samples against {real}, {features}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,10 +208,11 @@ class ScoreBook:
         self._rankings[name] = ranking = _Ranking(*criterion, basis, origin, time.time())
         files.write_json(os.path.join(self._folder, name), {"format": FORMAT, **dataclasses.asdict(ranking)})
 
-    def winners(self, *, verified: bool = True) -> list[Best]:
+    def winners(self, *, verified: bool = True, weak: bool = True) -> list[Best]:
         """Each ranking's best checkpoint, of those that can be read if `verified`. The first is the run's best.
 
         That is the ranking that has seen the latest checkpoint; on a tie, the last that an evaluator asked for.
+        A ranking by weak scores, which a stored run may hold, comes after all others, and only if `weak`.
         """
         for name in filter(_RANKING.fullmatch, files.names_in(self._folder)):
             if ranking := self._read(name, _Ranking):
@@ -214,7 +231,9 @@ class ScoreBook:
                 (x for x in ranked if not verified or self._checkpoints.is_readable(x.step)), None
             ):
                 best = Best(top.step, metric, top.metrics[metric], top.describe(metric), len(scored))
-                winners.append(((max(scored), ranking.origin == "eval", ranking.time), best))
+                is_trusted = not top.is_weak(metric)
+                if is_trusted or weak:
+                    winners.append(((is_trusted, max(scored), ranking.origin == "eval", ranking.time), best))
         return [best for _, best in sorted(winners, key=lambda pair: pair[0], reverse=True)]
 
     def best(self) -> Best | None:

@@ -40,7 +40,10 @@ def _prune(job: Job, book: ScoreBook, diversity: DiversityHistory) -> None:
     # A best checkpoint that cannot be read stays too, as the fault may be a bucket's, and pass.
     winners = [*book.winners(), *book.winners(verified=False)]
     protected = {best.step for best in winners} | diversity.protected()
-    Checkpoints(job.folder).prune(job.experiment.keep_checkpoints, protected)
+    checkpoints, experiment = Checkpoints(job.folder), job.experiment
+    if len(experiment.model.objectives()) > 1:  # Losses that compete rank nothing, so tpugan-eval must.
+        protected |= checkpoints.spread_steps(experiment.checkpoint_every, experiment.keep_checkpoints)
+    checkpoints.prune(experiment.keep_checkpoints, protected)
 
 
 class TrainingLoop:

@@ -1,6 +1,7 @@
 """What training does at each validation: metrics on held-out examples, a cheap score and a sample sheet."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,6 +16,7 @@ from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
 from tpugan.evaluation import image_sets
 from tpugan.evaluation.conditions import model_hash, scoring_conditions
+from tpugan.evaluation.default_features import is_colour
 from tpugan.metrics.extractors import open_extractor
 from tpugan.metrics.generated import NO_SCORES, Scores, score_generated
 from tpugan.run.logs import RunLogs, read_metrics, sheet_paths
@@ -24,6 +26,7 @@ from tpugan.run.scores import PROVISIONAL, Result, ScoreBook
 from tpugan.state import Setup
 from tpugan.steps.logs import SCALAR
 from tpugan.training.job import Job
+from tpugan.training.learned_score import DISTANCE, LearnedScore
 
 _SHEET_CELLS = 64
 _SPLIT = "validation"
@@ -58,6 +61,11 @@ class Validator:
         )
         self._criterion = parse_criterion(experiment.best_by) if experiment.best_by else None
         self._has_ranked = False
+        self._learned = None
+        ranks_by_distance = not self._criterion or self._criterion.metric == DISTANCE
+        if self._scores_samples and ranks_by_distance:
+            field = prepared.spec.field(image_sets.real_field(prepared, runner.setup))
+            self._learned = LearnedScore(job, runner, book, self._model) if is_colour(field) else None
 
     def __call__(self, step: int, is_saved: bool, is_provisional: bool = False) -> dict[str, float]:
         """Validates the engine's current weights, logs the result and returns the metrics.
@@ -72,11 +80,13 @@ class Validator:
         metrics, _ = self._runner.means(self._prepared, _SPLIT, metric_fn, limit=self._examples)
         metrics.update(scores.metrics)
         self._store(step, metrics, scores, is_saved, is_provisional)
+        if self._learned and is_saved:
+            metrics = {**self._learned(step, is_provisional), **metrics}
         self._logs.write(_SPLIT, step, {SCALAR + name: value for name, value in metrics.items()})
         return metrics
 
     def describe(self, metrics: Mapping[str, float]) -> str:
-        """For the terminal. Training's scores use random features, which cost next to nothing."""
+        """For the terminal. Every validation has scores by random features, which cost next to nothing."""
         note = " (the last two by random features: weak scores)" if self._scores_samples else ""
         return console.metrics_text(metrics) + note
 
@@ -118,11 +128,15 @@ class Validator:
         real = image_sets.stored_images(self._prepared, _SPLIT, self._examples, setup)
         generated = image_sets.generated_images(setup, predictions, self._examples)
         try:
-            return score_generated(real, generated, open_extractor(), _SAMPLE_METRICS)
+            scores = score_generated(real, generated, open_extractor(), _SAMPLE_METRICS)
         except UserError as error:  # A score that fails must not stop the run.
             console.warn(f"Training goes on without scoring its samples. {error}")
             self._scores_samples = False
             return NO_SCORES
+        # These scores only follow the run, so their counts and features call for no advice.
+        return dataclasses.replace(
+            scores, warnings=[x for x in scores.warnings if x.startswith("Low diversity")]
+        )
 
     def _store(
         self, step: int, metrics: dict[str, float], scores: Scores, is_saved: bool, is_provisional: bool
@@ -137,12 +151,12 @@ class Validator:
         checkpoint = self._book.checkpoint_hash(step) if is_saved else None
         result = Result.of(step, checkpoint, conditions, metrics, scores)
         self._book.add(result)
-        if not self._has_ranked:
-            self._has_ranked = True
-            if self._criterion and self._criterion.metric not in metrics:
+        if not (self._has_ranked or self._learned):
+            self._has_ranked, names = True, result.trusted_metrics
+            if self._criterion and self._criterion.metric not in names:
                 console.warn(
-                    f"best_by is ignored, as validation has no {self._criterion.metric!r}. "
-                    f"It has: {', '.join(metrics)}."
+                    f"best_by is ignored, as validation cannot rank by {self._criterion.metric!r}. "
+                    f"It can by: {', '.join(names)}."
                 )
-            if criterion := run_criterion(self._experiment, metrics):
+            if criterion := run_criterion(self._experiment, names):
                 self._book.rank_by(criterion, result, "training")

@@ -9,15 +9,20 @@ import tensorflow as tf
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.metrics.extractors.extractor import Extractor, hash_files
-from tpugan.metrics.extractors.imagenet_input import RESIZE, on_squares
+from tpugan.metrics.extractors.imagenet_input import SIDE, on_squares, resize_method
 from tpugan.pretrained import weights
 from tpugan.pretrained.dinov2 import VisionTransformer
 
 DEFAULT_REPOSITORY = weights.RELEASES["dinov2"].repository
+LARGE_REPOSITORY = weights.RELEASES["dinov2_large"].repository
+# The published models, by their number of features.
+VARIANTS = {384: "ViT-S", 768: "ViT-B", 1024: "ViT-L", 1536: "ViT-g"}
+# A fifth of the work: 7x7 patches in place of 16x16.
+QUICK, QUICK_SIDE = "dinov2_98px", 98
 _FILES = ("config.json", weights.WEIGHTS_FILE)
 
 
-def open_dinov2(source: str) -> Extractor:
+def open_dinov2(source: str, name: str = "dinov2", side: int = SIDE) -> Extractor:
     """`source` is a folder or a Hugging Face repository; the small model if empty."""
     source = source or DEFAULT_REPOSITORY
     paths = _locate(source)
@@ -25,8 +30,14 @@ def open_dinov2(source: str) -> Extractor:
         config = json.loads(files.read_bytes(paths[0]))
         if config["model_type"] != "dinov2":
             raise ValueError(f"it is of type {config['model_type']!r}")
-        function = on_squares(VisionTransformer(config, weights.read(paths[1])[0]).class_token)
-    return Extractor("dinov2", hash_files(paths), RESIZE, function, batch_size=8)
+        function = on_squares(VisionTransformer(config, weights.read(paths[1])[0]).class_token, side)
+    return Extractor(name, hash_files(paths), resize_method(side), function, batch_size=8)
+
+
+def labelled(name: str, feature_count: int | None) -> str:
+    """An extractor's name, with the size of the model if it is DINOv2: each size has distances of its own."""
+    variant = name in ("dinov2", QUICK) and VARIANTS.get(feature_count or 0)
+    return f"{name} {variant}" if variant else name
 
 
 def _locate(source: str) -> list[str]:

@@ -9,21 +9,24 @@ from PIL import Image
 from tpugan.metrics.pixels import with_channels
 from tpugan.pretrained.network import normalised
 
-_SIDE = 224
-RESIZE = f"Pillow bicubic to {_SIDE}x{_SIDE}"
+SIDE = 224
 
 
-def on_squares(features: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[np.ndarray], dict[str, tf.Tensor]]:
+def resize_method(side: int = SIDE) -> str:
+    return f"Pillow bicubic to {side}x{side}"
+
+
+def on_squares(
+    features: Callable[[tf.Tensor], tf.Tensor], side: int = SIDE
+) -> Callable[[np.ndarray], dict[str, tf.Tensor]]:
     """An extractor's function. `features` is traced now, so that unfit weights fail now."""
     traced = tf.function(features, autograph=False).get_concrete_function(
-        tf.TensorSpec((None, _SIDE, _SIDE, 3))
+        tf.TensorSpec((None, side, side, 3))
     )
 
     def function(images: np.ndarray) -> dict[str, tf.Tensor]:
         colour = np.rint(with_channels(images, 3)).astype(np.uint8)
-        squares = [
-            Image.fromarray(image).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC) for image in colour
-        ]
+        squares = [Image.fromarray(image).resize((side, side), Image.Resampling.BICUBIC) for image in colour]
         return {"features": traced(normalised(np.array(squares, np.float32), (0, 255)))}
 
     return function

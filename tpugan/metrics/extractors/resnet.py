@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from tpugan.metrics.extractors.extractor import Extractor
-from tpugan.metrics.extractors.imagenet_input import RESIZE, on_squares
+from tpugan.metrics.extractors.imagenet_input import on_squares, resize_method
 from tpugan.pretrained import weights
 from tpugan.pretrained.network import Pretrained, open_network
 
@@ -13,4 +13,4 @@ def open_resnet(name: str, source: str) -> Extractor:
     network, sha256 = open_network(Pretrained().replace(name=name, weights_file=source or None))
     with weights.loading(source or name, name):
         function = on_squares(lambda pictures: tf.reduce_mean([*network.maps(pictures)][-1], (1, 2)))
-    return Extractor(name, sha256, RESIZE, function, batch_size=8)
+    return Extractor(name, sha256, resize_method(), function, batch_size=8)
