@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +14,11 @@ from tpugan.errors import RunError, UserError
 
 PARTIAL_PREFIX = ".partial-"
 INTACT = "What was saved before is intact."
+_FILE_ENDINGS = re.compile(
+    r"\.(png|jpe?g|gif|webp|tiff?|mp4|mov|webm|avi|csv|json|np[yz]|zip|tar|gz"
+    r"|safetensors|pth?|pkl|h5|keras|onnx|tflite)$",
+    re.IGNORECASE,
+)
 
 
 def home() -> str:
@@ -31,6 +37,23 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 def is_file(path: str) -> bool:
     return tf.io.gfile.exists(path) and not tf.io.gfile.isdir(path)
+
+
+def is_within(path: str, outer: str) -> bool:
+    """Whether `path` is the file `outer`, or lies in that folder, through any links."""
+    path, outer = (os.path.realpath(x) if is_local(x) else x for x in (path, outer))
+    return f"{path}/".startswith(f"{outer.rstrip('/')}/")
+
+
+def require_folder(path: str, flag: str) -> None:
+    """For a folder that is to be written. It need not exist."""
+    if is_file(path):
+        raise UserError(f"{flag} must be a folder, and {path} is a file.")
+    if (ending := _FILE_ENDINGS.search(path)) and not tf.io.gfile.exists(path):
+        raise UserError(
+            f"{flag} names a folder to write into, and no {ending[0]} file can be written. Give it a name without "
+            "that ending."
+        )
 
 
 def names_in(folder: str) -> list[str]:

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +7,6 @@ from using import runs
 from using.runs import levels, png
 
 import tpugan
-from tpugan import UserError
 from tpugan.cli import sample as command
 from tpugan.data import pictures, read_picture
 from tpugan.run.trained import TrainedRun
@@ -45,25 +43,6 @@ def test_the_command_writes_loads_samples_at_any_count_and_batch_size(run, tmp_p
         written = json.loads(capsys.readouterr().out)["files"]
         assert written == sorted(map(str, (tmp_path / str(count)).iterdir()))
         np.testing.assert_array_equal([png(path) for path in written], expected[:count])
-
-
-def test_new_samples_replace_earlier_ones_and_nothing_else(run, tmp_path):
-    tpugan.sample(run("dense_gan"), tmp_path / "inner", count=6)
-    tpugan.sample(run("dense_gan"), tmp_path, grid=True)
-    others = contents(tmp_path)
-    tpugan.sample(run("dense_gan"), tmp_path, count=6)
-    shutil.copy(tmp_path / "000005.png", tmp_path / "000099.png")
-    Image.new("L", (2, 2)).save(tmp_path / "000004.png")
-    others.update({name: contents(tmp_path)[name] for name in ("000099.png", "000004.png")})
-
-    assert tpugan.sample(run("dense_gan"), tmp_path, count=2, seed=1).replaced == 5
-    now = contents(tmp_path)
-    assert now.keys() - others.keys() == {"000000.png", "000001.png"}
-    assert others.items() <= now.items()
-    for refused, message in [({"count": 5}, r"000004\.png is in the way"), ({"label": 1}, "conditional")]:
-        with pytest.raises(UserError, match=message):
-            tpugan.sample(run("dense_gan"), tmp_path, **{"count": 1, **refused})
-    assert contents(tmp_path) == now
 
 
 def test_a_class_sheet_has_a_row_for_each_class(run, tmp_path):
@@ -111,7 +90,7 @@ def test_own_pictures_are_reconstructed_encoded_and_interpolated(run, own, tmp_p
     assert contents(tmp_path).keys() == {f"{name}.png" for name in OWN}
     np.testing.assert_allclose([png(tmp_path / f"{name}.png") for name in OWN], expected, atol=1)
     tpugan.sample(model_dir, tmp_path, data=folder / "c.png")
-    assert contents(tmp_path).keys() == {"c.png.png"}
+    assert contents(tmp_path).keys() == {"c.png-2.png", *(f"{name}.png" for name in OWN)}
 
     for _ in range(2):
         with np.load(tpugan.sample(model_dir, tmp_path, data=folder, encode=True).files[0]) as codes:

@@ -20,7 +20,7 @@ Writes what a checkpoint makes, one PNG each. A model that takes pictures is giv
 """,
 )
 command.flag("model_dir", str, None, "The run to sample from.")
-command.flag("out", str, None, "The folder to write to. Earlier samples there are replaced.")
+command.flag("out", str, None, "The folder to write to. Only the same request's files are replaced.")
 command.flag(
     "count", int, None, "Default: 64, or all of --data or --decode; 8 a class; 16 to interpolate; 6 to mix."
 )
@@ -55,8 +55,7 @@ def main(engine: str | None, batch_size: int | None, **options: Any) -> Outcome:
 
     result = sample(**options)
     where = result.files[0] if len(result.files) == 1 else result.out
-    noun = "code" if options["encode"] else "projection" if options["project"] else "sample"
-    text = f"Wrote {counted(result.count, noun)} of step {result.step} to {where}"
+    text = f"Wrote {counted(result.count, result.kind)} of step {result.step} to {where}"
     if result.replaced:
         text += f", in place of {counted(result.replaced, 'earlier file')}"
     return Outcome(dataclasses.asdict(result), text)

@@ -42,8 +42,10 @@ def main(**options: Any) -> Outcome:
 
     result = train(overrides=options.pop("set"), **options)
     text = f"Saved step {result.step} in {result.model_dir}"
-    if result.stopped_by != "steps":
-        text += "\nIt stopped early. Run the same command to carry on."
+    if result.stopped_by == "minutes":
+        text += f", after the {options['minutes']:g} minutes asked for. The same command trains it further."
+    elif result.stopped_by != "steps":
+        text += "\nIt was interrupted. Run the same command to carry on."
     # A shell's exit code for a signal, so that a script or a scheduler sees that the run is unfinished.
     exit_code = 128 + signal.Signals[result.stopped_by] if result.stopped_by.startswith("SIG") else 0
     return Outcome(dataclasses.asdict(result), text, exit_code)

@@ -1,6 +1,7 @@
 """Prepares data and reports on it: what `tpugan-data` does."""
 
 import dataclasses
+import hashlib
 import os
 
 import numpy as np
@@ -14,6 +15,7 @@ from tpugan.data.preparation import Data, prepare
 from tpugan.errors import UserError
 
 _SHEET_PICTURES = 64
+_SHEET_MARK = "tpugan-data sheet"
 
 Path = str | os.PathLike[str]
 
@@ -28,6 +30,10 @@ def prepare_data(
     dump: a folder to write each prepared picture to, as `<its relative path>.png`.
     sheet: a PNG file to draw some training pictures in.
     """
+    source = Data.adapt(data).located().source
+    for flag, folder in (("--out", out), ("--dump", dump)):
+        if folder:
+            files.require_folder(files.absolute(folder), flag)
     prepared = prepare(Data.adapt(data))
     image = prepared.spec.field("image")
     if (dump or sheet) and not image.is_picture:
@@ -36,9 +42,10 @@ def prepare_data(
             + " ".join(prepared.notes)
         )
     if sheet:
-        files.write_bytes(files.absolute(sheet), pictures.encode_png(_contact_sheet(prepared)))
+        _require_replaceable(path := files.absolute(sheet), _SHEET_MARK, source)
+        files.write_bytes(path, pictures.encode_png(_contact_sheet(prepared), _SHEET_MARK))
     if dump:
-        _dump(prepared, files.absolute(dump))
+        _dump(prepared, files.absolute(dump), source)
     return (
         dataclasses.replace(prepared.copy_to(files.absolute(out)), notes=prepared.notes) if out else prepared
     )
@@ -55,7 +62,28 @@ def _contact_sheet(prepared: Prepared) -> np.ndarray:
     return pictures.sheet(batch["image"][order])
 
 
-def _dump(prepared: Prepared, folder: str) -> None:
+def _require_replaceable(path: str, mark: str, source: str) -> None:
+    """Only a file with this mark inside, and none of the source's."""
+    if files.names_in(path) or (
+        files.is_file(path) and (files.is_within(path, source) or mark.encode() not in files.read_bytes(path))
+    ):
+        raise UserError(
+            f"{path} is in the way: it is part of the data, or was not written from it. Move it, or write elsewhere."
+        )
+
+
+def _dump(prepared: Prepared, folder: str, source: str) -> None:
+    fields = [(x, pictures.FileFormat.of(x)) for x in prepared.spec.fields if x.is_picture]
+    mark = f"tpugan-data dump {hashlib.sha256(ascii(source).encode()).hexdigest()[:12]}"
+
+    def path_of(name: str, field: str, suffix: str) -> str:
+        return (
+            "/".join([folder, *trees.safe_parts(name)]) + ("" if field == "image" else f".{field}") + suffix
+        )
+
+    for name in (name for split in prepared.counts for name in prepared.names(split)):
+        for field, saved in fields:
+            _require_replaceable(path_of(name, field.name, saved.suffix), mark, source)
     examples = (
         named
         for split in prepared.counts
@@ -63,8 +91,6 @@ def _dump(prepared: Prepared, folder: str) -> None:
     )
     total = sum(prepared.counts.values())
     for name, example in progress_bar("Dumping", total, " pictures", iterable=examples, delay=1):
-        path = "/".join([folder, *trees.safe_parts(name)])
-        for field in (x for x in prepared.spec.fields if x.is_picture):
-            saved, part = pictures.FileFormat.of(field), "" if field.name == "image" else f".{field.name}"
+        for field, saved in fields:
             levels = saved.levels(example[field.name][0], field.stored_range)
-            files.write_bytes(f"{path}{part}{saved.suffix}", pictures.encode_picture(levels))
+            files.write_bytes(path_of(name, field.name, saved.suffix), pictures.encode_picture(levels, mark))

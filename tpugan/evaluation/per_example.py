@@ -6,25 +6,26 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import tensorflow as tf
 
-from tpugan import files
+from tpugan import files, spreadsheets
 from tpugan.errors import UserError
-from tpugan.spreadsheets import csv_bytes
 
 NAME = "name"
 ANOMALY_SCORE = "anomaly_score"
+_MARK = b"tpugan-eval"
 
 
-def require_replaceable(path: str) -> None:
-    """The file may be the very table that lists the data."""
+def require_replaceable(path: str, data: str | None = None) -> None:
+    """Only a table of scores that has not been edited, and is not the `data` to be scored."""
     if tf.io.gfile.isdir(path):
         raise UserError(f"--per_example names a file, and {path} is a folder.")
-    if files.is_file(path):
-        with tf.io.gfile.GFile(path, "rb") as file:
-            head = file.read(len(NAME) + 3)
-        if head and head != f'"{NAME}",'.encode():
-            raise UserError(
-                f"{path} is in the way, and tpugan-eval did not write it. Move it, or name another file."
-            )
+    if not files.is_file(path):
+        return
+    if data and files.is_within(files.absolute(data), path):
+        raise UserError(f"{path} is the data to be scored. Give --per_example another file.")
+    if spreadsheets.mark_of(path) != _MARK and tf.io.gfile.stat(path).length:
+        raise UserError(
+            f"{path} is in the way, and tpugan-eval did not write it. Move it, or name another file."
+        )
 
 
 def write_table(path: str, names: Iterator[str], batches: Iterable[Mapping[str, np.ndarray]]) -> None:
@@ -43,4 +44,5 @@ def write_table(path: str, names: Iterator[str], batches: Iterable[Mapping[str, 
             rows = [
                 [name, *row] for name, row in zip(itertools.islice(names, len(values)), values, strict=True)
             ]
-            file.write(csv_bytes(rows if index else [[NAME, *scores], *rows]))
+            file.write(spreadsheets.csv_bytes(rows if index else [[NAME, *scores], *rows]))
+    spreadsheets.mark(path, _MARK)

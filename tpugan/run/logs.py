@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -69,8 +70,8 @@ def finite_or_none(metrics: Mapping[str, float]) -> dict[str, float | None]:
 def sheet_paths(folder: str) -> dict[int, str]:
     """Each sample sheet by its step, oldest first."""
     samples = os.path.join(folder, SAMPLES_FOLDER)
-    steps = {name: name.removeprefix("step-").removesuffix(".png") for name in files.names_in(samples)}
-    return {int(step): os.path.join(samples, name) for name, step in steps.items() if step.isdigit()}
+    matches = filter(None, (re.fullmatch(r"step-(\d+)\.png", name) for name in files.names_in(samples)))
+    return {int(match[1]): os.path.join(samples, match[0]) for match in matches}
 
 
 def forget_after(folder: str, step: int, provisional: Collection[str] = ()) -> None:

@@ -1,103 +1,110 @@
-"""The folder that `tpugan-sample` writes to. New files replace its own earlier ones, and never anyone else's.
+"""The folder that `tpugan-sample` writes to. A file replaces only its own earlier version, and none is deleted.
 
-Each file carries a mark with its kind and its name, so one that the user has renamed or moved is theirs. A table
-has no room for one, so a hidden file beside it holds its hash.
+Each file carries a mark with its name and the request that made it, so one that the user has renamed is theirs.
 """
 
-import hashlib
 import io
+import itertools
 import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tpugan import files
-from tpugan.console import counted
+from tpugan import files, spreadsheets
 from tpugan.data import pictures
 from tpugan.errors import UserError
 from tpugan.sampling.views import rgb_image
-from tpugan.spreadsheets import csv_bytes
 
 _FRAME_MS = 50
 # A picture's mark lies within this many bytes of its start, and an array's of its end.
 _MARK_REACH = 8192
 
 
-class SampleFolder:
-    """Takes the files `names`, of one `kind` and one suffix. Nothing changes until the first is written."""
+class Destination(NamedTuple):
+    """request: a hash of what was asked for. is_read: whether the file at a path is among the inputs."""
 
-    def __init__(self, path: str, kind: str, names: Sequence[str]) -> None:
-        if files.is_file(path):
-            raise UserError(f"--out must be a folder, and {path} is a file.")
-        self.paths = [os.path.join(path, name) for name in names]
-        self._path, self._kind = path, kind
-        suffix = os.path.splitext(names[0])[1]
-        present = {name for name in _files_under(path) if name.endswith(suffix)}
-        self._earlier = set(filter(self._is_ours, present))
-        self.replaced, self._written = len(self._earlier), 0
-        new_paths = (os.path.join(path, name) for name in names if name not in self._earlier)
-        if taken := next(filter(tf.io.gfile.exists, new_paths), None):
-            raise UserError(
-                f"{taken} is in the way, and tpugan-sample did not write it. Move it, or choose another --out."
-            )
+    folder: str
+    request: str
+    is_read: Callable[[str], bool]
+
+
+class SampleFolder:
+    """Takes the files `names`, of one `kind`. If another request's files have those names, the new ones are numbered.
+
+    written, replaced: the paths so far, and how many of them held an earlier version.
+    """
+
+    def __init__(self, out: Destination, kind: str, names: Sequence[str]) -> None:
+        self._out, self._kind = out, kind
+        self._finished: set[str] = set()
+        self.replaced = 0
+        for number in itertools.count(1):
+            ending = f"-{number}" if number > 1 else ""
+            self._names = {name: ending.join(os.path.splitext(name)) for name in names}
+            if all(map(self._is_free, self._names.values())):
+                break
+
+    @property
+    def written(self) -> list[str]:
+        return [self._path(own) for name, own in self._names.items() if name in self._finished]
 
     def write(self, name: str, content: Any) -> None:
         """`content` is a picture, frames, rows, an array, or a dict of arrays or of their files, as the suffix says."""
-        outcome = self._outcome() if self._written else files.INTACT
+        own, count = self._names[name], len(self._finished)
+        path, mark = self._path(own), self._mark(own) + self._out.request.encode()
+        outcome = f"{count:,} of {len(self._names):,} new files were written." if count else files.INTACT
+        self.replaced += tf.io.gfile.exists(path)
         if name.endswith(".npz"):
-            _write_archive(os.path.join(self._path, name), content, self._mark(name), outcome)
+            _write_archive(path, content, mark, outcome)
         else:
-            encoded = _encode(name, content, self._mark(name))
-            files.write_bytes(os.path.join(self._path, name), encoded, outcome)
+            files.write_bytes(path, _encode(name, content, mark), outcome)
         if name.endswith(".csv"):
-            files.write_bytes(
-                self._hash_path(name), hashlib.sha256(encoded).digest(), "The table was written."
-            )
-        self._written += 1
-        # Remove all the earlier files now, so that an interrupted call leaves no mix of old and new.
-        with files.reporting_write_failure(self._path, "The folder holds both earlier and new samples."):
-            while self._earlier:
-                if (earlier := self._earlier.pop()) != name:
-                    files.remove(os.path.join(self._path, earlier))
+            spreadsheets.mark(path, mark)
+        self._finished.add(name)
 
-    def _outcome(self) -> str:
-        gone = (
-            f", and the {counted(self.replaced, 'earlier file')} can no longer be had"
-            if self.replaced
-            else ""
-        )
-        return f"{self._written:,} of {len(self.paths):,} new files were written{gone}."
+    def _path(self, name: str) -> str:
+        return os.path.join(self._out.folder, name)
 
     def _mark(self, name: str) -> bytes:
         return f"tpugan-sample 1 {self._kind} {name!a}".encode()
 
-    def _hash_path(self, name: str) -> str:
-        return os.path.join(self._path, f".{name}.sha256")
-
-    def _is_ours(self, name: str) -> bool:
-        try:
-            if name.endswith(".csv"):
-                expected = files.read_bytes(self._hash_path(name))
-                return hashlib.sha256(files.read_bytes(os.path.join(self._path, name))).digest() == expected
-            with tf.io.gfile.GFile(os.path.join(self._path, name), "rb") as file:
-                if name.endswith((".npy", ".npz")):
-                    file.seek(max(0, file.size() - _MARK_REACH))
-                return self._mark(name) in file.read(_MARK_REACH)
-        except (tf.errors.OpError, TypeError, UnicodeError):  # Unreadable, or with a name that is not text.
+    def _is_free(self, name: str) -> bool:
+        """False for a file of another request's, or an input. Anyone else's file is refused."""
+        if not tf.io.gfile.exists(path := self._path(name)):
+            return True
+        if self._out.is_read(path):
             return False
+        found = _where_a_mark_is(path)
+        if found is None or (b"tpugan-sample 1 " not in found and not name.endswith(".csv")):
+            raise UserError(
+                f"{path} is in the way, and tpugan-sample did not write it. Move it, or choose another --out."
+            )
+        return self._mark(name) + self._out.request.encode() in found
+
+
+def _where_a_mark_is(path: str) -> bytes | None:
+    try:
+        if path.endswith(".csv"):
+            return spreadsheets.mark_of(path)
+        with tf.io.gfile.GFile(path, "rb") as file:
+            if path.endswith((".npy", ".npz")):
+                file.seek(max(0, file.size() - _MARK_REACH))
+            return file.read(_MARK_REACH)
+    except tf.errors.OpError:
+        return None
 
 
 def _encode(name: str, content: Any, mark: bytes) -> bytes:
     if name.endswith((".png", ".tif")):
         return pictures.encode_picture(content, comment=mark.decode())
     if name.endswith(".csv"):
-        return csv_bytes(content)
+        return spreadsheets.csv_bytes(content)
     buffer = io.BytesIO()
     if name.endswith(".gif"):
         first, *rest = map(rgb_image, content)
@@ -121,8 +128,3 @@ def _write_archive(path: str, arrays: Mapping[str, np.ndarray | Path], mark: byt
                     else:
                         np.save(member, array)
         tf.io.gfile.copy(local, partial)
-
-
-def _files_under(path: str) -> Iterator[str]:
-    for folder, _, names in (os.walk if files.is_local(path) else tf.io.gfile.walk)(path):
-        yield from (os.path.join(folder, name)[len(path) :].lstrip("/") for name in names)

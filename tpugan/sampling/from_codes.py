@@ -19,6 +19,10 @@ class FromCodes(Writer):
     codes: StoredCodes
     count: int | None
 
+    @property
+    def kind(self) -> str:
+        return "decoded example"
+
     def write(self) -> Samples:
         self._call = "detokenize" if self.codes.kind == TOKENS else "decode"
         if self._call not in self.runner.signatures and self._call == "detokenize":

@@ -59,6 +59,12 @@ class FromExamples(Writer):
             return Field("image", (*data.image_shape[:2], 3))  # Colours, not the data's levels.
         return data.field("target" if self._output == translation and "target" in data.names else "image")
 
+    @property
+    def kind(self) -> str:
+        can = self.runner.state.capabilities
+        kinds = {can.reconstruction: "reconstruction", can.translation: "translation", "heat_map": "heat map"}
+        return "code" if self.view == "encode" else kinds.get(self._output, "prediction")
+
     def write(self) -> Samples:
         model, output, count = self.runner.setup.model, self._output, len(self._examples.names)
         if not self.resize and (tiler := self._tiler_for_other_sizes()):

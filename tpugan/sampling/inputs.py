@@ -1,18 +1,22 @@
 """The examples that `tpugan-sample` hands to a model that takes pictures: held-out ones, or the user's own."""
 
 import contextlib
+import functools
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from more_itertools import chunked
 
+from tpugan import files
 from tpugan.data import cache, encoding, sources
 from tpugan.data.building import printable
 from tpugan.data.levels import rescaled
 from tpugan.data.text import natural_order
 from tpugan.data.trees import UnreadableError
 from tpugan.engines.inference import Arrays, held_out_split
+from tpugan.errors import RunError
 from tpugan.run.trained import TrainedRun
 
 
@@ -22,6 +26,26 @@ def file_stems(names: Sequence[str]) -> list[str]:
     if len(set(paths)) < len(paths):
         paths = [f"{path}.{number}" for number, path in enumerate(paths)]
     return paths
+
+
+def reading(run: TrainedRun, source: str | None) -> Callable[[str], bool]:
+    """Tells whether a path is one of the files of `source`: in its folder, or listed by its table."""
+    if source is None:
+        return lambda path: False
+    located = run.settings_for(source).source
+
+    @functools.cache
+    def listed() -> set[str]:
+        prepared, folder = run.data(source), os.path.dirname(located)
+        names = (name for split in prepared.counts for name in prepared.names(split))
+        return {os.path.realpath(os.path.join(folder, name.replace("\0", ""))) for name in names}
+
+    def is_read(path: str) -> bool:
+        return files.is_within(path, located) or (
+            files.is_file(located) and os.path.realpath(path) in listed()
+        )
+
+    return is_read
 
 
 class Examples:
@@ -83,7 +107,9 @@ class Examples:
             with contextlib.suppress(UnreadableError):  # Preparing has reported it.
                 for page in encoder.pages(example):
                     if waiting := numbers.get(printable(page.name)):
-                        yield (
-                            waiting.pop(),
-                            encoder.pixels(page.values["image"], self.spec.field("image"), None)[0],
-                        )
+                        pixels, _ = encoder.pixels(page.values["image"], self.spec.field("image"), None)
+                        yield waiting.pop(), pixels
+        if missed := [self.names[waiting[0]] for waiting in numbers.values() if waiting]:
+            raise RunError(
+                f"{missed[0]} could be read a moment ago, and no longer can. Run the command again."
+            )

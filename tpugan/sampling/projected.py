@@ -35,6 +35,10 @@ class Projected(Writer):
         self._examples = Examples(self.run, self.source, self.count)
         self._found: Arrays = {}
 
+    @property
+    def kind(self) -> str:
+        return "projection"
+
     def write(self) -> Samples:
         names, shape = self._examples.names, self.runner.setup.data.image_shape
         latents = SampleFolder(self.out, "project", ["latents.npz"])
@@ -53,7 +57,7 @@ class Projected(Writer):
             del self._found["label"]
         latents.write("latents.npz", {**self._found, "name": np.array(names)})
         return dataclasses.replace(
-            result, files=[*result.files, *latents.paths], replaced=result.replaced + latents.replaced
+            result, files=[*result.files, *latents.written], replaced=result.replaced + latents.replaced
         )
 
     def _results(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

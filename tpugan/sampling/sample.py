@@ -6,11 +6,14 @@ import numpy as np
 
 from tpugan import files
 from tpugan.errors import UserError
+from tpugan.run.scores import digest
 from tpugan.run.trained import TrainedRun
 from tpugan.sampling.codes import StoredCodes
+from tpugan.sampling.folder import Destination
 from tpugan.sampling.from_codes import FromCodes
 from tpugan.sampling.from_examples import FromExamples
 from tpugan.sampling.from_noise import FromNoise
+from tpugan.sampling.inputs import reading
 from tpugan.sampling.projected import Projected
 from tpugan.sampling.writer import Samples
 from tpugan.serving.arguments import whole_number
@@ -84,19 +87,33 @@ def sample(
         raise UserError(f"--count is limited to {MAX_COUNT:,}. For more, use tpugan.load(...).generate.")
     if data and not isinstance(data, str | os.PathLike):
         raise UserError(f"`data` takes a path or a source's name, not a {type(data).__name__}.")
+    files.require_folder(out := files.absolute(out), "--out")
     run = TrainedRun(model_dir, trust_code)
     if run.setup.capabilities.next_frame and view == "each" and not (prediction or decode):
         view = "rollout"
     if count is None and (not (data or decode) or view not in ("each", "encode")):
         count = _DEFAULT_COUNTS[view]
     runner = Runner(run, checkpoint)
-    request = (runner, files.absolute(out), view, seed, label, whole_number("--frames", frames, 2))
+    source = os.fspath(data) if data else None
+    # Another count, or a later step of the same run, gives a new version of the same files.
+    choices = [
+        _identity(run),
+        run.setup.seed if seed is None else seed,
+        label,
+        float(truncation),
+        checkpoint,
+        view,
+    ]
+    choices += [prediction, resize, crossover, project, source and run.settings_for(source).source]
+    choices.append(decode and files.absolute(decode))
+    destination = Destination(out, digest(*map(str, choices)), reading(run, source))
+    request = (runner, destination, view, seed, label, whole_number("--frames", frames, 2))
     if decode is not None:
         with StoredCodes(files.absolute(decode)) as codes:
             return FromCodes(*request, codes, count).write()
     if project:
         steps = whole_number("--project_steps", project_steps, 1)
-        return Projected(*request, run, os.fspath(data) if data else None, count, steps).write()
+        return Projected(*request, run, source, count, steps).write()
     if mix and not run.setup.capabilities.styles:
         raise UserError(f"This {runner.model_name} has no styles to mix. A StyleGAN2 has.")
     if count and run.setup.capabilities.makes_samples and not (data or encode or prediction):
@@ -110,4 +127,11 @@ def sample(
         raise UserError(
             "--mix, --per_class and --truncation are for new samples, not for those made from pictures."
         )
-    return FromExamples(*request, run, os.fspath(data) if data else None, count, prediction, resize).write()
+    return FromExamples(*request, run, source, count, prediction, resize).write()
+
+
+def _identity(run: TrainedRun) -> str:
+    """Tells runs apart wherever they lie. Training one further leaves it the same."""
+    record, experiment = run.record, run.experiment
+    ours = record.name, record.scored_model, record.data_fingerprint, record.parent
+    return digest(*ours, experiment.seed, experiment.batch_size)

@@ -12,7 +12,7 @@ from tpugan.data import pictures
 from tpugan.data.pictures import FileFormat
 from tpugan.data.spec import Field, is_picture_shape
 from tpugan.errors import UserError
-from tpugan.sampling.folder import SampleFolder
+from tpugan.sampling.folder import Destination, SampleFolder
 from tpugan.serving.runner import Runner
 
 # A sheet or an animation is put together in memory.
@@ -24,19 +24,24 @@ Batches = Iterable[tuple[Iterable[int], np.ndarray]]
 
 @dataclasses.dataclass(frozen=True)
 class Samples:
-    """What `sample` wrote. `replaced` is the number of an earlier call's files that it removed."""
+    """What `sample` wrote.
+
+    replaced: how many of the files took the place of their own earlier version.
+    kind: what there are `count` of, such as "sample" or "reconstruction".
+    """
 
     step: int
     count: int
     out: str
     files: list[str]
     replaced: int
+    kind: str
 
 
 @dataclasses.dataclass
 class Writer:
     runner: Runner
-    out: str
+    out: Destination
     view: str
     seed: int | None
     label: str | int | None
@@ -65,6 +70,10 @@ class Writer:
     def like(self) -> Field:
         """The field that the results resemble."""
         return self.runner.setup.data.field("image")
+
+    @property
+    def kind(self) -> str:
+        return "sample"
 
     def to_levels(self, served: np.ndarray) -> np.ndarray:
         return FileFormat().levels(served, self.like.served_range)
@@ -105,7 +114,7 @@ class Writer:
                 for number, picture in zip(numbers, batch, strict=True):
                     folder.write(names[number], saved.levels(picture, self.like.served_range))
                 bar.update(len(batch))
-        return self.result(len(names), folder)
+        return self.result(len(folder.written), folder)
 
     def write_one(self, name: str, count: int, content: Any) -> Samples:
         folder = SampleFolder(self.out, self.view, [name])
@@ -113,4 +122,4 @@ class Writer:
         return self.result(count, folder)
 
     def result(self, count: int, folder: SampleFolder) -> Samples:
-        return Samples(self.runner.step, count, self.out, folder.paths, folder.replaced)
+        return Samples(self.runner.step, count, self.out.folder, folder.written, folder.replaced, self.kind)

@@ -8,10 +8,11 @@ import tensorflow as tf
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.experiment import Recipe
+from tpugan.report import REPORT_FILE
 from tpugan.run.branching import Source, branched
 from tpugan.run.checkpoints import Checkpoints
-from tpugan.run.code import RunCode
-from tpugan.run.logs import read_metrics
+from tpugan.run.code import CODE_FILE, RunCode
+from tpugan.run.logs import METRICS_FILE, read_metrics, sheet_paths
 from tpugan.run.loop_state import LoopState
 from tpugan.run.record import RECORD_FILE, Change, Parent, Record
 from tpugan.run.resuming import changes_at, changes_scores, check_resumable, check_same_variables
@@ -64,6 +65,7 @@ def find_start(
     # A warm start or a branch that has saved no step of its own may be repeated, with a smaller batch for instance.
     restarts = warm_start and steps == [0] and files.is_file(f"{folder}/{WARM_START_FILE}")
     if restarts or not (steps or tf.io.gfile.exists(os.path.join(folder, "checkpoint"))):
+        _require_no_foreign_files(folder, recipe)
         return _branch(job, recipe, branch_from) if branch_from else _begin(job, warm_start)
     if not tf.io.gfile.exists(os.path.join(folder, RECORD_FILE)):
         raise UserError(
@@ -86,6 +88,17 @@ def find_start(
     check_same_variables(weights, state.variables, folder)
     loop = LoopState.read(Checkpoints(folder).prefix(step))
     return Start(state, weights, earlier, True, changes, loop, parent=earlier.parent)
+
+
+def _require_no_foreign_files(folder: str, recipe: Recipe) -> None:
+    """A run that saved no checkpoint may begin again. Any other file with one of a run's names is the user's."""
+    if files.is_file(os.path.join(folder, RECORD_FILE)):
+        Record.read(folder)
+        return
+    paths = [os.path.join(folder, name) for name in (METRICS_FILE, REPORT_FILE, WARM_START_FILE, CODE_FILE)]
+    for path in filter(files.is_file, [*paths, *sheet_paths(folder).values()]):
+        if not (recipe.file and files.read_bytes(path) == recipe.file.code):
+            raise UserError(f"A run would overwrite {path}. Move it, or choose another --model_dir.")
 
 
 def _require_branch_of(source: Source, parent: Parent | None, folder: str) -> None:
