@@ -26,7 +26,7 @@ command.flag(
 )
 command.flag("seed", int, None, "Decides the noise. Default: the run's.")
 command.flag("label", str, None, "A class's name or number. Default: each in turn.")
-command.flag("truncation", float, 1.0, "Shrinks the latents or styles: lower is less varied.")
+command.flag("truncation", float, 1.0, "Below 1, samples are more typical and less varied.")
 command.flag("data", str, None, "Your own pictures: a file, a folder or any other source.")
 command.flag("resize", bool, False, "Bring --data to the training size, although the model takes any.")
 command.flag("prediction", str, None, "Another result for those pictures, such as inverse_data.")
