@@ -41,6 +41,7 @@ setup(
         *(line for line in REQUIREMENTS if not line.startswith("#")),
     ],
     extras_require={
+        "gcs": ["gcsfs"],
         "heic": ["pillow-heif"],
         # JAX cannot be installed beside TensorFlow 2.15's pins.
         "jax": ['jax>=0.7.2; python_version >= "3.12"'],

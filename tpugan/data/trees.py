@@ -6,12 +6,13 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 import tensorflow as tf
 
 from tpugan import files
-from tpugan.errors import UserError
+from tpugan.errors import UserError, import_extra
 
 MAX_FILE_BYTES = 512 << 20
 _SYSTEM_NAMES = {
@@ -23,7 +24,7 @@ _RUN_FILES = {"experiment.json", "metrics.jsonl"}
 _FILE_ENDING = re.compile(
     r"\.(jpe?g|png|gif|bmp|webp|tiff?|p[bgp]m|txt|cls|json|xml|npy|tar)$", re.IGNORECASE
 )
-_FILES_ASKED = 8
+_PARALLEL_REQUESTS = 16
 
 
 class UnreadableError(Exception):
@@ -78,12 +79,32 @@ def stat(path: str) -> tuple[int, ...]:
 
 
 def signature(paths: Sequence[str]) -> str:
-    """A hash of the files' paths, sizes and times. In a bucket each takes a request, so only a few are asked."""
-    digest, stride = hashlib.sha256(), -(-len(paths) // _FILES_ASKED)
-    for index, path in enumerate(paths):
-        is_asked = index % stride == 0 or files.is_local(path)
-        digest.update(repr((path, stat(path) if is_asked else ())).encode())
+    """A hash of every file's path, size and times."""
+    found = _remote_stats([path for path in paths if not files.is_local(path)])
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(repr((path, stat(path) if files.is_local(path) else found.get(path))).encode())
     return digest.hexdigest()
+
+
+def _remote_stats(paths: Sequence[str]) -> dict[str, object]:
+    """TensorFlow's listings give only names, so it takes a request for each file. Those of gcsfs say more."""
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        if len(paths) < 2 or not all(path.startswith("gs://") for path in paths):
+            return dict(zip(paths, pool.map(stat, paths), strict=True))
+        gcsfs = import_extra("gcsfs", "gcs", "Reading many files from Cloud Storage")
+
+        def listing(folder: str) -> list[dict]:
+            try:
+                return buckets.ls(folder, detail=True, refresh=True)
+            except FileNotFoundError:
+                return []
+            except Exception as error:  # Its errors share no base class.
+                raise UserError(f"The folder {folder} cannot be listed: {error}") from error
+
+        buckets = gcsfs.GCSFileSystem()
+        listings = pool.map(listing, set(map(os.path.dirname, paths)))
+        return {f"gs://{x['name']}": (x["size"], x.get("updated")) for found in listings for x in found}
 
 
 def scratch_file() -> IO[bytes]:
