@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+import stand_in
+import tiny
 from PIL import Image
 
+import tpugan
 from tpugan.config.overrides import apply_override
 from tpugan.data import Data, describe, prepare
 from tpugan.data.preparation import is_current
@@ -69,6 +72,14 @@ def test_set_takes_any_name(text, kept):
 
 def test_a_check_that_reads_no_data_knows_the_classes():
     assert describe(Data("mnist", keep_classes=(3, 7))).class_names == ("3", "7")
+
+
+def test_a_run_does_not_resume_with_other_classes(tmp_path):
+    experiment = tpugan.Experiment(tiny.dense_autoencoder(), table(tmp_path, keep_classes=["good"]), steps=1)
+    run = stand_in.train(experiment, model_dir=tmp_path / "run").model_dir
+    assert stand_in.train(model_dir=run, steps=2).step == 2
+    with pytest.raises(UserError, match=r"data\.keep_classes was"):
+        stand_in.train(model_dir=run, steps=3, overrides=["data.keep_classes=bad"])
 
 
 def test_mistakes_are_named(tmp_path):

@@ -130,7 +130,8 @@ def test_a_cache_of_another_size_is_refused():
     path = prepare(Data("toy_faces:4", (8, 8))).path
     with pytest.raises(UserError, match="prepared at 8x8x3, but 16x8x1 is wanted"):
         prepare(Data(path, (16, 8), 1))
-    assert "resize='crop', so 'fit' has no effect" in prepare(Data(path, resize="fit")).notes[0]
+    with pytest.raises(UserError, match="resize=crop, but fit is wanted"):
+        prepare(Data(path, resize="fit"))
 
 
 @pytest.mark.both_versions

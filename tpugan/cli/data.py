@@ -1,5 +1,6 @@
 """tpugan-data."""
 
+import functools
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,7 @@ command.flag(
     "kind", str, None, "Whether arrays or a table hold pictures or numbers. Default: by their shape."
 )
 command.flag("strict", bool, False, "Stop at an unreadable file, rather than skip it.")
+command.flag("set", list, [], "data.NAME=VALUE: change any setting, as for tpugan-train. Can be repeated.")
 command.flag("sheet", str, None, "Draw some training pictures in this PNG file.")
 command.flag("dump", str, None, "Write each prepared picture as DIR/<its path>.png.")
 command.flag("out", str, None, "Copy the cache to this folder or bucket, to use as --data.")
@@ -57,10 +59,13 @@ def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options
     if options.pop("validate_on_test"):
         options["validation"] = "test"
     command.import_tensorflow()
+    from tpugan.config.overrides import apply_override
     from tpugan.data import Data
     from tpugan.data.inspection import prepare_data
 
-    prepared = prepare_data(Data(data, shape, **options), out=out, dump=dump, sheet=sheet)
+    overrides = [x.removeprefix("data.") for x in options.pop("set")]
+    settings = functools.reduce(apply_override, overrides, Data(data, shape, **options))
+    prepared = prepare_data(settings, out=out, dump=dump, sheet=sheet)
     report = {
         "examples": sum(prepared.counts.values()),
         "splits": prepared.counts,

@@ -122,7 +122,7 @@ def upright_size(content: bytes) -> tuple[int, int]:
 
 
 @functools.cache
-def _formats() -> list[str]:
+def readable_formats() -> list[str]:
     with contextlib.suppress(ImportError):
         import pillow_heif
 
@@ -137,7 +137,7 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
     if len(content) > MAX_FILE_BYTES:
         raise UnreadableError(f"it is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     try:
-        with Image.open(io.BytesIO(content), formats=_formats()) as image:
+        with Image.open(io.BytesIO(content), formats=readable_formats()) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise UnreadableError(too_many)
             yield image
@@ -156,7 +156,7 @@ def _why_unidentified(content: bytes) -> str:
         return "it is empty"
     if is_web_page(content):
         return "it is a web page"
-    if content[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in _formats():
+    if content[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in readable_formats():
         return "it is a HEIC photo, which needs the 'heic' extra: pip install '.[heic]'"
     if content.startswith(_TIFF) and (kind := _tiff_samples(content)):
         return f"it is a {kind}, which is not read; save 8-bit pictures, or all of them as one .npy"

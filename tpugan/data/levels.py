@@ -12,6 +12,7 @@ EIGHT_BITS: Range = (0, 255)
 _TOLERANCE = 0.01  # Resampling overshoots a range a little.
 # Floats that stay below this would be nearly black on a scale of 0 to 255.
 _LEAST_FLOAT_WHITE = 32
+_RESCALE = "save them with 8 bits, or as floats from 0 to 1"
 
 
 class Deep(NamedTuple):
@@ -51,7 +52,7 @@ def choose_ranges(data: DataSettings, extents: Extents) -> Ranges:
     """The range of each field that has deep pictures. Refuses levels that follow no usual scale."""
     extents = {name: x for name, x in extents.items() if isinstance(x, Extent)}
     return {
-        name: data.range or data.ranges.get(name) or _usual_range(_pooled(extents, extent))
+        name: data.range or data.ranges.get(name) or _usual_range(data, _pooled(extents, extent))
         for name, extent in sorted(extents.items())
     }
 
@@ -65,7 +66,7 @@ def _pooled(extents: Extents, extent: Extent) -> Extent:
     return extent
 
 
-def _usual_range(extent: Extent) -> Range:
+def _usual_range(data: DataSettings, extent: Extent) -> Range:
     low, high, dtype = extent
     usual: list[Range] = [(0, 2**bits - 1) for bits in range(8, 17)]
     if np.dtype(dtype).kind in "fb":
@@ -73,11 +74,13 @@ def _usual_range(extent: Extent) -> Range:
     for black, white in usual:
         if black - _TOLERANCE <= low and high <= white + _TOLERANCE:
             return black, white
-    raise UserError(
-        f"The pictures range from {low:g} to {high:g}, which is no usual scale. Set data.range to black and white: "
-        f"--set=data.range={low:g},{high:g} for tpugan-train, or --range={low:g}..{high:g} for tpugan-data. "
-        "For a trained model, rescale the pictures to its own range. "
+    advice = (
+        f"Give black and white, as in --set=data.range={low:g},{high:g}. "
         "For arrays that are no pictures, set data.kind=numbers."
+    )
+    raise UserError(
+        f"The pictures range from {low:g} to {high:g}, which is no usual scale. "
+        + (f"To use this model, {_RESCALE}." if data.is_for_run else advice)
     )
 
 
@@ -90,7 +93,7 @@ def notes_on(data: DataSettings, extents: Extents, ranges: Ranges) -> list[str]:
             kind = "targets" if name == "target" else "pictures"
             notes.append(
                 f"The {dtype} {kind} are taken to range from {black:g} (black) to {white:g} (white). "
-                f"If {span} is wrong, set data.range."
+                f"If {span} is wrong, {_RESCALE if data.is_for_run else 'set data.range'}."
             )
         elif low < black - _TOLERANCE or high > white + _TOLERANCE:
             notes.append(f"{found}, and are clipped to the range {span}.")

@@ -5,16 +5,17 @@ import dataclasses
 import hashlib
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import filelock
 import tensorflow as tf
 
 from tpugan import files
 from tpugan.console import say
-from tpugan.data import building, cache, encoding, sources, subsets
+from tpugan.data import building, cache, decoding, encoding, sources, subsets
 from tpugan.data.cache import Prepared
 from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
@@ -96,6 +97,7 @@ class _DataOfRun(Data):
     columns: tuple[str, ...] = ()  # type: ignore[misc]
     offset: tuple[float, ...] | None = None  # type: ignore[misc]
     uses_labels: bool = True  # type: ignore[misc]
+    is_for_run: ClassVar[bool] = True
 
 
 def like_run(data: Data, **known: Any) -> Data:
@@ -112,7 +114,7 @@ def prepare(data: Data) -> Prepared:
     if data.source.startswith(("http://", "https://")):
         raise UserError(f"{data.source} is a web address. Download it, and give the file's path.")
     try:
-        prepared = _open_cache(data) if _is_cache(data) else _find_or_build(data)
+        prepared = _open_cache(data) if _is_cache(data) else _find_or_build(data.replace(keep_classes=()))
         prepared = _of_kept_classes(prepared, data)
     except tf.errors.OpError as error:  # Such as a bucket that refuses us, or a scheme that is unknown.
         raise UserError(f"{data.source} cannot be read: {error.message}") from error
@@ -156,11 +158,6 @@ def _for_use(prepared: Prepared, data: Data) -> Prepared:
     if prepared.unreadable:
         reasons = building.list_unreadable(prepared.unreadable)
         notes.append(f"Skipped unreadable files ({len(prepared.unreadable):,}): {reasons}.")
-    for name, used in prepared.settings.items():
-        if getattr(data, name) not in (used, getattr(Data, name)):
-            notes.append(
-                f"This cache was prepared with {name}={used!r}, so {getattr(data, name)!r} has no effect."
-            )
     if sources.is_named(data.source) and os.path.isdir(data.source):
         notes.append(f"This is the built-in {data.source}. For the folder here, use --data=./{data.source}.")
     if data.mirror and (not prepared.spec.field("image").is_picture or "history" in prepared.spec.names):
@@ -244,6 +241,13 @@ def _open_at_size(data: Data) -> Prepared:
             f"{height}x{width}x{channels} is wanted. Use its source, or prepare that again with "
             f"tpugan-data --size={height}x{width} --channels={channels}."
         )
+    for name, used in prepared.settings.items():
+        if (asked := getattr(data, name)) not in (used, getattr(Data, name)):
+            raise UserError(
+                f"{data.source} was prepared with {name}={used}, but {asked} is wanted. Use its source, or prepare "
+                f"that again with tpugan-data --{name}={shlex.quote(asked)}."
+                + ("" if data.is_for_run else f" To use it as it is, set data.{name}={used}.")
+            )
     wants_floats = data.dtype == "float32" and image.dtype == "uint8"
     if image.is_picture and (wants_floats or data.range not in (None, image.range)):
         raise UserError(
@@ -289,12 +293,11 @@ def _build_once(folder: str, build: Callable[[], Prepared]) -> Prepared:
 
 def cache_key(data: Data) -> tuple[Any, ...]:
     """All that decides the examples, but for the files. A setting at its default is left out, so more can be added."""
-    applied_later = {"strict", "classes", "mirror", "keep_classes"}
-    names = sorted({field.name for field in dataclasses.fields(_DataOfRun)} - applied_later)
+    names = sorted({field.name for field in dataclasses.fields(_DataOfRun)} - {"strict", "classes", "mirror"})
     given = [
         (name, getattr(data, name)) for name in names if getattr(data, name) != getattr(Data, name, None)
     ]
-    return cache.FORMAT, READING, *given
+    return cache.FORMAT, READING, decoding.readable_formats(), *given
 
 
 def _digest(value: object) -> str:

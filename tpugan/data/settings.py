@@ -36,6 +36,7 @@ class DataSettings(Config):
     columns: ClassVar[tuple[str, ...]] = ()
     offset: ClassVar[tuple[float, ...] | None] = None
     uses_labels: ClassVar[bool] = True
+    is_for_run: ClassVar[bool] = False  # Then the settings are fixed, and no advice may name one.
 
     @property
     def held_out_share(self) -> float:

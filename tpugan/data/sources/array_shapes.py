@@ -46,7 +46,8 @@ def converter(
         if data.size:
             raise UserError(doubt)
         notes.append(doubt)
-    notes.append("The examples are used on their own scale. To standardise them, set data.kind=numbers.")
+    if not data.is_for_run:
+        notes.append("The examples are used on their own scale. To standardise them, set data.kind=numbers.")
     return _finite
 
 
