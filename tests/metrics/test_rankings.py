@@ -11,7 +11,6 @@ from tpugan.metrics import ImageSet, open_extractor, score_generated
 from tpugan.metrics.cautions import WEAK_SCORES
 
 COUNT = 2000
-BAGS = 8
 pytestmark = pytest.mark.slow
 
 
@@ -73,9 +72,7 @@ def test_one_class_has_high_precision_and_low_recall(score, held_out):
         )
         assert scores.metrics["precision"] > 0.85
         assert scores.metrics["coverage"] < 0.5
-        # Bags lie far from each other and from the rest, so they too pass only by the largest balls.
-        others = [warning.partition(":")[0] for warning in scores.warnings[:-1]]
-        assert (others, scores.warnings[-1]) == (["The precision misleads"] * (label == BAGS), WEAK_SCORES)
+        assert scores.warnings == [WEAK_SCORES]
         recalls.append(scores.metrics["recall"])
     assert np.median(recalls) < 0.5
     assert max(recalls) < 0.8
