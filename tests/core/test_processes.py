@@ -109,26 +109,21 @@ def test_after_a_worker_is_killed_or_told_to_stop_a_restart_finishes_the_same_ru
 
 
 @pytest.mark.estimator
-def test_a_run_moves_to_current_tensorflow_and_back(tmp_path, give_up):
-    current, moved = os.environ.get("TPUGAN_CURRENT_PYTHON"), tmp_path / "moved"
-    if not current:
-        give_up("TPUGAN_CURRENT_PYTHON must name a Python 3.12 or later with tpugan installed")
-    tpugan.train(tiny.__file__, model_dir=moved, steps=3, engine="estimator")
-    leg = run_command("train", SMOOTH, f"--model_dir={moved}", "--steps=7", "--replicas=4", python=current)
-    assert leg["step"] == 7
-    tpugan.train(tiny.__file__, model_dir=moved, engine="estimator")
-    assert_within_tolerance(tiny.run_steps(tiny.experiment, 10, engine="estimator")[1], latest_weights(moved))
-
-
-@pytest.mark.estimator
-def test_a_run_moves_through_all_three_engines(tmp_path, give_up):
-    with_jax, moved = os.environ.get("TPUGAN_JAX_PYTHON"), tmp_path / "moved"
-    if not with_jax:
-        give_up("TPUGAN_JAX_PYTHON must name a Python that has tpugan and JAX")
-    tpugan.train(tiny.__file__, model_dir=moved, steps=3, engine="estimator")
-    leg = run_command(
-        "train", f"--model_dir={moved}", "--steps=7", "--engine=jax", "--replicas=4", python=with_jax
+def test_a_run_moves_through_all_three_engines_and_to_current_tensorflow_and_back(tmp_path, give_up):
+    with_jax, current = (os.environ.get(f"TPUGAN_{name}_PYTHON") for name in ("JAX", "CURRENT"))
+    if not (with_jax and current):
+        give_up(
+            "TPUGAN_JAX_PYTHON and TPUGAN_CURRENT_PYTHON must name Pythons with JAX and current TensorFlow"
+        )
+    folder, unscored = f"--model_dir={tmp_path}", ["validation_scores=false"]
+    tpugan.train(tiny.__file__, model_dir=tmp_path, steps=2, overrides=unscored, engine="estimator")
+    assert (
+        run_command("train", folder, "--steps=4", "--engine=jax", "--replicas=4", python=with_jax)["step"]
+        == 4
     )
-    assert leg["step"] == 7
-    tpugan.train(tiny.__file__, model_dir=moved, engine="distribute", replicas=2)
-    assert_within_tolerance(tiny.run_steps(tiny.experiment, 10, engine="estimator")[1], latest_weights(moved))
+    assert tpugan.train(model_dir=tmp_path, steps=6, engine="distribute").step == 6
+    assert run_command("train", SMOOTH, folder, "--steps=8", "--replicas=2", python=current)["step"] == 8
+    tpugan.train(tiny.__file__, model_dir=tmp_path, overrides=unscored, engine="estimator")
+    assert_within_tolerance(
+        tiny.run_steps(tiny.experiment, 10, engine="estimator")[1], latest_weights(tmp_path)
+    )

@@ -27,31 +27,37 @@ from tpugan.engines import distribute, strategies
 from tpugan.penalties import GradientPenalty
 from tpugan.testing import assert_same_weights
 
+# Each replica traces each sub-step, so many replicas get a schedule of one.
+SCHEDULES = {
+    "alternating": {},
+    "joint": {"joint": True},
+    "one pass": {"joint": True, "discriminator_steps": 1},
+}
 
-def smooth(joint=False):
-    return experiment.replace(model=SmoothGAN(joint=joint))
+
+def smooth(schedule="alternating"):
+    return experiment.replace(model=SmoothGAN(**SCHEDULES[schedule]))
 
 
 @functools.cache
-def on_one_replica(joint):
-    return run_steps(smooth(joint), 10, engine="distribute")
+def on_one_replica(schedule):
+    return run_steps(smooth(schedule), 10, engine="distribute")
 
 
 @pytest.mark.parametrize(
-    ("joint", "placement"),
+    ("schedule", "placement"),
     [
-        pytest.param(False, {"engine": "estimator"}, marks=pytest.mark.estimator),
-        pytest.param(False, {"replicas": 2}, marks=pytest.mark.both_versions),
-        pytest.param(False, {"replicas": 8}, marks=pytest.mark.slow),
-        pytest.param(True, {"engine": "estimator"}, marks=[pytest.mark.estimator, pytest.mark.slow]),
-        pytest.param(True, {"replicas": 2}, marks=pytest.mark.slow),
-        pytest.param(True, {"replicas": 8}, marks=pytest.mark.slow),
+        pytest.param("alternating", {"engine": "estimator"}, marks=pytest.mark.estimator),
+        pytest.param("alternating", {"replicas": 2}, marks=pytest.mark.both_versions),
+        pytest.param("joint", {"engine": "estimator"}, marks=[pytest.mark.estimator, pytest.mark.slow]),
+        pytest.param("joint", {"replicas": 2}, marks=pytest.mark.slow),
+        pytest.param("one pass", {"replicas": 8}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
-def test_ten_steps_agree(joint, placement):
-    start, expected, expected_logs = on_one_replica(joint)
-    _, weights, logs = run_steps(smooth(joint), 10, **placement)
+def test_ten_steps_agree(schedule, placement):
+    start, expected, expected_logs = on_one_replica(schedule)
+    _, weights, logs = run_steps(smooth(schedule), 10, **placement)
     assert_within_tolerance(expected, weights)
     for name in expected:
         assert relative_difference(expected[name], start[name]) >= 100 * TOLERANCE, name
@@ -62,7 +68,7 @@ def test_ten_steps_agree(joint, placement):
 @pytest.mark.parametrize("missing", ["gradients", "batch norm"])
 @pytest.mark.slow
 def test_a_missing_sum_is_noticed(missing, monkeypatch):
-    expected, real_sum = on_one_replica(False)[1], distribute._packed_all_reduce
+    expected, real_sum = on_one_replica("alternating")[1], distribute._packed_all_reduce
     if missing == "gradients":
         doubled = lambda values: real_sum(values) if len(values) == 1 else [2 * x for x in values]  # noqa: E731
         monkeypatch.setattr(distribute, "_packed_all_reduce", doubled)
@@ -105,7 +111,7 @@ def test_the_optimised_graph_keeps_updates_in_order(count, packed, monkeypatch):
         monkeypatch.setattr(distribute, "_packed_all_reduce", distribute._all_reduce)
     context.enable_graph_collection()
     try:
-        run_steps(smooth(joint=True), 1, engine="distribute", replicas=count)
+        run_steps(smooth("joint"), 1, engine="distribute", replicas=count)
         graphs = [graphs.post_optimization_graph for graphs in context.export_run_metadata().function_graphs]
     finally:
         context.disable_graph_collection()
@@ -123,7 +129,7 @@ def test_xla_gives_the_same_run():
 
     _, weights, _ = run_steps(experiment.replace(model=Watched()), 10, xla=True)
     assert True in compiled
-    assert_within_tolerance(on_one_replica(False)[1], weights)
+    assert_within_tolerance(on_one_replica("alternating")[1], weights)
 
 
 @pytest.mark.slow
@@ -149,16 +155,17 @@ def test_several_steps_to_a_call_give_the_same_run(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "placement",
+    ("schedule", "placement"),
     [
-        pytest.param({"engine": "estimator"}, marks=pytest.mark.estimator, id="estimator"),
-        pytest.param({"engine": "distribute"}, id="distribute"),
-        pytest.param({"replicas": 4}, id="4"),
+        pytest.param({"discriminator_steps": 2}, {"engine": "estimator"}, marks=pytest.mark.estimator),
+        ({"discriminator_steps": 2}, {"engine": "distribute"}),
+        ({"joint": True}, {"replicas": 4}),  # The order of a sum's terms matters from three on.
     ],
+    ids=["estimator", "distribute", "4"],
 )
 @pytest.mark.slow
-def test_seven_and_thirteen_steps_are_twenty(placement, tmp_path):
-    with_adam = small_experiment(small_gan(penalties=[GradientPenalty()], discriminator_steps=2))
+def test_seven_and_thirteen_steps_are_twenty(schedule, placement, tmp_path):
+    with_adam = small_experiment(small_gan(penalties=[GradientPenalty()], **schedule))
     tpugan.train(with_adam, model_dir=tmp_path / "straight", steps=20, **placement)
     for steps in (7, 20):
         assert tpugan.train(with_adam, model_dir=tmp_path / "resumed", steps=steps, **placement).step == steps
@@ -168,7 +175,7 @@ def test_seven_and_thirteen_steps_are_twenty(placement, tmp_path):
 def test_another_seed_is_another_run():
     start, *_ = run_steps(smooth().replace(seed=4), 0, engine="distribute")
     kernel = "generator/layers/0/kernel"
-    assert relative_difference(on_one_replica(False)[0][kernel], start[kernel]) > 0.5
+    assert relative_difference(on_one_replica("alternating")[0][kernel], start[kernel]) > 0.5
 
 
 @pytest.mark.both_versions

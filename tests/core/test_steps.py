@@ -134,6 +134,7 @@ def test_every_shard_sees_its_rows_of_the_same_examples_and_noise(engine, monkey
     )
 
 
+@pytest.mark.slow
 def test_accumulating_gives_the_whole_batch_s_update():
     rows = []
 

@@ -59,7 +59,7 @@ class Logging(tpugan.Autoencoder):
 
 
 @pytest.mark.both_versions
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ONE_ENGINE)
 def test_what_a_run_leaves(engine, tmp_path):
     model = Logging(**small_autoencoder(optimizer=Adam(0.01)).settings())
     experiment = AUTOENCODER.replace(

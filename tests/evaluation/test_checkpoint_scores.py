@@ -80,6 +80,7 @@ def test_an_autoencoder_gets_the_reconstruction_scores(autoencoder):
     assert evaluate(autoencoder, metrics="PSNR, mse").metrics.keys() == {"psnr", "mse"}
 
 
+@pytest.mark.slow
 def test_the_batch_size_changes_no_score(gan, computed):
     first, *others = (evaluate(gan, batch_size=size, rescore=True) for size in (1, 7, 64))
     assert computed == [6, 6, 6]
@@ -143,6 +144,7 @@ def test_an_autoencoder_is_refused_the_scores_of_samples(autoencoder, run_eval):
     assert "generates no pictures" in run_eval(f"--model_dir={autoencoder}", "--metrics=kid", code=2)
 
 
+@pytest.mark.slow
 def test_stored_scores_are_used_only_when_nothing_that_decides_them_has_changed(gan, computed, tmp_path):
     kid = functools.partial(evaluate, metrics=["kid"])
     first = kid(gan)
@@ -164,6 +166,7 @@ def test_stored_scores_are_used_only_when_nothing_that_decides_them_has_changed(
     assert not kid(moved).stored
 
 
+@pytest.mark.slow
 def test_a_changed_metric_function_is_run_again(tmp_path):
     file = tmp_path / "mine.py"
     for factor in (1, 2):

@@ -60,6 +60,7 @@ def width(run, trust_code=False):
     return Record.read(str(run)).recipe(str(run), trust_code).experiment.model.encoder(None).units
 
 
+@pytest.mark.slow
 def test_a_run_opens_on_a_machine_that_lacks_them(run, tmp_path, monkeypatch):
     copies = {path.stem for path in (run / "experiment_modules").iterdir()}
     assert copies == {"helper", "parts", "parts.sizes", "parts.base", "later.on"}

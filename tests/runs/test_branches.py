@@ -66,6 +66,7 @@ def test_changes_that_trained_no_step_merge(slower, tmp_path):
         assert changes(folder) == [(4, RATE, 0.01, 0.001), *expected]
 
 
+@pytest.mark.slow
 def test_any_setting_may_change_and_the_same_command_resumes_without_the_parent(dense_run, tmp_path, capsys):
     source = shutil.copytree(dense_run, tmp_path / "source")
     options = {"batch_size": 4, "seed": 9, "overrides": ["model.optimizer=SGD(0.0)"]}

@@ -12,7 +12,8 @@ from runs.whole_run import assert_same_run
 
 from tpugan.run.checkpoints import Checkpoints
 
-KILLS = int(os.environ.get("TPUGAN_KILLS", "4"))
+# Three give one of each kind: a kill, a request to stop, and a kill in the middle of a write.
+KILLS = int(os.environ.get("TPUGAN_KILLS", "3"))
 FLAGS = [
     *("--experiment=demo", "--data=toy_faces:100", "--batch_size=8", "--set=data.size=8x8"),
     *("--set=model.generator.width=4", "--set=model.discriminator.width=4"),

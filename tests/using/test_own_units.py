@@ -139,6 +139,7 @@ def test_a_table_comes_back_in_its_own_units_and_headers(tmp_path):
         tpugan.sample(run, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_errors_on_numbers_are_in_their_own_units(tmp_path):
     signals = np.random.normal(500, (100, 1), (12, 16, 2)).astype(np.float32)
     run = trained(tiny.dense_autoencoder(), Data.from_arrays(signals), tmp_path)

@@ -77,6 +77,7 @@ def test_one_checkpoint_can_be_named(run, tmp_path):
     assert [warm_started(fresh, tmp_path / name)[1].step for name in ("", "model.ckpt-5")] == [9, 5]
 
 
+@pytest.mark.slow
 def test_it_applies_once_and_runs_none_of_the_other_runs_code(run, tmp_path, capsys, monkeypatch):
     source, folder = shutil.copytree(run("dense_autoencoder"), tmp_path / "source"), tmp_path / "new"
     record = json.loads((source / "experiment.json").read_text())
