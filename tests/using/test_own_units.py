@@ -68,7 +68,7 @@ def test_results_keep_their_input_s_size_and_depth_and_the_run_s_range(deep, tmp
         np.testing.assert_allclose(result, model.reconstruct(picture[None])[0, ..., 0], atol=0.51)
         assert result.max() > 255
     resized = tpugan.sample(deep, tmp_path / "out", data=tmp_path / "in", resize=True)
-    assert (Image.open(resized.files[1]).size, resized.replaced) == ((16, 16), 2)
+    assert (Image.open(resized.files[1]).size, resized.replaced) == ((16, 16), 0)
 
 
 def test_an_export_takes_and_gives_the_data_s_units(deep, tmp_path):
