@@ -124,12 +124,12 @@ def test_other_data_is_scored_whole_and_the_runs_own_is_not(drawn):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    """A model hub on loopback. It answers with each status in the list, and then with a file."""
+    """A model hub on loopback. Asked for a file, it answers with each status in the list, and then with the file."""
     statuses = []
 
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(statuses.pop(0) if statuses else 200)
+            self.send_response(statuses.pop(0) if statuses and "/resolve/" in self.path else 200)
             for header in {"X-Repo-Commit": "a" * 40, "ETag": '"abc"', "Content-Length": "2"}.items():
                 self.send_header(*header)
             self.end_headers()
@@ -192,3 +192,19 @@ def test_the_papers_figure_has_their_model_and_count_or_is_refused(drawn, monkey
     monkeypatch.setattr(image_sets, "ENOUGH_PICTURES", 30)
     same = ENGINE.evaluate(drawn, metrics="frechet_distance", **alike)
     assert papers.metrics["fd_dinov2"] == pytest.approx(same.metrics["frechet_distance"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", tiny.ENGINES)
+def test_training_scores_the_samples_that_its_checkpoint_gives(engine, opened, monkeypatch, tmp_path):
+    monkeypatch.setattr("tpugan.training.learned_score.WORK_PER_PICTURE", 1)
+    tpugan.train(
+        tiny.experiment.replace(steps=2, validate_every=2, checkpoint_every=2, validation_examples=8),
+        model_dir=tmp_path,
+        engine=engine,
+    )
+    real = next(prepare(tiny.FACES).read("validation", 8))["image"]
+    samples = np.rint(255 * tpugan.load(tmp_path, "best").generate(8)).astype(np.uint8)
+    sets = map(ImageSet.of_arrays, (real, samples))
+    expected = score_generated(*sets, extractors.open_extractor("dinov2_98px"), "frechet_distance").metrics
+    assert learned_rows(tmp_path) == pytest.approx({2: expected["frechet_distance"]}, rel=1e-2)
