@@ -220,7 +220,7 @@ class _RunEvaluator:
 
     def score_one(self, checkpoint: str | int, table: str | None = None) -> Evaluation:
         if table:
-            require_replaceable(table)
+            require_replaceable(table, self._request.data)
         run = TrainedRun(self._folder, self._trust_code)
         weights = run.weights(checkpoint)
         self._scorer = self._new_scorer(run)

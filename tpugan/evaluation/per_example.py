@@ -14,7 +14,7 @@ ANOMALY_SCORE = "anomaly_score"
 _MARK = b"tpugan-eval"
 
 
-def require_replaceable(path: str, data: str | None = None) -> None:
+def require_replaceable(path: str, data: str | None) -> None:
     """Only a table of scores that has not been edited, and is not the `data` to be scored."""
     if tf.io.gfile.isdir(path):
         raise UserError(f"--per_example names a file, and {path} is a folder.")

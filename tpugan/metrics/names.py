@@ -27,7 +27,7 @@ RECONSTRUCTION_DISTANCES = ("reconstruction_fid", "reconstruction_frechet_distan
 # These need no extractor.
 PIXEL_METRICS = frozenset({"sliced_wasserstein", "copies"})
 HIGHER_IS_BETTER = frozenset(
-    {"inception_score", *NEIGHBOUR_METRICS, "diversity", "psnr", "ssim", "ms_ssim", "auroc", "unseen_auroc"}
+    {"inception_score", *NEIGHBOUR_METRICS, "diversity", "psnr", "ssim", "ms_ssim", "auroc"}
 )
 LOWER_IS_BETTER = (
     frozenset({*GENERATED_METRICS, *RECONSTRUCTION_DISTANCES, "mse", "mae", "nll"})

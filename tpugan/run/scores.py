@@ -139,7 +139,8 @@ class Best:
     among: int
 
     def __str__(self) -> str:
-        return f"step {self.step}, with {self.metric} {self.value:.6g} ({self.measured_on})"
+        alone = ", the only one scored so" if self.among == 1 else ""
+        return f"step {self.step}, with {self.metric} {self.value:.6g} ({self.measured_on}){alone}"
 
 
 @dataclasses.dataclass(frozen=True)
