@@ -19,7 +19,7 @@ def test_a_file_that_is_overwritten_is_read_again(source, tmp_path, png):
         files.write_bytes(f"{folder}/{name}", content)
     for count, name in enumerate(names[:4]):
         assert len(prepare(Data(folder + source)).unreadable) == count
-        files.write_bytes(f"{folder}/{name}", b"spoilt")
+        files.write_bytes(f"{folder}/{name}", bytes(len(png(0))))
 
 
 @pytest.fixture

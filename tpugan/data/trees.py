@@ -91,7 +91,7 @@ def _remote_stats(paths: Sequence[str]) -> dict[str, object]:
     """TensorFlow's listings give only names, so it takes a request for each file. Those of gcsfs say more."""
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         if len(paths) < 2 or not all(path.startswith("gs://") for path in paths):
-            return dict(zip(paths, pool.map(stat, paths), strict=True))
+            return dict(zip(paths, pool.map(_remote_stat, paths), strict=True))
         gcsfs = import_extra("gcsfs", "gcs", "Reading many files from Cloud Storage")
 
         def listing(folder: str) -> list[dict]:
@@ -105,6 +105,12 @@ def _remote_stats(paths: Sequence[str]) -> dict[str, object]:
         buckets = gcsfs.GCSFileSystem()
         listings = pool.map(listing, set(map(os.path.dirname, paths)))
         return {f"gs://{x['name']}": (x["size"], x.get("updated")) for found in listings for x in found}
+
+
+def _remote_stat(path: str) -> object:
+    """A file system that keeps no times, such as ram://, has its files compared by content."""
+    found = stat(path)
+    return hashlib.sha256(files.read_bytes(path)).digest() if found[1:] == (0,) and found[0] else found
 
 
 def scratch_file() -> IO[bytes]:

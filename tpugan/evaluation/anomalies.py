@@ -160,10 +160,10 @@ class AnomalyScorer(Scorer):
             maps = _maps(tensors)
             if ANOMALY_SCORE not in scores and "mse" not in scores:
                 raise UserError(f"--normal needs {type(model).__name__}.evaluate to give an {ANOMALY_SCORE}.")
-            errors = scores.get("mse")
+            score = scores[ANOMALY_SCORE if ANOMALY_SCORE in scores else "mse"]
             if setup.data.field("image").standardized and maps is not None:  # Its `mse` is in raw units.
-                errors = maps.mean(tuple(range(1, maps.ndim)), np.float64)
-            parts.append({ANOMALY_SCORE: scores.get(ANOMALY_SCORE, errors), **scores})
+                score = maps.mean(tuple(range(1, maps.ndim)), np.float64)
+            parts.append({ANOMALY_SCORE: score, **scores})  # A model's own comes later, and wins.
             if setup.data.field("image").is_picture and maps is not None:
                 for score, heat in zip(parts[-1][ANOMALY_SCORE], maps, strict=True):
                     worst.append(_Worst(float(score), row, next(stored), heat))

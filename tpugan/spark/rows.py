@@ -182,5 +182,6 @@ def _dense(value: Any) -> Any:
 
 
 def _hash_of(values: Iterable[Any]) -> str:
+    values = (np.float32(x) if getattr(x, "dtype", None) == np.float64 else x for x in values)
     parts = (x if isinstance(x, bytes) else getattr(x, "levels", x).tobytes() for x in values)
     return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
