@@ -8,7 +8,7 @@ import itertools
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -19,16 +19,16 @@ from tpugan.data.spec import POSITION, DataSpec
 from tpugan.errors import UserError, require_known, unknown_name
 from tpugan.layers import RandomLayer
 from tpugan.layers.given import CreatedVariables
-from tpugan.layers.hazards import shard_dependent_layers
 from tpugan.layers.limits import limited_weights
 from tpugan.layers.paths import layers_by_path
+from tpugan.models import keras_terms
 from tpugan.models.capabilities import Batch, Capabilities
 from tpugan.models.model import Model, Tensors
 from tpugan.models.network import Networks
 from tpugan.models.undeclared import capabilities_of, declares_capabilities
 from tpugan.models.units import as_seen
 from tpugan.optimizers.base import Updater, zeros_variable
-from tpugan.run.migrations import as_written_for
+from tpugan.run.migrations import adapts_keras, as_written_for
 
 STEP = "global_step"
 OPTIMIZERS = "optimizers"
@@ -56,7 +56,7 @@ class Setup:
     evaluates: bool = False
     # Whether the eval step adds `nll`, which costs thousands of passes through a decoder.
     estimates_likelihood: bool = False
-    # Whether a part of the model that would never be trained is an error, as in a new run, or only a warning.
+    # Whether an untrained part, or noise that would not repeat, is an error, as in a new run, or a warning.
     strict: bool = False
 
     @functools.cached_property
@@ -96,13 +96,17 @@ class State:
         # The names of the weights that the user set or loaded. Only `initial` finds them.
         self.given: set[str] = set()
         self._warnings: set[str] = set()
+        adapts = adapts_keras(setup.written_for)
         with (
             as_written_for(setup.written_for),
             _keras_defaults(setup),
             limited_weights(),
+            tf.variable_creator_scope(_unaggregated) if adapts else contextlib.nullcontext(),
             tf_private.no_keras_session(),
         ):
-            self.networks = Networks(setup.model.make_networks(as_seen(setup.model, made_for or setup.data)))
+            self.networks = Networks(
+                setup.model.make_networks(as_seen(setup.model, made_for or setup.data)), adapts
+            )
             # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
             for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
                 predictions = self._call_networks(rows, with_losses=made_for is None)
@@ -132,6 +136,10 @@ class State:
             state = cls(setup, training=training)
         state.given = created.given({path: state.variables[path] for path in state._paths.values()})
         state.assign(state.initial_values())
+        if keras_terms.may_add_losses(state.networks):
+            start = state.read()  # A layer of the user's may change its state whenever it is called.
+            keras_terms.require_means(setup.model, state.networks, setup.data, setup.precision)
+            state.assign(start)
         return state
 
     def initial_values(self) -> dict[str, tf.Tensor]:
@@ -173,19 +181,17 @@ class State:
             if objectives
         }
 
-    def shard_dependent_layers(self) -> list[str]:
-        """Frozen networks are left out, since they use stored moments and draw no noise."""
-        live = {
-            name: x.layer for name, x in self.networks.items() if x.layer.trainable and not x.is_untrained
-        }
-        return [problem for name, layer in live.items() for problem in shard_dependent_layers(layer, name)]
-
-    def report_untrained(self, message: str) -> None:
+    def report(self, message: str) -> None:
         if self.setup.strict:
             raise UserError(message)
         if message not in self._warnings:
             self._warnings.add(message)
             console.warn(message)
+
+    def report_noise(self, message: str) -> None:
+        # A TF-GAN script, whose data has no fields, keeps the noise that it draws itself.
+        if adapts_keras(self.setup.written_for) and self.setup.data.fields:
+            self.report(message)
 
     @tf.autograph.experimental.do_not_convert  # As in the steps.
     def _call_networks(self, rows: int, with_losses: bool) -> list[str]:
@@ -211,7 +217,7 @@ class State:
         objectives = self.setup.model.objectives()
         require_known("objective", itertools.chain(*self.setup.model.schedule()), objectives)
         if idle := [x for x in objectives if x not in itertools.chain(*self.setup.model.schedule())]:
-            self.report_untrained(
+            self.report(
                 f"{type(self.setup.model).__name__}.schedule() leaves out the objective {idle[0]!r}, which would "
                 f"never be trained. Override it: return [*super().schedule(), ({idle[0]!r},)]."
             )
@@ -253,6 +259,12 @@ def _prepare_layers(layers: Mapping[str, tf.keras.layers.Layer]) -> None:
         elif isinstance(layer, tf.keras.layers.BatchNormalization) and getattr(layer, "fused", False):
             # With oneDNN, TF 2.15 rewrites convolution, fused batch norm and tanh to an op that it lacks.
             layer.fused = False
+
+
+def _unaggregated(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+    """Keras asks for batch norm's averages to be averaged over replicas, which rounds. Here they are equal."""
+    plain = {"synchronization": tf.VariableSynchronization.AUTO, "aggregation": tf.VariableAggregation.NONE}
+    return create(**{**options, **plain})
 
 
 def _initializer_settings(initializer: object) -> dict[str, object]:

@@ -5,9 +5,10 @@ import functools
 import importlib.util
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
@@ -157,6 +158,85 @@ def building_once() -> Iterator[None]:
         if IS_2_15:
             patches.enter_context(_patched(tf.keras.layers.Layer, "__init__", initialize_and_patch))
         yield
+
+
+class KerasStandIns(NamedTuple):
+    """Each is called with the original, and then with that one's arguments."""
+
+    batch_norm: Callable[..., Any]
+    add_loss: Callable[..., Any]
+    dropout: Callable[..., Any]
+    normal: Callable[..., Any]
+    uniform: Callable[..., Any]
+
+
+_keras_patches, _keras_callers, _keras_lock = contextlib.ExitStack(), [], threading.Lock()
+
+
+@contextlib.contextmanager
+def keras_replaced(stand_ins: KerasStandIns) -> Iterator[None]:
+    """Replicas take turns in the middle of a network, so the first to come patches, and the last to go undoes it."""
+
+    def replace(owner: Any, name: str, stand_in: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+        replacement = functools.wraps(original)(lambda *x, **options: stand_in(original, *x, **options))
+        _keras_patches.enter_context(_patched(owner, name, replacement))
+
+    with _keras_lock:
+        if not _keras_callers:
+            for place in _keras_places(stand_ins):
+                replace(*place)
+        _keras_callers.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _keras_lock:
+            _keras_callers.remove(threading.get_ident())
+            if not _keras_callers:
+                _keras_patches.close()
+
+
+def _keras_places(stand_ins: KerasStandIns) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+    norm = next(kind for kind in tf.keras.layers.BatchNormalization.__mro__ if "call" in vars(kind))
+    yield norm, "call", stand_ins.batch_norm
+    yield tf.keras.layers.Layer, "add_loss", stand_ins.add_loss
+    modules = [(tf.nn, tf.random)]
+    if IS_2_15:  # In an Estimator's graph, layers have another base class.
+        yield importlib.import_module("keras.src.engine.base_layer_v1").Layer, "add_loss", stand_ins.add_loss
+        modules.append((tf.compat.v2.nn, tf.compat.v2.random))
+    else:
+        modules.append((importlib.import_module("keras.src.backend").random,) * 2)
+    for nn, random in modules:
+        yield nn, "dropout", stand_ins.dropout
+        yield random, "normal", stand_ins.normal
+        yield random, "uniform", stand_ins.uniform
+
+
+def infers_shapes() -> bool:
+    """Whether Keras is calling a layer on placeholders, in a graph that it will throw away."""
+    return getattr(tf.compat.v1.get_default_graph(), "name", "").endswith("scratch_graph")
+
+
+def in_loop(since: tf.Graph | None) -> bool:
+    """Whether the body of a loop is being traced, somewhere inside the graph `since`."""
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None and graph is not since:
+        if type(graph).__name__ == "WhileBodyFuncGraph":
+            return True
+        graph = getattr(graph, "outer_graph", None)
+    return False
+
+
+def own_trainable_weights(layer: Any) -> list[Any]:
+    """Without those of its inner layers."""
+    return [x for x in (layer._trainable_weights if IS_2_15 else layer._trainable_variables) if x.trainable]
+
+
+def weight_losses(layer: Any) -> list[tf.Tensor]:
+    """The terms of the layer's own weight regularizers. In Keras 2, also of functions given to `add_loss`."""
+    if IS_2_15:
+        return [loss for make in layer._callable_losses if (loss := make()) is not None]
+    return [x.regularizer(x) for x in own_trainable_weights(layer) if x.regularizer]
 
 
 def in_name_scope(layer: Any, scope: str) -> contextlib.AbstractContextManager[None]:

@@ -99,18 +99,9 @@ def test_a_broken_loss_is_named(change, kind, words, no_estimator):
     assert kinds(result) <= {kind, "compiler"}
 
 
-@pytest.mark.parametrize(
-    ("layer", "words"),
-    [
-        (lambda: layers.Dropout(0.5), "encoder/layers/1 is Keras's Dropout"),
-        (layers.BatchNormalization, "encoder/layers/1 is Keras's BatchNormalization, a per-shard"),
-    ],
-    ids=["dropout", "batch_norm"],
-)
-def test_a_keras_layer_that_depends_on_the_shards_is_named_once(layer, words, no_estimator):
-    problems = tpugan.check(with_layer(layer)).problems
-    assert [problem.kind for problem in problems] == ["shard_dependent_layer"]
-    assert words in problems[0].message
+def test_keras_s_own_batch_norm_and_dropout_pass(no_estimator):
+    experiment = with_layer(lambda: tf.keras.Sequential([layers.BatchNormalization(), layers.Dropout(0.5)]))
+    assert tpugan.check(experiment).problems == []
 
 
 def test_an_uneven_batch_hides_no_other_problem():

@@ -288,33 +288,6 @@ def test_placements_that_cannot_work_say_why(tmp_path):
         train(tmp_path, small_experiment(small_gan()), "estimator", replicas=2)
 
 
-def keras_habits(data):
-    layers = tf.keras.layers
-    convolution = layers.Conv2D(3, 1, use_bias=False, kernel_regularizer="l2", kernel_constraint="max_norm")
-    return tf.keras.Sequential([convolution, layers.BatchNormalization(), layers.Activation("tanh")])
-
-
-class AddsLoss(tf.keras.layers.Dense):
-    def call(self, inputs):
-        self.add_loss(tf.reduce_mean(inputs))
-        return super().call(inputs)
-
-
-@pytest.mark.both_versions
-@pytest.mark.parametrize("engine", ONE_ENGINE)
-def test_keras_habits_are_warned_of_and_still_train(engine, tmp_path, capsys):
-    model = tpugan.Autoencoder(encoder=keras_habits, decoder=lambda _: AddsLoss(3))
-    experiment = AUTOENCODER.replace(model=model)
-    train(tmp_path, experiment, engine, steps=1)
-    said = capsys.readouterr().err
-    first = State.initial(experiment.setup(prepare(FACES).spec)).read()
-    for name in ("encoder/layers/0/kernel", "encoder/layers/1/gamma", "decoder/kernel"):
-        assert 0 < np.abs(latest_weights(tmp_path)[name] - first[name]).max() < 0.011  # One step of Adam.
-    assert "Keras's BatchNormalization" in said
-    assert "kernel_regularizer of encoder/layers/0" in said and "kernel_constraint of" in said
-    assert "add_loss or a weight's regularizer in decoder" in said and "regularizer in encoder" not in said
-
-
 def test_the_bare_optimizer_class_is_refused(tmp_path):
     with pytest.raises(UserError, match="Optimizer has no update rule"):
         tpugan.train(AUTOENCODER, model_dir=tmp_path, overrides=["model.optimizer=Optimizer"])

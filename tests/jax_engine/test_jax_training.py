@@ -123,14 +123,14 @@ def test_evaluation_gives_tensorflow_s_scores(tmp_path):
 
 
 def test_a_variable_that_no_checkpoint_holds_is_still_updated():
-    """Keras's dropout keeps a seed. If that stood still, every step would draw the same mask."""
+    """In a stored run Keras's dropout may keep a seed. If that stood still, every step would draw one mask."""
     model = tpugan.Autoencoder(
         encoder=lambda data: layers.Dropout(0.5),
         decoder=lambda data: layers.Dense(3),
         optimizer=tpugan.optimizers.SGD(0.0),
     )
     same = tpugan.Data.from_arrays(np.full((40, 4, 4, 3), 200, np.uint8))
-    logs = tiny.run_steps(tiny.small_experiment(model, data=same), 3, engine="jax")[2]
+    logs = tiny.run_steps(tiny.small_experiment(model, data=same, written_for=1), 3, engine="jax")[2]
     assert len({float(step["scalar/reconstruction_loss"]) for step in logs}) == 3
 
 

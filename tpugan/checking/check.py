@@ -204,8 +204,6 @@ class _Check:
         except Exception as error:
             self._report("model_error", f"The networks cannot be built. {describe_error(error)}")
             return None
-        for message in state.shard_dependent_layers():
-            self._report("shard_dependent_layer", message)
         # An uneven batch is rounded up, so that the model's other problems are still found.
         size = -(-self._result.batch_size // self._multiple)
         if self._summary:

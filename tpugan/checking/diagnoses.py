@@ -1,20 +1,17 @@
 """The problems that a check finds: mainly ops that would fail on a TPU, or silently change the run."""
 
 import dataclasses
-import os
-import re
 from collections.abc import Iterator
 from typing import Literal
 
 import tensorflow as tf
 
-from tpugan import tpu_random
+from tpugan.steps import stray_noise
 from tpugan.tf_private import graphs_in
 from tpugan.tracebacks import op_frames, users_line
 
 Kind = Literal[
     "uneven_batch",
-    "shard_dependent_layer",
     "model_error",
     "python_op",
     "random_op",
@@ -26,14 +23,10 @@ Kind = Literal[
 ]
 
 PYTHON_OPS = frozenset({"PyFunc", "PyFuncStateless", "EagerPyFunc"})
-_RANDOM = re.compile("Random|TruncatedNormal|Multinomial|Shuffle|Rng|Stateful(Uniform|Standard)|Sampler")
 _OPAQUE = (tf.resource, tf.variant)
 _ADVICE: dict[Kind, str] = {
     "python_op": "{place} is a Python op, and a TPU runs no Python. Write it in TensorFlow ops.",
-    "random_op": (
-        "{place} is a {state} random op outside tpugan.tpu_random, so its noise changes with the number of "
-        "shards or on resuming. Draw from tpugan.tpu_random, or use tpugan.layers.Dropout."
-    ),
+    "random_op": stray_noise.ADVICE,
     "dynamic_shape": (
         "{place} has a dynamic shape: its size depends on the data, and a TPU needs every shape fixed. "
         "Keep the shape and multiply by a mask, or use tf.where(condition, x, y)."
@@ -75,16 +68,10 @@ def _offending_ops(graph: tf.Graph, rows: int) -> Iterator[tuple[Kind, tf.Operat
 
 
 def _is_unsafe_random(op: tf.Operation, rows: int) -> bool:
-    if not _RANDOM.search(op.type) or op.type.endswith(("GetKeyCounter", "GetAlg", "GetKeyCounterAlg")):
+    if not stray_noise.is_stray(op):
         return False
-    paths = [path.replace(os.sep, "/") for path, _ in op_frames(op)]
-    # Keras's dropout and noise layers are reported as layers.
-    if any(os.path.normpath(p) == tpu_random.__file__ or "/layers/regularization/" in p for p in paths):
-        return False
-    # Keras 3 keeps its own generator's state. Other stateless noise is harmless unless it is per example.
-    if op.op_def.is_stateful or any("/keras/src/" in path and "random" in path for path in paths):
-        return True
-    return bool(op.outputs[0].shape.rank) and op.outputs[0].shape[0] == rows
+    # Stateless noise is harmless unless it is per example.
+    return stray_noise.keeps_state(op) or (bool(op.outputs[0].shape.rank) and op.outputs[0].shape[0] == rows)
 
 
 def _has_data_dependent_shape(op: tf.Operation, varying: set[str]) -> bool:

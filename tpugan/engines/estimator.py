@@ -153,7 +153,7 @@ class EstimatorEngine(Engine):
             ),
         )
         return tf_private.estimator_on_a_running_tpu(
-            model_fn=build_model_fn(self._setup, metric_fn, loader.scaffold, host_fn, has_weights=True),
+            model_fn=build_model_fn(self._setup, metric_fn, loader.scaffold, host_fn),
             config=config,
             use_tpu=self._tpu is not None,
             train_batch_size=batch_size,

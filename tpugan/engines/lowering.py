@@ -51,7 +51,7 @@ class ShardStep:
     """What one of `replicas` runs on features of the given shapes.
 
     due: the periodic work of a train step. By default, all of it.
-    variables: the state's, by name. Tracing adds any other that the step uses, such as the seed of Keras's dropout.
+    variables: the state's, by name. Tracing adds any other that the step uses, such as a Keras generator's seed.
     """
 
     def __init__(

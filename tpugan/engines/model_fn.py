@@ -10,11 +10,12 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import steps, tf_private, tpu_random
+from tpugan.data import Data, prepare
 from tpugan.data.spec import MASK, POSITION, DataSpec, Field
 from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.errors import UserError
 from tpugan.models import Model
-from tpugan.state import STEP, MetricFn, Precision, Setup, State, Weights
+from tpugan.state import STEP, MetricFn, Precision, Setup, State, Weights, with_data_weights
 from tpugan.step_context import Replicas
 from tpugan.steps.batches import Features, row_count
 from tpugan.steps.inference import EXAMPLES
@@ -30,9 +31,26 @@ ModelFn = Callable[..., Any]
 HostFn = Callable[[tf.Tensor, dict[str, tf.Tensor], Any], list[tf.Operation]]
 
 
+class _NoExamples:
+    """Stands for the prepared data where there is only a spec, and refuses a model that reads more."""
+
+    notes = ()
+
+    def __init__(self, model: Model, spec: DataSpec) -> None:
+        self._model, self.spec = model, spec
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise UserError(
+            f"This {type(self._model).__name__} takes starting weights from the training examples, which a "
+            "DataSpec lacks. Give make_model_fn a tpugan.Data of them, such as tpugan.Data.from_arrays(images)."
+        )
+
+
 def make_model_fn(
     model: Model,
-    data: DataSpec,
+    data: DataSpec | Data,
     *,
     seed: int = 0,
     precision: Precision = "float32",
@@ -43,12 +61,14 @@ def make_model_fn(
 
     Features are a dict of the data's fields, or the images alone; labels become `label`. A training batch is
     split among the step's sub-steps. Summaries go to the model directory every `save_summary_steps`.
+    data: its spec, or the `Data` itself if the model takes starting weights from the examples.
     """
-    if not isinstance(model, Model) or not isinstance(data, DataSpec):
+    if not isinstance(model, Model) or not isinstance(data, DataSpec | Data):
         raise UserError(
             "make_model_fn takes a model and a spec: (tpugan.GAN(), DataSpec.of_images(28, 28, 1))."
         )
-    setup = Setup(model, data, seed, precision)
+    examples = prepare(data) if isinstance(data, Data) else _NoExamples(model, data)
+    setup = Setup(model, examples.spec, seed, precision)
 
     def model_fn(features: Any, labels: Any, mode: str, params: Mapping[str, Any], config: Any = None) -> Any:
         nonlocal setup
@@ -57,7 +77,8 @@ def make_model_fn(
             features.update(labels if isinstance(labels, Mapping) else {"label": labels})
         setup = _with_fields_of(features, setup)
         try:
-            return build_model_fn(setup, metric_fn, scaffold_fn, summary_ops, has_weights=False)(
+            first = _first_weights(setup, examples if mode == "train" else None)
+            return build_model_fn(setup, metric_fn, scaffold_fn, summary_ops, first=first)(
                 features, None, mode, params, config
             )
         except KeyError as error:
@@ -81,15 +102,18 @@ def build_model_fn(
     scaffold_fn: Callable[[], Any] | None,
     host_fn: HostFn,
     *,
-    has_weights: bool,
+    first: Weights | None = None,
 ) -> ModelFn:
-    """It takes all of its input as a dict of features. has_weights: whether something else initialises them."""
+    """It takes all of its input as a dict of features.
+
+    first: the starting weights that are not drawn from the seed, or None if something else sets them all.
+    """
     _require_estimator()
     _, tpu_estimator = tf_private.estimator_modules()
 
     def model_fn(features: Any, labels: Any, mode: str, params: Mapping[str, Any], config: Any = None) -> Any:
         with xla_gradients() if "context" in params else kernel_gradients():  # It exists only on a TPU.
-            state = _make_state(setup, mode == "train", has_weights)
+            state = _make_state(setup, mode == "train", first)
             if mode == "train":
                 parts = _train(
                     state, features, _replicas(params), functools.partial(_host_call, host_fn, config)
@@ -122,13 +146,15 @@ def _with_fields_of(features: Features, setup: Setup) -> Setup:
     return dataclasses.replace(setup, data=setup.data.replace(fields=(*setup.data.fields, *added)))
 
 
-def _given_weights(setup: Setup) -> Weights:
-    """A graph cannot tell what `set_weights` or `load_weights` gave, so an eager copy of the model does."""
+def _first_weights(setup: Setup, examples: Any) -> Weights:
+    """Those that were given, or come from `examples`. A graph cannot tell, so an eager copy of the model does."""
 
     def read() -> Weights:
         with tf_private.eager_mode():
             state = State.initial(setup, training=False)
-            return {name: values for name, values in state.read().items() if name in state.given}
+            drawn = state.read()
+            weights = drawn if examples is None else with_data_weights(drawn, setup.model, examples)
+            return {name: x for name, x in weights.items() if name in state.given or x is not drawn[name]}
 
     with ThreadPoolExecutor(1) as thread:  # Outside Estimator's graph and scopes.
         return thread.submit(read).result()
@@ -139,13 +165,12 @@ def _bare_name(setup: Setup, mode: str) -> str:
 
 
 @tf_private.elementwise_equality()
-def _make_state(setup: Setup, training: bool, has_weights: bool) -> State:
-    weights = {} if has_weights else _given_weights(setup)
+def _make_state(setup: Setup, training: bool, first: Weights | None) -> State:
     # On a TPU the model_fn runs inside the compiled loop, where building has no place.
     with tf.init_scope():
         state = State(setup, training=training, step=v1.train.get_or_create_global_step())
-        if not has_weights:
-            for name, value in {**state.initial_values(), **weights}.items():
+        if first is not None:
+            for name, value in {**state.initial_values(), **first}.items():
                 tf_private.set_initializer(state.variables[name], value)
     v1.add_to_collection(STATE_COLLECTION, state)
     return state

@@ -44,11 +44,12 @@ def recorded_activations(layers: Mapping[str, Layer]) -> Iterator[Activations]:
 
 def _report_outputs(layer: Layer) -> None:
     """For good, since replicas take turns in the middle of a network and could not each undo it."""
-    call = layer.call
+    own = vars(layer).get("call")
 
-    @functools.wraps(call)
+    @functools.wraps(layer.call)
     def reporting_call(*arguments: Any, **options: Any) -> Any:
-        outputs = call(*arguments, **options)
+        # The class's is looked up each time, since Keras's batch norm has a stand-in only during a pass.
+        outputs = (own or type(layer).call.__get__(layer))(*arguments, **options)
         for paths, activations in getattr(_thread, "records", ()):
             if id(layer) in paths:
                 activations[paths[id(layer)]] = outputs

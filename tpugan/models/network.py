@@ -1,5 +1,6 @@
 """A model's networks, as its methods receive them."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import tensorflow as tf
 from tpugan import step_context
 from tpugan.errors import UserError, unknown_name
 from tpugan.layers.activations import Activations, recorded_activations
+from tpugan.layers.keras_stand_ins import standing_in
 from tpugan.layers.paths import Layer, Weight, layers_by_path, weights_by_path
 
 
@@ -16,13 +18,15 @@ class Network:
     """A Keras layer that is told whether it is training, and whose floating outputs are float32.
 
     A frozen one always runs as it does outside training.
+    adapts_keras: whether Keras's own batch norm, noise, regularizers and constraints are made part of the step.
     """
 
-    def __init__(self, name: str, layer: tf.keras.layers.Layer) -> None:
+    def __init__(self, name: str, layer: tf.keras.layers.Layer, adapts_keras: bool = True) -> None:
         if not isinstance(layer, tf.keras.layers.Layer):
             raise UserError(f"The network {name!r} must be a tf.keras layer or model, not {layer!r}.")
         self.name = name
         self.layer = layer
+        self.adapts_keras = adapts_keras
         # Whether it has weights that an optimizer could train, and no objective lists it.
         self.is_untrained = False
         self._was_called = False
@@ -31,7 +35,11 @@ class Network:
         context = step_context.current()
         learns = self.name in context.learning
         is_frozen = not self.layer.trainable or (self.is_untrained and not learns)
-        with step_context.changed(updates_state=learns):
+        adapts = self.adapts_keras and context.step is not None and not context.builds
+        with (
+            step_context.changed(updates_state=learns),
+            standing_in(self.name) if adapts else contextlib.nullcontext(),
+        ):
             outputs = self.layer(inputs, training=context.training and not is_frozen)
         self._was_called = True
         return _as_float32(outputs)
@@ -67,8 +75,8 @@ class Network:
 class Networks(dict[str, Network]):
     """The networks by name: `networks.generator` or `networks["generator"]`."""
 
-    def __init__(self, layers: Mapping[str, tf.keras.layers.Layer]) -> None:
-        super().__init__({name: Network(name, layer) for name, layer in layers.items()})
+    def __init__(self, layers: Mapping[str, tf.keras.layers.Layer], adapts_keras: bool = True) -> None:
+        super().__init__({name: Network(name, layer, adapts_keras) for name, layer in layers.items()})
 
     def __missing__(self, name: str) -> Network:
         raise unknown_name("network", name, self)

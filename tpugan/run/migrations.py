@@ -154,6 +154,11 @@ def as_written_for(written_for: int | None) -> contextlib.AbstractContextManager
     return rewriting(functools.partial(_rewrite, written_for) if written_for else None)
 
 
+def adapts_keras(written_for: int | None) -> bool:
+    """Format 1 ignored Keras's regularizers, constraints and added losses, and left its batch norm and noise alone."""
+    return (written_for or FORMAT) > 1
+
+
 def _rewrite(written_for: int, kind: type[Config], settings: Settings) -> Settings:
     upgraded = upgrade_settings(written_for, kind, settings)
     return {name: from_json(x) if isinstance(x, dict) and TYPE in x else x for name, x in upgraded.items()}

@@ -12,12 +12,16 @@ import tensorflow as tf
 from tpugan import step_context
 from tpugan.data.sources.base import some_of
 from tpugan.errors import UserError
+from tpugan.layers.keras_stand_ins import added_losses
+from tpugan.models import keras_terms
 from tpugan.models.model import Model
+from tpugan.models.network import Network
 from tpugan.run.migrations import as_written_for
 from tpugan.state import State
 from tpugan.step_context import Replicas
 from tpugan.steps.batches import Features, model_batch, require_per_example, row_count, split_parts
 from tpugan.steps.logs import SCALAR, as_log
+from tpugan.steps.stray_noise import stateful_noise
 
 # By objective and variable path.
 _Gradients = dict[tuple[str, str], tf.Tensor]
@@ -53,7 +57,9 @@ def train_step(
             step = functools.partial(_step, state, features, Replicas(), other, reached)
             tf.function(lambda step=step: step(), autograph=False).get_concrete_function()
         if problem := _untrained(state, reached):
-            state.report_untrained(problem)
+            state.report(problem)
+    if tf.inside_function() and (problem := stateful_noise(tf.compat.v1.get_default_graph())):
+        state.report_noise(problem)
     return logs
 
 
@@ -61,8 +67,7 @@ def _untrained(state: State, reached: Collection[str]) -> str | None:
     """Describes what an objective lists and no gradient reaches."""
     model = state.setup.model
     for name in dict.fromkeys(itertools.chain(*model.schedule())):
-        networks = (state.networks[network] for network in model.objectives()[name].networks)
-        missed = [x.name for x in networks if not (x.layer.built or x.weights)]
+        missed = [x.name for x in _networks_of(state, name) if not (x.layer.built or x.weights)]
         missed += [path for path in state.updaters[name].variables if path not in reached]
         if missed:
             return (
@@ -131,8 +136,13 @@ def _sub_step(
         if measured := {key[2]: totals[key] for key in statistics if key[1] == objective}:
             state.updaters[objective].update_statistics(measured)
         state.updaters[objective].apply({key[1]: totals[key] for key in gradients if key[0] == objective})
+        keras_terms.apply_constraints(_networks_of(state, objective))
         model.after_update(state.networks, objective)
     return {name: totals.get(name, value) for name, value in logs.items()}
+
+
+def _networks_of(state: State, objective: str) -> list[Network]:
+    return [state.networks[name] for name in state.setup.model.objectives()[objective].networks]
 
 
 def _statistics(
@@ -179,9 +189,13 @@ def _gradients(
     ):
         for objective in objectives:
             tape.watch(list(state.updaters[objective].variables.values()))
-        results = model.losses(state.networks, batch, objectives)
+        with added_losses() as added:
+            results = model.losses(state.networks, batch, objectives)
         for objective in objectives:
-            _checked_loss(model, results, objective, features)
+            loss = _checked_loss(model, results, objective, features)
+            if terms := keras_terms.regularization(_networks_of(state, objective), added):
+                extra = tf.add_n(terms)
+                results = {**results, f"{objective}_loss": loss + extra, f"{objective}_regularization": extra}
         logs = dict(as_log(model, name, value, fraction) for name, value in results.items())
 
     gradients = {}

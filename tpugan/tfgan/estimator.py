@@ -90,7 +90,7 @@ class TPUGANEstimator(TPUEstimator):
             # A learning rate must read the global step before it is incremented.
             with tf.control_dependencies([x for opt in optimizers.values() for x in tensor_settings(opt)]):
                 setup = Setup(model, DataSpec(()), config.tf_random_seed or 0)
-                factory = build_model_fn(setup, None, None, summary_ops, has_weights=True)
+                factory = build_model_fn(setup, None, None, summary_ops)
                 spec = factory(batch, None, mode, params, config)
             if training:
                 loss = spec.host_call[1].get(f"{SCALAR}discriminator_loss")

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from tpugan.data.sources.base import some_of
-from tpugan.layers.paths import layers_by_path
 from tpugan.run.resuming import describe
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart
-from tpugan.state import State
 from tpugan.training.job import Job
 from tpugan.training.start import Start
 
@@ -35,12 +32,6 @@ def describe_plan(job: Job, start: Start) -> str:
     ]
     if (classes := prepared.spec.class_count) and not state.capabilities.takes_labels:
         rows.append(("Note", f"The data has {classes} classes, and this model ignores labels."))
-    rows += [("Warning", problem) for problem in state.shard_dependent_layers()]
-    if ignored := _ignored_keras_options(state):
-        fix = (
-            "Write a loss or regularizer into the model's `losses`, and a constraint into its `after_update`."
-        )
-        rows.append(("Warning", f"These Keras options have no effect: {some_of(ignored)}. {fix}"))
     return "\n".join(f"{label:<9}{text}" for label, text in rows)
 
 
@@ -65,24 +56,6 @@ def _untrained_rows(start: Start) -> Iterator[tuple[str, str]]:
                 f"No objective trains {name}, so it keeps its first weights. List it in an objective, or say "
                 "that this is meant by setting its `trainable` to False.",
             )
-
-
-def _ignored_keras_options(state: State) -> list[str]:
-    """The regularizers, constraints and added losses, which only Keras's `fit` and optimizers apply."""
-    ignored = []
-    for name, network in state.networks.items():
-        options = [
-            f"{option.lstrip('_')} of {path}"
-            for path, layer in layers_by_path(network.layer, name).items()
-            for option, value in vars(layer).items()
-            if option.endswith(("_regularizer", "_constraint")) and callable(value)
-        ]
-        # Keras lists each regularizer's term among the losses too.
-        losses = network.layer.losses
-        if isinstance(losses, list) and len(losses) > sum("_regularizer of " in text for text in options):
-            options.append(f"add_loss or a weight's regularizer in {name}")
-        ignored += options
-    return ignored
 
 
 def _warm_start_rows(warm: WarmStart) -> list[tuple[str, str]]:
