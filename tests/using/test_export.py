@@ -141,7 +141,8 @@ def test_an_export_replaces_an_earlier_one_whole_or_not_at_all(run, tmp_path, mo
         ("dense_gan", "x", {"format": "onx"}, "Did you mean 'onnx'"),
         ("dense_gan", "x", {"signature": "encode"}, "no signature 'encode'"),
         ("dense_gan", "notes.txt", {}, "is a file"),
-        ("dense_gan", "notes.txt", {"format": "onnx"}, "not named like an ONNX file"),
+        ("dense_gan", "notes.txt", {"format": "onnx"}, "did not write it"),
+        ("dense_gan", "x.safetensors", {}, "no .safetensors file"),
         ("dense_gan", "", {"format": "onnx"}, "is a folder"),
         ("dense_gan", "x.onnx", {"signature": "sample"}, "draws noise.*--signature=generate"),
         ("grainy", "x.onnx", {}, "draws noise.*--format=saved_model"),
@@ -163,11 +164,26 @@ def test_a_missing_extra_is_named_before_any_work(tmp_path, monkeypatch):
 
 
 @pytest.mark.both_versions
-@pytest.mark.parametrize("spoil", [lambda x: x + 0.01, lambda x: x * np.nan, lambda x: x[:1]])
-def test_a_conversion_that_computes_something_else_is_not_written(spoil, run, tmp_path, monkeypatch):
-    (tmp_path / "x.onnx").write_text("earlier")
+def test_a_conversion_that_computes_something_else_is_not_written(run, tmp_path, monkeypatch):
+    earlier = Path(export(run("points_gan"), tmp_path / "x.onnx").out).read_bytes()
     faithful = onnx_export._run
-    monkeypatch.setattr(onnx_export, "_run", lambda *given: {"output": spoil(faithful(*given)["output"])})
-    with pytest.raises(UserError, match=r"differs from TensorFlow's.*--format=saved_model"):
+    for spoil in (lambda x: x + 0.01, lambda x: x * np.nan, lambda x: x[:1]):
+        monkeypatch.setattr(onnx_export, "_run", lambda *x, f=spoil: {"output": f(faithful(*x)["output"])})
+        with pytest.raises(UserError, match=r"differs from TensorFlow's.*--format=saved_model"):
+            export(run("dense_gan"), tmp_path / "x.onnx")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"x.onnx": earlier}
+
+
+def test_an_export_replaces_nobody_else_s_file(run, tmp_path):
+    import onnx
+
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], "mine", [], [])), tmp_path / "x.onnx")
+    with pytest.raises(UserError, match="did not write"):
         export(run("dense_gan"), tmp_path / "x.onnx")
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"x.onnx": b"earlier"}
+    assert onnx.load(tmp_path / "x.onnx").graph.name == "mine"
+    export(run("dense_gan"), tmp_path / "out", signature="generate")
+    for folder in ("assets", "assets.extra", "variables"):
+        (mine := tmp_path / "out" / folder / "mine.txt").write_text("mine")
+        with pytest.raises(UserError, match=f"{folder}/mine.txt"):
+            export(run("dense_gan"), tmp_path / "out")
+        mine.unlink()

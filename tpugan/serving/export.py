@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,9 @@ _SIGNATURES = (
     *("generate", "sample", "detect", "reconstruct", "translate", "encode", "decode"),
     *("tokenize", "detokenize", "styles", "synthesize"),
 )
-_SAVED_MODEL_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"}
+_OWN_FILES = re.compile(
+    rf"(saved_model|fingerprint)\.pb|variables/variables\.(index|data-\d+-of-\d+)|{DESCRIPTION_FILE}"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,8 +143,11 @@ def _write_saved_model(out: str, runner: Runner, names: list[str], description: 
 
 
 def _check_out_folder(out: str) -> None:
-    if files.is_file(out):
-        raise UserError(f"A SavedModel is a folder, and {out} is a file. Choose another --out.")
-    entries = set(files.names_in(out))
-    if entries and not (entries <= _SAVED_MODEL_ENTRIES and files.is_file(f"{out}/{DESCRIPTION_FILE}")):
-        raise UserError(f"{out} holds files that tpugan-export did not write. Choose a new or empty folder.")
+    files.require_folder(out, "--out")
+    walked = tf.io.gfile.walk(out) if tf.io.gfile.exists(out) else ()
+    found = [os.path.relpath(f"{folder}/{name}", out) for folder, _, names in walked for name in names]
+    for name in found:
+        if DESCRIPTION_FILE not in found or not _OWN_FILES.fullmatch(name):
+            raise UserError(
+                f"{out} holds {name}, which tpugan-export did not write. Choose a new or empty folder."
+            )

@@ -23,10 +23,20 @@ _INSTEAD = "Use --format=saved_model."
 def check_ready(out: str) -> None:
     if tf.io.gfile.isdir(out):
         raise UserError(f"An ONNX model is one file, and {out} is a folder. Try --out={out}/model.onnx")
-    if tf.io.gfile.exists(out) and not out.lower().endswith(".onnx"):
-        raise UserError(f"{out} exists, and is not named like an ONNX file. Choose another --out.")
     for module in ("tf2onnx", "onnxruntime"):
         import_extra(module, "onnx", "Export to ONNX")
+    if tf.io.gfile.exists(out) and not _is_own(out):
+        raise UserError(f"{out} exists, and tpugan-export did not write it. Choose another --out.")
+
+
+def _is_own(path: str) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        return any(x.key == "tpugan" for x in onnx.load_from_string(files.read_bytes(path)).metadata_props)
+    except DecodeError:
+        return False
 
 
 def write(
