@@ -51,6 +51,16 @@ def test_arrays_and_files_are_prepared_as_in_training(pictures, settings, tmp_pa
     np.testing.assert_allclose(mixed[0], expected[0], atol=1e-6)
 
 
+def test_a_run_on_a_prepared_cache_resizes_as_that_cache_did(tmp_path):
+    saved(tmp_path / "data", COLOUR)
+    cache = prepare(Data(tmp_path / "data", size=(8, 8), validation=0.0, resize="stretch"))
+    folder = runs.save_run(tmp_path / "run", runs.DenseAutoencoder(), Data(cache.path))
+    model = tpugan.load(folder)
+    np.testing.assert_allclose(model.encode(COLOUR), model.encode(as_trained(cache)), atol=1e-6)
+    (codes,) = tpugan.sample(folder, tmp_path / "out", data=tmp_path / "data", encode=True).files
+    np.testing.assert_allclose(np.load(codes)["code"], model.encode(COLOUR), atol=1e-6)
+
+
 def test_a_fully_convolutional_model_keeps_the_size_of_files_and_other_channels(tmp_path):
     coder = tpugan.Autoencoder(encoder=ResidualEncoder(4, 1, 1, 4), decoder=ResidualDecoder(4, 1, 1))
     model, grey = tpugan.load(runs.save_run(tmp_path / "run", coder)), COLOUR[:2, :, :16, :1]

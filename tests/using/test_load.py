@@ -33,7 +33,7 @@ def dense(weights, network, inputs):
 def test_generate_is_the_generator_on_a_scale_of_0_to_1(run, model):
     gan = model("dense_gan")
     latent = gan.latents(40, seed=3)
-    for truncation in (1.0, 0.5):
+    for truncation in (1.0, 1.5):
         by_hand = (np.tanh(dense(latest_weights(run("dense_gan")), "generator", truncation * latent)) + 1) / 2
         made = gan.generate(40, seed=3, truncation=truncation)
         assert (made.shape, made.dtype) == ((40, 8, 8, 3), np.float32)
@@ -96,6 +96,7 @@ def test_labels_are_names_or_numbers(model):
 def test_a_vae_draws_from_its_prior(model):
     vae = model("vae")
     np.testing.assert_allclose(vae.generate(3, seed=2), vae.decode(vae.latents(3, seed=2)), atol=1e-6)
+    np.testing.assert_allclose(vae.generate(3, truncation=0.5), vae.decode(vae.latents(3) / 2), atol=1e-6)
     np.testing.assert_allclose(vae.reconstruct(PIXELS), vae.decode(vae.encode(PIXELS)), atol=1e-6)
 
 

@@ -19,7 +19,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tpugan import files
+from tpugan import console, files
 from tpugan.config.base import Config, alternatives, rewriting, setting_types
 from tpugan.config.serialization import TYPE, from_json
 from tpugan.errors import RunError, UserError
@@ -164,6 +164,21 @@ def _rewrite(written_for: int, kind: type[Config], settings: Settings) -> Settin
     return {name: from_json(x) if isinstance(x, dict) and TYPE in x else x for name, x in upgraded.items()}
 
 
+_STEPS_OF_NOISE = 100
+
+
+def shrinks_latents(written_for: int | None, step: int, fades: Callable[[], bool]) -> bool:
+    """In format 1, truncation multiplied a GAN's latents. Those samples stay, unless a trained one's were faded."""
+    if written_for != 1 or not fades():
+        return written_for == 1
+    if step < _STEPS_OF_NOISE:
+        console.warn(
+            f"At step {step} this generator has no typical pictures yet, so truncation only fades them. "
+            f"Train it to step {_STEPS_OF_NOISE} or beyond."
+        )
+    return step < _STEPS_OF_NOISE
+
+
 # The record
 
 # The steps of each built-in recipe, by its name and `revision`, that has another length now.
@@ -185,6 +200,7 @@ def upgrade_record(stored: dict[str, Any]) -> dict[str, Any]:
         "experiment": {**stored["experiment"], "written_for": 1},
         "planned_steps": planned,
         "scored_as": None,
+        "resize": None,
     }
 
 

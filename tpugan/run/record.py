@@ -15,6 +15,7 @@ from tpugan import console, files
 from tpugan.config.serialization import TYPE, code_names, from_json, is_well_formed, to_json
 from tpugan.data import Data, DataSpec, Prepared
 from tpugan.data.preparation import cache_key
+from tpugan.data.settings import Resize
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment, ExperimentFile, Recipe
 from tpugan.models import Capabilities
@@ -85,6 +86,8 @@ class Record:
     parent: Parent | None = None
     # What counted as black and white in each field's deep pictures.
     ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
+    # How its pictures were resized. If `Data` named a prepared cache, its own setting had no say.
+    resize: Resize | None = None
     sized_for: str | None = None
     # The JSON that the model's scores are filed under, if that spells the same settings in another way.
     scored_as: dict[str, Any] | None = None
@@ -103,6 +106,7 @@ class Record:
             recipe.planned_steps,
             modules=RunCode.of(recipe.file).origins,
             ranges={name: list(range_) for name, range_ in prepared.ranges.items()},
+            resize=prepared.settings.get("resize"),
             sized_for=recipe.sized_for,
         )
 

@@ -19,6 +19,7 @@ class TrainedRun:
         self.checkpoints = Checkpoints(self.folder)
         self.experiment = self.record.recipe(self.folder, trust_code).experiment
         self.setup = self.experiment.setup(self.record.spec)
+        self.resize = self.record.resize or self.experiment.data.resize
 
     def weights(self, checkpoint: str | int = "latest") -> Weights:
         """The variables of the `latest` or `best` checkpoint, or of the one at a step."""
@@ -71,7 +72,7 @@ class TrainedRun:
         if not self.setup.capabilities.takes_labels:  # Any class can be given to it.
             settings = settings.replace(keep_classes=())
         if trained.is_picture:
-            settings = settings.replace(size=trained.shape[:2], channels=trained.shape[2])
+            settings = settings.replace(size=trained.shape[:2], channels=trained.shape[2], resize=self.resize)
         if trained.standardized:
             settings = settings.replace(kind="numbers")
         ranges = {name: (black, white) for name, (black, white) in self.record.ranges.items()}

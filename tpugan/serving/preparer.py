@@ -25,8 +25,7 @@ class Preparer:
         self._data, self._field = run.setup.data, run.setup.data.field(name)
         height, width, channels = self._field.shape
         black, white = self._field.range or run.record.ranges.get(name, EIGHT_BITS)
-        resize = run.experiment.data.resize
-        self._form = Form((height, width), channels, resize, (black, white), self._field.dtype)
+        self._form = Form((height, width), channels, run.resize, (black, white), self._field.dtype)
 
     def __call__(self, batch: Any, size: tuple[int, int] | None = None) -> np.ndarray:
         """The batch at `size`, or else that of training, as a signature takes it."""

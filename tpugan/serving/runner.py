@@ -1,6 +1,7 @@
 """Runs a checkpoint's signatures over NumPy arrays of any length."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,11 +13,13 @@ from tpugan.data.sources.base import some_of
 from tpugan.data.spec import is_picture_shape
 from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
+from tpugan.run.migrations import shrinks_latents
 from tpugan.run.resuming import check_same_variables
 from tpugan.run.trained import TrainedRun
-from tpugan.serving.arguments import checked, whole_number
+from tpugan.serving.arguments import checked, class_numbers, whole_number
 from tpugan.serving.preparer import Preparer
 from tpugan.serving.signatures import Signature, Signatures
+from tpugan.serving.truncation import candidate_count, contrast, most_typical, thumbnails, truncated
 from tpugan.state import OPTIMIZERS, STEP, State
 
 _BATCH_PIXELS = 2**17
@@ -38,6 +41,7 @@ class Runner:
         self.signatures = Signatures(self.state)
         pictures = [x.name for x in self.setup.data.fields if x.is_picture and is_picture_shape(x.shape)]
         self.preparers = {name: Preparer(run, name) for name in pictures}
+        self._written_for, self._centres = run.experiment.written_for, functools.cache(self._typical_latents)
         pixels = math.prod(self.setup.data.image_shape[:2])
         self.batch_size = min(max(_BATCH_PIXELS // pixels, 1), _BATCH_ROWS)
 
@@ -52,7 +56,10 @@ class Runner:
         signature = self.latent_signature()
         latent = self.latents(index, seed, label) if latent is None else latent
         latent = checked(latent, signature.inputs["latent"], self.setup.data)
-        latent = latent * np.float32(truncation)
+        if truncation < 1 and not self._shrinks_latents:
+            latent = self._truncated(latent, index, label, truncation)
+        else:
+            latent = latent * np.float32(truncation)
         return self._draw("generate", {"latent": latent}, index, seed, label)["output"]
 
     def latent_signature(self) -> Signature:
@@ -136,10 +143,49 @@ class Runner:
                 f"class or one for each row: {some_of(self.setup.data.class_names, 20)}."
             )
 
+    @functools.cached_property
+    def _shrinks_latents(self) -> bool:
+        """Whether truncation is towards zero, where a VAE has its mean picture."""
+        return not self.state.capabilities.sample or shrinks_latents(
+            self._written_for, self.step, self._fades
+        )
+
+    def _fades(self) -> bool:
+        """Whether pictures lose over a quarter of their contrast at a latent of zero."""
+        if not self.setup.data.field("image").is_picture:
+            return False
+        index = np.arange(_BATCH_ROWS)
+        latent = self.latents(index, None)
+        usual, at_zero = (contrast(self.generate(index, None, None, latent=x)) for x in (latent, 0 * latent))
+        return at_zero.mean() < 0.75 * usual.mean()
+
+    def _truncated(self, latent: np.ndarray, index: np.ndarray, label: Any, truncation: float) -> np.ndarray:
+        self.check_label("generate", label)
+        if len(latent) != len(index) or not len(index):
+            return latent  # `call` deals with both.
+        classes = [None] * len(index)
+        if self.state.capabilities.is_conditional:
+            classes = np.resize(
+                class_numbers(self._labels(index, label), self.setup.data), len(index)
+            ).tolist()
+        return truncated(latent, np.stack([self._centres(x) for x in classes]), truncation)
+
+    def _typical_latents(self, label: int | None) -> np.ndarray:
+        """They come from the run's own seed, so that a latent is truncated alike in every call."""
+        index = np.arange(candidate_count(1 if label is None else self.setup.data.class_count))
+        parts = np.split(index, range(self.batch_size, len(index), self.batch_size))
+        batches = (self.generate(part, None, label) for part in parts)
+        are_pictures = self.setup.data.field("image").is_picture
+        samples = np.concatenate([thumbnails(x) if are_pictures else x for x in batches])
+        return self.latents(index, None, label)[most_typical(samples, are_pictures)]
+
+    def _labels(self, index: np.ndarray, label: Any) -> Any:
+        return index % self.setup.data.class_count if label is None else label
+
     def _draw(self, name: str, given: Arrays, index: np.ndarray, seed: int | None, label: Any) -> Arrays:
         self.check_label(name, label)
         if "label" in self.signatures[name].inputs:
-            given = {**given, "label": index % self.setup.data.class_count if label is None else label}
+            given = {**given, "label": self._labels(index, label)}
         return self.call(name, given, index, seed)
 
     def _in_batches(self, function: Any, arrays: Arrays, index: np.ndarray, seed: tf.Tensor) -> Arrays:
