@@ -141,7 +141,7 @@ class Recipe:
     """An experiment, its name, and the user's file that it came from, if any.
 
     sized_for: "cpu" or "accelerator", once a run has chosen for an experiment with `on_accelerator`.
-    planned_steps: a built-in one's own length, whatever a command has since asked for.
+    planned_steps: the experiment's own length, whatever a command has since asked for.
     """
 
     name: str
@@ -149,6 +149,7 @@ class Recipe:
     file: "ExperimentFile | None" = None
     sized_for: str | None = None
     planned_steps: int | None = None
+    is_built_in: bool = False
 
 
 class ExperimentFile:
@@ -213,7 +214,8 @@ def load_recipe(source: "str | os.PathLike[str] | Experiment", written_for: int 
             raise UserError(f"{path} must define `experiment = tpugan.Experiment(...)`.")
     elif given in list_experiments():
         experiment = importlib.import_module(f"tpugan.experiments.{given}").experiment
-        return Recipe(name, experiment, planned_steps=experiment.steps)
+        return Recipe(name, experiment, planned_steps=experiment.steps, is_built_in=True)
     else:
         raise unknown_name("experiment", given, list_experiments())
-    return Recipe(name, experiment.replace(written_for=written_for) if written_for else experiment, file)
+    experiment = experiment.replace(written_for=written_for) if written_for else experiment
+    return Recipe(name, experiment, file, planned_steps=None if experiment.epochs else experiment.steps)

@@ -101,6 +101,7 @@ experiment = experiment.replace(model=Plain(decoder=with_units(3)))
     ("cell", "cause"),
     [
         ("sizes = {'code': 3, 'table': tf.zeros(2)}", "it uses sizes, which holds an object of type"),
+        ("shifted, half = (lambda x: x * 2), (lambda x: x / 2)", "needs a line of its own"),
         ("SHIFT = 7", "shifted is no longer what its source says"),
         ("Mine.pixel_range = (-1.0, 1.0)", "Mine is no longer what its source says"),
     ],

@@ -93,6 +93,9 @@ def test_a_run_keeps_its_defaults_through_every_way_of_going_on(project, narrow_
     train(branch_from=run, model_dir=branch, steps=4)
     assert Record.read(str(branch)).changes == []
     assert tpugan.load(branch).encode(np.zeros((1, 4, 4, 3), np.uint8)).shape == (1, 3)
+    (project / "new.py").write_text(FILES["mine.py"] + "\n")
+    with pytest.raises(UserError, match="takes each network whole"):  # Other code has today's defaults.
+        train(project / "new.py", branch_from=run, model_dir=project / "new", steps=4)
 
 
 def test_a_run_of_0_1_asks_for_the_modules_that_it_left_behind(project, own_home):

@@ -1,5 +1,7 @@
 """Training on past a schedule, from another run's checkpoint, or from files that have changed."""
 
+import json
+
 import pytest
 import stand_in
 import tensorflow as tf
@@ -97,3 +99,18 @@ def test_the_advice_for_a_changed_folder_works(tmp_path, capsys):
         == began
         != Record.read(str(tmp_path / "branch")).data_fingerprint
     )
+
+
+def test_a_short_trial_does_not_make_a_planned_decay_look_spent(tmp_path):
+    rate = LinearDecay(1, 2, end=0.01)
+    stand_in.train(experiment(rate, steps=6), model_dir=tmp_path, steps=1)
+    stand_in.train(model_dir=tmp_path, steps=6)
+    assert stored_rate(tmp_path) == rate
+
+
+def test_a_built_in_name_does_not_continue_a_script_s_run_of_that_name(tmp_path):
+    stand_in.train(experiment(), model_dir=tmp_path)
+    record = json.loads((tmp_path / "experiment.json").read_text())
+    (tmp_path / "experiment.json").write_text(json.dumps({**record, "name": "demo"}))
+    with pytest.raises(UserError, match="Cannot resume"):
+        stand_in.train("demo", model_dir=tmp_path, data=tiny.FACES, steps=5)

@@ -199,6 +199,7 @@ def upgrade_record(stored: dict[str, Any]) -> dict[str, Any]:
         "format": 2,
         "experiment": {**stored["experiment"], "written_for": 1},
         "planned_steps": planned,
+        "is_built_in": not stored.get("code_folder"),  # Or a script's, which cannot be told apart.
         "scored_as": None,
         "resize": None,
     }

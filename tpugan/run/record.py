@@ -76,6 +76,7 @@ class Record:
     # Where the user's file was.
     code_folder: str | None = None
     planned_steps: Int64 | None = None
+    is_built_in: bool = False
     # The model's capabilities, for the report, which runs none of its code.
     calls: list[str] = dataclasses.field(default_factory=list)
     sheet: list[str] = dataclasses.field(default_factory=list)
@@ -104,6 +105,7 @@ class Record:
             experiment.total_steps(prepared.counts["train"]),
             recipe.file.folder if recipe.file else None,
             recipe.planned_steps,
+            recipe.is_built_in,
             modules=RunCode.of(recipe.file).origins,
             ranges={name: list(range_) for name, range_ in prepared.ranges.items()},
             resize=prepared.settings.get("resize"),
@@ -239,7 +241,7 @@ class Record:
             raise UserError(
                 f"{os.path.join(folder, RECORD_FILE)} holds no experiment. Restore it from a copy."
             )
-        return Recipe(self.name, experiment, file, self.sized_for, self.planned_steps)
+        return Recipe(self.name, experiment, file, self.sized_for, self.planned_steps, self.is_built_in)
 
 
 def _history(changes: Sequence[Change], step: int) -> list[Change]:

@@ -86,6 +86,8 @@ class _Writer:
             self._statements.append(self._statement(name, value))
         except UserError as error:
             self.problems.append(f"it uses {name}, {error}")
+        except (SyntaxError, ValueError) as error:  # A `nonlocal`, or a variable that has no value yet.
+            self.problems.append(f"{name} cannot stand outside the function that defines it ({error})")
 
     def _statement(self, name: str, value: Any) -> str:
         if _is_own(value) and value.__name__ == name:
@@ -180,6 +182,7 @@ def _script_nodes() -> Iterator[ast.AST]:
 def _node_of(value: Any) -> ast.AST:
     functions = _functions(value)
     nodes: Any = ast.walk(ast.parse(_text_of(functions[0]))) if functions else _script_nodes()
+    alike = {}
     for node in nodes:
         name = "<lambda>" if isinstance(node, ast.Lambda) else getattr(node, "name", None)
         if name != value.__name__ or not hasattr(node, "body"):
@@ -187,11 +190,14 @@ def _node_of(value: Any) -> ast.AST:
         first = min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
         if functions and not first <= functions[0].__code__.co_firstlineno <= node.end_lineno:
             continue
-        # One line may hold several lambdas.
-        code = compile(ast.unparse(node), _SCRIPT, "exec").co_consts
-        if name != "<lambda>" or _outline(value.__code__) in map(_outline, code):
+        if name != "<lambda>":
             return node
-    raise UserError("whose source Python has not kept")
+        # One line may hold several.
+        if _outline(value.__code__) in map(_outline, compile(ast.unparse(node), _SCRIPT, "exec").co_consts):
+            alike[ast.unparse(node)] = node
+    if len(alike) == 1:
+        return alike.popitem()[1]
+    raise UserError("a lambda that needs a line of its own" if alike else "whose source Python has not kept")
 
 
 def _import_of(name: str) -> str | None:

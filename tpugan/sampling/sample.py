@@ -6,8 +6,10 @@ import numpy as np
 
 from tpugan import files
 from tpugan.errors import UserError
+from tpugan.run.resuming import CODE_HASH
 from tpugan.run.scores import digest
 from tpugan.run.trained import TrainedRun
+from tpugan.run.warm_start import WARM_START_FILE
 from tpugan.sampling.codes import StoredCodes
 from tpugan.sampling.folder import Destination
 from tpugan.sampling.from_codes import FromCodes
@@ -133,5 +135,9 @@ def sample(
 def _identity(run: TrainedRun) -> str:
     """Tells runs apart wherever they lie. Training one further leaves it the same."""
     record, experiment = run.record, run.experiment
-    ours = record.name, record.scored_model, record.data_fingerprint, record.parent
-    return digest(*ours, experiment.seed, experiment.batch_size)
+    edits = [change["was"] for change in record.changes if change["setting"] == CODE_HASH]
+    first_code = edits[0] if edits else record.stored_code(run.folder).hash
+    warm_start = os.path.join(run.folder, WARM_START_FILE)
+    origin = record.parent or (files.is_file(warm_start) and files.read_bytes(warm_start).hex())
+    ours = record.name, record.scored_model, record.data_fingerprint, first_code, origin
+    return digest(*ours, experiment.seed, experiment.batch_size, experiment.precision)

@@ -12,6 +12,7 @@ from tpugan.errors import UserError
 from tpugan.experiment import Recipe, load_recipe, recipe_name
 from tpugan.run.branching import Source
 from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.code import CODE_FILE
 from tpugan.run.record import RECORD_FILE, Record, require_usable
 from tpugan.run.script_code import script_file
 
@@ -44,12 +45,23 @@ def find_recipe(
     if not experiment:
         origin = source.folder if source and not stored else folder
         recipe = Record.read(origin).recipe(origin, trust_code)
-    elif stored and stored.name == experiment and not stored.code_folder:
+    elif stored and stored.is_built_in and stored.name == experiment:
         recipe = _own_recipe(stored, folder, trust_code)
+        if cluster.is_chief:
+            console.say(f"{folder} goes on with its own settings and data, and the flags given here.")
     else:
-        recipe = load_recipe(experiment, earlier.written_for if earlier else None)
+        # A branch with other code than its parent's was written against today's defaults.
+        is_old_code = stored or (source and _is_file_of(experiment, source.folder))
+        recipe = load_recipe(experiment, earlier.written_for if earlier and is_old_code else None)
         recipe = dataclasses.replace(recipe, file=recipe.file or script_file(recipe.experiment))
     return _sized(recipe, cluster, stored, earlier) if recipe.experiment.on_accelerator else recipe, earlier
+
+
+def _is_file_of(experiment: Any, folder: str) -> bool:
+    if not isinstance(experiment, str | os.PathLike):
+        return False
+    paths = files.absolute(experiment), os.path.join(folder, CODE_FILE)
+    return all(map(files.is_file, paths)) and len(set(map(files.read_bytes, paths))) == 1
 
 
 def _own_recipe(stored: Record, folder: str, trust_code: bool) -> Recipe:
@@ -70,11 +82,15 @@ def find_data(data: Data, earlier: Record | None, is_named: bool) -> Prepared:
     if earlier and earlier.has_data(data):
         own = reopen(data, earlier.data_fingerprint, earlier.prepared_path)
     if own and is_current(own, data):
-        return own
-    if own and not is_named:
+        prepared = own
+    elif own and not is_named:
         note = f"The files of {data.source} have changed, and the run keeps the examples that it began with."
-        return dataclasses.replace(own, notes=(*own.notes, note))
-    return prepare(data)
+        prepared = dataclasses.replace(own, notes=(*own.notes, note))
+    else:
+        prepared = prepare(data)
+    # The networks are built from the spec, and another cache of the same examples may say more or less of them.
+    is_same = earlier and prepared.fingerprint == earlier.data_fingerprint
+    return dataclasses.replace(prepared, spec=earlier.spec) if earlier and is_same else prepared
 
 
 def _sized(recipe: Recipe, cluster: Cluster, stored: Record | None, earlier: Record | None) -> Recipe:

@@ -66,7 +66,7 @@ class TrainingLoop:
         self.step = self._saved_step = step
         self.stopped_by = "steps"
         self._run = Run(folder, experiment, step, job.total_steps)
-        self._has_own_callbacks = bool(callbacks)
+        self._has_own_callbacks = bool(cluster.total(len(callbacks)))  # On any worker.
         self._callbacks: Sequence[Callback] = ()
         self._job = job
         self._experiment = experiment

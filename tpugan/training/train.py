@@ -110,6 +110,8 @@ def train(
     examples = prepared.counts["train"]
     planned = max(recipe.experiment.total_steps(examples), recipe.planned_steps or 0)
     changed, notes = stretched(changed, changed.total_steps(examples), planned)
+    if changed.written_for and recipe.file:
+        notes.append("Your code runs with the defaults and rules that the run began with. See the changelog.")
     lock = training_lock(folder) if cluster.is_chief else contextlib.nullcontext()
     with gpu_settings(where), lock, refusing_damage():
         recipe = dataclasses.replace(recipe, experiment=changed)
