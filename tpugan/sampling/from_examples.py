@@ -107,7 +107,7 @@ class FromExamples(Writer):
                 f"Each picture keeps its size, such as {own}. For the {wanted} of training, pass --resize."
             )
             return tiler
-        is_cut = self.run.experiment.data.resize == "crop" and size[0] * trained[1] != size[1] * trained[0]
+        is_cut = self.run.resize == "crop" and size[0] * trained[1] != size[1] * trained[0]
         cut = ", and their sides were cut" if is_cut else ""
         advice = (
             " For whole results, cut them into tiles, or train at their size." if self.view == "each" else ""
