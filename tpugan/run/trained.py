@@ -34,7 +34,8 @@ class TrainedRun:
             if best is None:
                 raise UserError(
                     f"No checkpoint in {self.folder} is marked as the best. Rank them with tpugan-eval "
-                    "--checkpoint=all, and --best_by=METRIC if the model has no score of its own."
+                    "--checkpoint=all. Add --features=dinov2 for samples in grey, or --best_by=METRIC if the "
+                    "model has no score of its own."
                 )
             console.say(f"The best checkpoint is {best}.")
             return self.checkpoints.read(best.step)
