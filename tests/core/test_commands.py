@@ -23,6 +23,14 @@ def test_help_and_list_import_no_tensorflow():
     assert shown.count("--json") >= len(COMMANDS)
 
 
+def test_a_reader_that_leaves_early_gets_no_traceback():
+    with subprocess.Popen(
+        command_line("train", "--list"), stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as listing:
+        listing.stdout.close()
+        assert (listing.stderr.read(), listing.wait()) == (b"", 0)
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_gives_its_version(name, capsys):
     assert (call(name, "--version"), call(name, "--version", "--json")) == (0, 0)

@@ -110,7 +110,12 @@ class Command:
             return 130
         # JSON has no NaN or infinity, so they become null.
         strict = json.loads(json.dumps(outcome.json), parse_constant=lambda _: None)
-        print(json.dumps(strict) if self.flags.json else console.printable(outcome.text))
+        try:
+            print(json.dumps(strict) if self.flags.json else console.printable(outcome.text), flush=True)
+        except (
+            BrokenPipeError
+        ):  # The reader, such as `head`, has seen enough. Python would try again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return outcome.exit_code
 
     def import_tensorflow(self) -> None:
