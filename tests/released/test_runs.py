@@ -162,7 +162,8 @@ def test_it_resumes_on_the_estimator(stored_run):
     assert_resumes(stored_run("format1/autoencoder"), "format1/autoencoder", engine="estimator")
 
 
-@pytest.mark.parametrize("name", [name for name in RANKED if name != "fd6281c/tokenizer"])
+# A VQVAE with a discriminator now also gets a Fréchet distance by default, which no release stored for it.
+@pytest.mark.parametrize("name", ["format1/gan", "fd6281c/vector_code", "fd6281c/vqvae"])
 def test_the_stored_scores_and_the_best_checkpoint_are_found(name, stored_run):
     run, expected = stored_run(name), released(name)
     evaluation = run.evaluate()
