@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, op_callbacks, ops
-from tensorflow.python.ops import gen_tpu_ops
+from tensorflow.python.ops import custom_gradient, gen_tpu_ops
 from tensorflow.python.tpu import tpu_system_metadata
 
 IS_2_15 = tf.__version__.startswith("2.15.")
@@ -288,6 +288,14 @@ def watching_ops(watch: Callable[[str, Sequence[Any], Sequence[Any]], None]) -> 
         yield
     finally:
         op_callbacks.remove_op_callback(callback)
+
+
+def no_search_for_variables() -> contextlib.AbstractContextManager[Any]:
+    """`custom_gradient` searches all that its result depends on for variable ops, which a `tf.function` never has.
+
+    After a sum across replicas that is the whole graph, so tracing a deep network took quadratic time.
+    """
+    return _patched(custom_gradient, "_get_dependent_variables", lambda *_, **__: [])
 
 
 def hashable_tensors() -> contextlib.AbstractContextManager[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tpugan import steps
+from tpugan import steps, tf_private
 from tpugan.engines.engine import Engine, Input, Logs, per_replica_batches, steps_alike, summed_metrics
 from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.models.model import Tensors
@@ -138,7 +138,7 @@ class DistributeEngine(Engine):
         return traced(run)
 
     def _run(self, replica_step: Callable[[Features], Tensors], features: Any) -> Sequence[Tensors]:
-        with self._gradients():
+        with self._gradients(), tf_private.no_search_for_variables():
             return self._strategy.experimental_local_results(self._strategy.run(replica_step, (features,)))
 
     def _compiled(self, function: Callable[[Features], Tensors]) -> Callable[[Features], Tensors]:
