@@ -1,7 +1,7 @@
 """Checks that a model keeps the same-run promise. Call `check_model` on your own subclass, at a tiny size."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ __all__ = ["check_model"]
 
 # The rounding noise in a weight that starts at zero and whose true gradient is zero.
 _NOISE_FLOOR = 1e-7
+# Starting weights are changed by this fraction to see what rounding does, and runs may differ by so many times that.
+_NUDGE, _MARGIN = 1e-6, 5
 
 
 class Outputs(NamedTuple):
@@ -43,6 +45,9 @@ class Outcome(NamedTuple):
     end: Weights
     outputs: Outputs
 
+    def stages(self) -> list[Weights]:
+        return [self.end, self.outputs.arrays(), self.after_one]
+
 
 def check_model(
     model: Model,
@@ -58,7 +63,9 @@ def check_model(
     """Raises AssertionError unless the model trains alike on every engine and shard count, resumes exactly,
     and evaluates and predicts alike at any batch size.
 
-    Adam and RMSProp are replaced by SGD, since they magnify rounding. So do ReLUs, over many steps.
+    Adam and RMSProp are replaced by SGD, since they magnify rounding. So does a deep network with ReLUs or batch
+    norm. If runs differ, the check therefore measures how far a nudge to the sixth digit of the starting weights moves
+    each variable, and allows five times that, after the first step and at the end.
 
     data: by default, toy faces at 8x8.
     replicas: the counts to compare with one replica.
@@ -68,7 +75,7 @@ def check_model(
     """
     data = data or Data("toy_faces:64", size=(8, 8), channels=3)
     others = placements(replicas, engines)
-    compared_runs(with_sgd(model, learning_rate), data, others, batch_size, steps, tolerance)
+    compared_runs(with_sgd(model, learning_rate), data, others, batch_size, steps, tolerance, nudges=2)
 
 
 def placements(replicas: Sequence[int], engines: Sequence[Any] | None = None) -> list[Placement]:
@@ -86,7 +93,13 @@ def placements(replicas: Sequence[int], engines: Sequence[Any] | None = None) ->
 
 
 def compared_runs(
-    model: Model, data: Data, others: Sequence[Placement], batch_size: int, steps: int, tolerance: float
+    model: Model,
+    data: Data,
+    others: Sequence[Placement],
+    batch_size: int,
+    steps: int,
+    tolerance: float,
+    nudges: int = 0,
 ) -> list[Outcome]:
     """The run on one replica of `distribute`, and those on the `others`. Raises AssertionError if they differ."""
     places = [Placement(engine="distribute", replicas=1, tpu=""), *others]
@@ -103,27 +116,76 @@ def compared_runs(
     for objective, updater in initial.updaters.items():
         moved = any(not np.array_equal(start[path], first.end[path]) for path in updater.variables)
         _require(moved, f"Training changed no weight of the objective {objective!r}.")
-    for placement, run in zip(others, runs[1:], strict=True):
-        where = f"{counted(placement.replicas or 1, 'replica')} of the {placement.engine} engine"
-        assert_same_weights(first.end, run.end, tolerance, f"between one replica and {where}")
-        assert_same_weights(
-            first.outputs.arrays(), run.outputs.arrays(), 10 * tolerance, f"between one replica and {where}"
-        )
+    try:
+        _compare(first, others, runs[1:], tolerance, [{}, {}])
+    except AssertionError:
+        if not nudges:
+            raise
+        _compare(first, others, runs[1:], tolerance, _rounding(trial, places[0], first, steps, nudges))
     # On the last engine, in a fresh graph, so that state which no checkpoint holds is lost.
     with gpu_settings(places[-1]), trial.engine(open_cluster(places[-1]), last.after_one) as engine:
         assert_same_weights(last.end, trial.train(engine, 1, steps), 0, "after resuming")
     return runs
 
 
-def assert_same_weights(expected: Weights, actual: Weights, tolerance: float = 0, context: str = "") -> None:
-    """Each variable must agree to `tolerance` times its largest value; with 0, exactly."""
+def _compare(
+    first: Outcome,
+    places: Sequence[Placement],
+    runs: Sequence[Outcome],
+    tolerance: float,
+    allowances: Sequence[Mapping[str, float]],
+) -> None:
+    """Compares as many of the `stages` as there are `allowances`."""
+    for placement, run in zip(places, runs, strict=True):
+        where = f"{counted(placement.replicas or 1, 'replica')} of the {placement.engine} engine"
+        stages = zip(first.stages(), run.stages(), (1, 10, 1), allowances, strict=False)
+        for expected, actual, factor, allowed in stages:
+            assert_same_weights(
+                expected, actual, factor * tolerance, f"between one replica and {where}", allowed
+            )
+
+
+def _rounding(
+    trial: Trial, placement: Placement, first: Outcome, steps: int, nudges: int
+) -> list[dict[str, float]]:
+    """For each of the run's `stages`, how much of a difference in each array rounding can explain."""
+    random, cluster = np.random.default_rng(0), open_cluster(placement)
+    allowances = [dict.fromkeys(stage, 0.0) for stage in first.stages()]
+    for _ in range(nudges):
+        start = {
+            name: np.asarray(x * random.normal(1, _NUDGE, x.shape), x.dtype) if x.dtype == np.float32 else x
+            for name, x in first.start.items()
+        }
+        with gpu_settings(placement), trial.engine(cluster, start) as engine:
+            after_one, end = trial.train(engine, 0, 1), trial.train(engine, 1, steps)
+            outputs = _outputs(trial, Inference(trial.setup, cluster, engine, trial.batch_size))
+        nudged = Outcome(start, after_one, end, outputs)
+        for allowed, expected, actual in zip(allowances, first.stages(), nudged.stages(), strict=True):
+            for name in allowed:
+                allowed[name] = max(allowed[name], _MARGIN * _difference(expected[name], actual[name]))
+    return allowances
+
+
+def _difference(expected: np.ndarray, actual: np.ndarray) -> float:
+    return np.abs(expected.astype(np.float64) - actual).max(initial=0)
+
+
+def assert_same_weights(
+    expected: Weights,
+    actual: Weights,
+    tolerance: float = 0,
+    context: str = "",
+    allowed: Mapping[str, float] | None = None,
+) -> None:
+    """Each variable must agree to `tolerance` times its largest value, plus what it is `allowed`; with 0, exactly."""
     _require(
         expected.keys() == actual.keys(), f"The names differ {context}: {expected.keys() ^ actual.keys()}"
     )
     for name, values in expected.items():
         _require(bool(np.isfinite(values).all()), f"{name} is not finite.")
-        difference = np.abs(values.astype(np.float64) - actual[name]).max(initial=0)
+        difference = _difference(values, actual[name])
         bound = tolerance and tolerance * np.abs(values).max(initial=0) + _NOISE_FLOOR
+        bound += allowed[name] if allowed else 0
         _require(
             difference <= bound, f"{name} differs {context} by {difference:.3g}; the limit is {bound:.3g}."
         )

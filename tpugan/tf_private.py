@@ -170,7 +170,8 @@ class KerasStandIns(NamedTuple):
     uniform: Callable[..., Any]
 
 
-_keras_patches, _keras_callers, _keras_lock = contextlib.ExitStack(), [], threading.Lock()
+_keras_patches, _keras_lock = contextlib.ExitStack(), threading.Lock()
+_keras_callers: list[int] = []
 
 
 @contextlib.contextmanager

@@ -190,6 +190,20 @@ def test_every_engine_and_number_of_replicas_gives_the_same_run():
     tpugan.testing.check_model(autoencoder(everything), replicas=[3], batch_size=6, steps=2)
 
 
+@pytest.mark.slow
+def test_the_check_allows_for_magnified_rounding_but_not_for_a_mean_over_one_shard():
+    def check(centre):
+        def stack():
+            steep = layers.Lambda(lambda x: tf.sin(300 * (x - centre(x))))
+            return [layers.Dense(4, use_bias=False), layers.BatchNormalization(center=False), steep]
+
+        tpugan.testing.check_model(autoencoder(stack, 1e-3), replicas=[2], steps=2, engines=["distribute"])
+
+    check(lambda x: 0.0)
+    with pytest.raises(AssertionError, match="between one replica and 2 replicas"):
+        check(lambda x: tf.reduce_mean(x) if step_context.current().training else 0.0)
+
+
 class Spread(tpugan.Model):
     """Each example's loss is a sum over all the others, weighted by their places in the batch."""
 

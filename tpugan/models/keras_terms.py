@@ -105,7 +105,7 @@ def _on_two_replicas(run: Callable[[slice, step_context.Replicas], Any]) -> list
 def _trained_layers(networks: Iterable[Network]) -> list[Layer]:
     """One that two networks share comes once."""
     layers = [x for n in networks if n.adapts_keras for x in layers_by_path(n.layer, n.name).values()]
-    return list({id(x): x for x in layers if isinstance(x, Layer) and x.trainable}.values())
+    return list({id(x): x for x in layers if isinstance(x, tf.keras.layers.Layer) and x.trainable}.values())
 
 
 def _may_add_loss(layer: Layer) -> bool:
