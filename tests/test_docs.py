@@ -28,6 +28,7 @@ def examples(page):
     if page.name == "README.md":
         (code,) = re.findall(r"```sh\n(tpugan-.*?)```", page.read_text(), re.DOTALL)
         short = code.replace("--minutes=30", "--steps=2").replace("~/photos", "photos")
+        short = short.replace("tpugan-eval ", "tpugan-eval --count=8 ")
         script = f"tpugan-data --data=toy_faces:40 --dump=photos\n{short}test -f pictures/grid.png"
         blocks.append(("test", "sh", script))
     return blocks
