@@ -76,7 +76,9 @@ class ScalarQuantizer(Quantizer):
         return self.codes_of(indices) + (bounded - tf.stop_gradient(bounded)), indices
 
     def codes_of(self, indices: tf.Tensor) -> tf.Tensor:
-        return tf.cast(indices[..., None] // self._places % self._levels, tf.float32) * self._spacing - 1
+        digits = tf.cast(indices[..., None] // self._places % self._levels, tf.float32)
+        # Centred first. XLA's fused multiply-add would leave the middle level just off 0, and so open ReLUs.
+        return (digits - np.float32(self._levels - 1) / 2) * self._spacing
 
 
 class Codebook(Quantizer):
