@@ -6,6 +6,7 @@ share one hash seed, print nothing at import and find most of tpugan imported, s
 """
 
 import gc
+import importlib
 import json
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import huggingface_hub.constants
 import numpy as np
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -37,6 +39,7 @@ def _execute(code, argv, folder, environment, out, err):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    importlib.reload(huggingface_hub.constants)  # It read the environment of whichever test forked first.
     for descriptor, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.argv = argv
