@@ -67,7 +67,7 @@ def seen_in_chromium(folder, give_up):
 
 
 @pytest.mark.slow
-def test_the_page_works_alone_in_a_browser_and_names_stay_text(tmp_path, give_up):
+def test_the_page_works_alone_in_a_browser_and_names_stay_text(tmp_path, give_up, opened):
     images = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
     data = tpugan.Data.from_arrays(images, np.arange(40) % 2, class_names=CLASSES, validation=0.5)
     model = ConditionalGAN(**tiny.small_gan().settings())

@@ -107,6 +107,7 @@ def test_a_missing_extractor_is_reported_before_any_waiting(tmp_path, meanwhile,
 def test_a_watcher_beside_a_live_trainer_scores_every_checkpoint(tmp_path):
     folder = tmp_path / "run"
     line = tiny.command_line("eval", f"--model_dir={folder}", "--watch", "--json", "--engine=distribute")
+    line.append("--count=32")
     with contextlib.ExitStack() as cleanup:
         watcher = cleanup.enter_context(
             subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)

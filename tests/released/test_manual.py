@@ -8,10 +8,14 @@ STORED = sorted((FOLDER / RELEASES[-1] / "manual").iterdir())
 
 
 def changed(pages):
-    """Less those that `test_docs.py` runs, because one of today's pages begins with the same examples."""
+    """Less those that `test_docs.py` runs, because one of today's pages has all their examples, in order."""
     todays = [examples(page) for page in PAGES]
-    stored = {page: examples(page) for page in pages}
-    return [page for page, blocks in stored.items() if all(x[: len(blocks)] != blocks for x in todays)]
+    return [page for page in pages if not any(is_within(examples(page), blocks) for blocks in todays)]
+
+
+def is_within(some, blocks):
+    rest = iter(blocks)
+    return all(block in rest for block in some)
 
 
 @pytest.mark.slow
