@@ -21,6 +21,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/photographs"))
     parser.add_argument("--recipes", nargs="*", default=["photo_gan", "folder_gan"])
     parser.add_argument("--minutes", type=float, nargs="+", default=[12, 45])
+    parser.add_argument("--count", type=int, default=807, help="Samples. As many flowers are held out.")
     options = parser.parse_args()
     print(f"{'':<20}{'minutes':>8}{'steps':>8}" + "".join(f"{name:>18}" for name in METRICS))
     for name in options.recipes:
@@ -31,7 +32,8 @@ def main() -> None:
         for minutes in sorted(options.minutes):
             flags = [f"--experiment={name}", f"--data={options.data}", f"--minutes={minutes - spent}"]
             step, spent = command("train", run, *flags, *SETTINGS)["step"], minutes
-            scores = command("eval", run, "--features=dinov2", f"--metrics={','.join(METRICS)}")["metrics"]
+            protocol = ["--features=dinov2", "--split=validation", f"--count={options.count}"]
+            scores = command("eval", run, *protocol, f"--metrics={','.join(METRICS)}")["metrics"]
             command("sample", run, f"--out={folder / 'sheet'}", "--grid", "--count=48")
             shutil.move(folder / "sheet", options.out / f"{name}-{minutes:g}")
             row = "".join(f"{scores[metric]:>18.2f}" for metric in METRICS)
