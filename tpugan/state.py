@@ -103,6 +103,7 @@ class State:
             limited_weights(),
             tf.variable_creator_scope(_unaggregated) if adapts else contextlib.nullcontext(),
             tf_private.no_keras_session(),
+            tf_private.counting_names_afresh(),
         ):
             self.networks = Networks(
                 setup.model.make_networks(as_seen(setup.model, made_for or setup.data)), adapts

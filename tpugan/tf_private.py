@@ -123,6 +123,33 @@ def no_keras_session() -> contextlib.AbstractContextManager[Any]:
     return _patched(importlib.import_module("keras.src.backend"), "batch_set_value", lambda _: None)
 
 
+class _NameCounts(dict[Any, int]):
+    """All numbers have one width, and lie past those of any layer that was made beforehand."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: Any) -> int:
+        return 100_000
+
+
+@contextlib.contextmanager
+def counting_names_afresh() -> Iterator[None]:
+    """Keras numbers its layers through the whole process, and Grappler orders the terms of a sum by their names.
+
+    So `dense_9` and `dense_10` would round otherwise than `dense_1` and `dense_2`. A new graph counts afresh itself.
+    """
+    counts = _NameCounts()
+    with contextlib.ExitStack() as stack:
+        if tf.executing_eagerly() and IS_2_15:
+            backend = importlib.import_module("keras.src.backend")
+            stack.enter_context(_patched(backend, "get_default_graph_uid_map", lambda: counts))
+        elif tf.executing_eagerly():
+            state = importlib.import_module("keras.src.backend.common.global_state").GLOBAL_STATE_TRACKER
+            stack.enter_context(_patched(state, "object_name_uids", counts))
+        yield
+
+
 def watching_weights(watch: Callable[[Any, Any], None]) -> contextlib.AbstractContextManager[None]:
     """Calls `watch(layer, shape)` before a layer makes a weight. On Keras 3 a variable creator gets no shape."""
     add_weight = tf.keras.layers.Layer.add_weight

@@ -185,6 +185,14 @@ def everything():
     return [first, layers.Dropout(0.2), norm, adds, layers.GaussianNoise(0.1), whole, Sampling()]
 
 
+@pytest.mark.both_versions
+def test_the_names_that_order_a_sum_do_not_depend_on_earlier_layers():
+    setup = tiny.small_experiment(autoencoder(everything)).setup(tpugan.DataSpec.of_images(8, 8, 3))
+    first, second = ([x.name for x in State(setup).networks["encoder"].layer.layers] for _ in range(2))
+    assert first == second
+    assert layers.Dense(1).name not in first
+
+
 @pytest.mark.slow
 def test_every_engine_and_number_of_replicas_gives_the_same_run():
     tpugan.testing.check_model(autoencoder(everything), replicas=[3], batch_size=6, steps=2)
