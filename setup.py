@@ -23,6 +23,7 @@ COMMANDS = {
     "data": "data",
     "check": "check",
     "export": "export",
+    "import": "importing",
 }
 
 setup(

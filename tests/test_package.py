@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"cli", "testing"},
     {"tfgan", "spark"},
-    {"training"},
+    {"training", "interchange"},
     {"evaluation", "sampling"},
     {"serving", "checking"},
     {"engines"},

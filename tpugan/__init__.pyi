@@ -23,6 +23,8 @@ from .errors import RunError as RunError
 from .errors import UserError as UserError
 from .evaluation.evaluate import evaluate as evaluate
 from .experiment import Experiment as Experiment
+from .interchange.exporting import export as export
+from .interchange.importing import import_model as import_model
 from .models import EMA as EMA
 from .models import GAN as GAN
 from .models import IWAE as IWAE
@@ -47,7 +49,6 @@ from .models import Pix2Pix as Pix2Pix
 from .models import SpatialVAE as SpatialVAE
 from .models import StyleGAN2 as StyleGAN2
 from .sampling.sample import sample as sample
-from .serving.export import export as export
 from .serving.loading import load as load
 from .step_context import current_step as current_step
 from .step_context import is_due as is_due

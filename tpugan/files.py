@@ -62,6 +62,14 @@ def names_in(folder: str) -> list[str]:
     return sorted(name.rstrip("/") for name in names)
 
 
+def paths_in(folder: str) -> list[str]:
+    """The sorted paths of the files at any depth in a folder, from that folder."""
+    walked = tf.io.gfile.walk(folder) if tf.io.gfile.isdir(folder) else ()
+    return sorted(
+        os.path.relpath(f"{parent}/{name}", folder) for parent, _, names in walked for name in names
+    )
+
+
 def read_bytes(path: str) -> bytes:
     with tf.io.gfile.GFile(path, "rb") as file:
         return file.read()
@@ -135,6 +143,26 @@ def writing(path: str, outcome: str = INTACT) -> Iterator[str]:
         except BaseException:
             remove(partial)
             raise
+
+
+@contextlib.contextmanager
+def writing_folder(path: str) -> Iterator[str]:
+    """Yields a folder to fill, which then takes the place of `path` whole or not at all."""
+    path = os.path.realpath(path) if is_local(path) else path
+    partial, earlier = partial_path(path), partial_path(path)
+    with reporting_write_failure(path):
+        try:
+            tf.io.gfile.makedirs(partial)
+            yield partial
+            if tf.io.gfile.exists(path):
+                tf.io.gfile.rename(path, earlier)
+            tf.io.gfile.rename(partial, path)
+        finally:
+            if tf.io.gfile.exists(earlier) and not tf.io.gfile.exists(path):
+                tf.io.gfile.rename(earlier, path)
+            for folder in (partial, earlier):
+                with contextlib.suppress(tf.errors.OpError):
+                    tf.io.gfile.rmtree(folder)
 
 
 def write_bytes(path: str, content: bytes, outcome: str = INTACT) -> None:

@@ -8,7 +8,7 @@ import pytest
 import tiny
 from tiny import command_line
 
-COMMANDS = ("train", "evaluate", "sample", "data", "check", "export")
+COMMANDS = ("train", "evaluate", "sample", "data", "check", "export", "importing")
 
 
 def call(name, *arguments):

@@ -28,7 +28,7 @@ def test_an_unfit_folder_is_named(tmp_path):
         tmp_path / "absent": "not a folder with config.json",
         tiny_model(tmp_path / "vit", model_type="vit"): "of type 'vit'",
         tiny_model(tmp_path / "deep", num_hidden_layers=3): "lacks 'encoder.layer.2",
-        cut: "Could not load",
+        cut: "is damaged",
     }.items():
         with pytest.raises(UserError, match=message):
             open_extractor(f"dinov2:{folder}")

@@ -12,8 +12,8 @@ from using import runs
 from tpugan import UserError
 from tpugan.cli import export as command
 from tpugan.errors import RunError
+from tpugan.interchange.exporting import export
 from tpugan.serving import onnx_export
-from tpugan.serving.export import export
 from tpugan.serving.loading import load
 
 AUTOENCODER = ["reconstruct", "encode", "decode"]

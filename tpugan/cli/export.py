@@ -9,14 +9,21 @@ command = Command(
     "tpugan-export",
     """
 Writes a checkpoint as a SavedModel or an ONNX file, which run at any batch size and without tpugan.
+Or it writes the weights for diffusers or StyleGAN2, or a small bundle to publish.
 
   tpugan-export --model_dir=runs/demo --out=exported
   tpugan-export --model_dir=runs/demo --out=demo.onnx
+  tpugan-export --model_dir=runs/demo --format=bundle --out=published
 """,
 )
 command.flag("model_dir", str, None, "The run to export.")
-command.flag("out", str, None, "The SavedModel's folder, or the ONNX file.")
-command.flag("format", str, None, "saved_model or onnx. Default: onnx if --out ends in .onnx.")
+command.flag("out", str, None, "The ONNX file, or the folder of any other format.")
+command.flag(
+    "format",
+    str,
+    None,
+    "saved_model, onnx, diffusers, stylegan2 or bundle. Default: by the ending of --out.",
+)
 command.flag("signature", str, None, "Only this one, such as encode. Default: all, or for ONNX the main one.")
 command.flag("checkpoint", str, "latest", "latest, best or a step.")
 command.trust_flag()
@@ -26,7 +33,7 @@ command.trust_flag()
 def main(**options: Any) -> Outcome:
     command.require("model_dir", "out")
     command.import_tensorflow()
-    from tpugan.serving.export import export
+    from tpugan.interchange.exporting import export
 
     result = export(**options)
     lines = [f"Exported step {result.step} to {result.out}"]

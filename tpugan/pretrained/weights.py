@@ -2,18 +2,25 @@
 
 import contextlib
 import hashlib
+import json
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import huggingface_hub as hub
 import numpy as np
-import safetensors.numpy
+import safetensors
 import tensorflow as tf
 
 from tpugan import console, files
 from tpugan.errors import UserError
+from tpugan.pretrained import pickles
 
 WEIGHTS_FILE = "model.safetensors"
+
+_DTYPES = {
+    **{"F32": "<f4", "F64": "<f8", "F16": "<f2", "BF16": tf.bfloat16.as_numpy_dtype},
+    **{"I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1", "U8": "u1", "BOOL": "?"},
+}
 
 Arrays = dict[str, np.ndarray]
 
@@ -58,27 +65,61 @@ RELEASES = {
 def download(repository: str, name: str, advice: str) -> str:
     """The path of a repository's file in the hub's cache. Once a pinned one is there, it needs no network."""
     revision = next((x.revision for x in RELEASES.values() if x.repository == repository), None)
+    is_cached = isinstance(hub.try_to_load_from_cache(repository, name, revision=revision), str)
+    if not (is_cached or hub.constants.HF_HUB_OFFLINE):
+        console.say(f"Downloading {name} of {repository}, once.")
+    if path := download_if_present(repository, name, advice, revision):
+        return path
+    raise UserError(f"Hugging Face has no {name} in {repository}. {advice}")
+
+
+def download_if_present(repository: str, name: str, advice: str, revision: str | None) -> str | None:
+    """None if the repository has no such file."""
     try:
-        is_cached = isinstance(hub.try_to_load_from_cache(repository, name, revision=revision), str)
-        if not (is_cached or hub.constants.HF_HUB_OFFLINE):
-            console.say(f"Downloading {name} of {repository}, once.")
         return hub.hf_hub_download(repository, name, revision=revision)
     except Exception as error:  # The hub's errors share no base across its versions.
+        is_unreachable = isinstance(error, hub.errors.LocalEntryNotFoundError)
+        is_known_absent = hub.try_to_load_from_cache(repository, name, revision=revision) is not None
+        if isinstance(error, hub.errors.EntryNotFoundError) and (is_known_absent or not is_unreachable):
+            return None
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UserError(f"Hugging Face did not give {name} of {repository} ({cause}). {advice}") from error
 
 
+def read_file(path: str) -> tuple[Any, str, dict[str, str]]:
+    """What a file of weights holds, its SHA-256, and its metadata.
+
+    For safetensors that is the arrays by name, in their own types. For any other file, see `pickles.loads`.
+    """
+    content = files.read_bytes(path)
+    sha256 = hashlib.sha256(content).hexdigest()
+    if content.startswith(b"version https://git-lfs"):
+        raise UserError(f"{path} is only Git LFS's pointer to the weights. Run `git lfs pull` in its folder.")
+    if content[8:9] != b"{" or any(content[5:8]):  # Safetensors starts with a short header's length.
+        return pickles.loads(content, path), sha256, {}
+    try:
+        arrays = {
+            name: np.frombuffer(x["data"], _DTYPES[x["dtype"]]).reshape(x["shape"])
+            for name, x in safetensors.deserialize(content)
+        }
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is damaged, or is no file of weights: {error}.") from error
+    except KeyError as error:
+        raise UserError(
+            f"{path} holds tensors of the type {error}. Use its float16 or float32 form."
+        ) from error
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return arrays, sha256, header.get("__metadata__") or {}
+
+
 def read(path: str) -> tuple[Arrays, str]:
-    """A safetensors file's arrays as float32, and its SHA-256."""
+    """The arrays of a safetensors file or a PyTorch state dict as float32, and the file's SHA-256."""
     if not files.is_file(path):
         raise UserError(f"There is no file {path}. Name a {WEIGHTS_FILE} with pretrained weights.")
-    content = files.read_bytes(path)
-    try:
-        stored = safetensors.numpy.load(content)
-    except (safetensors.SafetensorError, KeyError) as error:
-        raise UserError(f"Could not load {path} as safetensors of ordinary floats: {error}.") from error
-    arrays = {name: values.astype(np.float32, copy=False) for name, values in stored.items()}
-    return arrays, hashlib.sha256(content).hexdigest()
+    stored, sha256, _ = read_file(path)
+    if not (isinstance(stored, dict) and all(isinstance(x, np.ndarray) for x in stored.values())):
+        raise UserError(f"{path} holds more than tensors by name. Save the network's state dict alone.")
+    return {name: values.astype(np.float32, copy=False) for name, values in stored.items()}, sha256
 
 
 @contextlib.contextmanager

@@ -202,6 +202,7 @@ def upgrade_record(stored: dict[str, Any]) -> dict[str, Any]:
         "is_built_in": not stored.get("code_folder"),  # Or a script's, which cannot be told apart.
         "scored_as": None,
         "resize": None,
+        "origin": None,
     }
 
 

@@ -53,6 +53,17 @@ class Parent(TypedDict):
     step: Int64
 
 
+class Origin(TypedDict):
+    """The published weights that a run began with, itself or through other runs."""
+
+    source: str
+    file: str
+    format: str
+    sha256: str
+    revision: str | None
+    license: str | None
+
+
 def require_usable(folder: str) -> None:
     """Refuses a model directory that is a file or cannot be reached. It need not exist yet."""
     try:
@@ -85,6 +96,7 @@ class Record:
     modules: dict[str, str] | None = None
     changes: list[Change] = dataclasses.field(default_factory=list)
     parent: Parent | None = None
+    origin: Origin | None = None
     # What counted as black and white in each field's deep pictures.
     ranges: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     # How its pictures were resized. If `Data` named a prepared cache, its own setting had no say.
@@ -111,6 +123,12 @@ class Record:
             resize=prepared.settings.get("resize"),
             sized_for=recipe.sized_for,
         )
+
+    @classmethod
+    def without_data(cls, recipe: Recipe, spec: DataSpec) -> "Record":
+        """That of weights which were trained elsewhere."""
+        settings, steps = to_json(recipe.experiment), recipe.experiment.steps
+        return cls(recipe.name, settings, to_json(spec), "", "", steps, planned_steps=recipe.planned_steps)
 
     @classmethod
     def read(cls, folder: str) -> "Record":
@@ -166,6 +184,11 @@ class Record:
         return from_json(self.data_spec)
 
     @property
+    def lacks_data(self) -> bool:
+        """Whether it holds weights alone, as an import or a bundle does."""
+        return not self.data_fingerprint
+
+    @property
     def written_for(self) -> int | None:
         return self.experiment.get("written_for")
 
@@ -176,7 +199,9 @@ class Record:
     def has_data(self, data: Data) -> bool:
         """Whether `data` asks for the examples of the run, by the same source and settings."""
         with contextlib.suppress(UserError), as_written_for(self.written_for):
-            return cache_key(from_json(self.experiment["data"])) == cache_key(data.located())
+            return not self.lacks_data and cache_key(from_json(self.experiment["data"])) == cache_key(
+                data.located()
+            )
         return False
 
     def starting_at(

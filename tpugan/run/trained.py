@@ -62,6 +62,8 @@ class TrainedRun:
         """
         if source is not None:
             return self._prepare_like_training(source, labelled)
+        if self.record.lacks_data:
+            raise UserError(f"{self.folder} holds a model without its data. Give it some with --data.")
         cached = find_cache(self.record.data_fingerprint, self.record.prepared_path)
         return cached or prepare(self.experiment.data)
 

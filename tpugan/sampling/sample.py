@@ -139,5 +139,6 @@ def _identity(run: TrainedRun) -> str:
     first_code = edits[0] if edits else record.stored_code(run.folder).hash
     warm_start = os.path.join(run.folder, WARM_START_FILE)
     origin = record.parent or (files.is_file(warm_start) and files.read_bytes(warm_start).hex())
-    ours = record.name, record.scored_model, record.data_fingerprint, first_code, origin
+    data = record.data_fingerprint or record.origin
+    ours = record.name, record.scored_model, data, first_code, origin
     return digest(*ours, experiment.seed, experiment.batch_size, experiment.precision)

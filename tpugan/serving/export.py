@@ -1,7 +1,5 @@
-"""`tpugan.export`: a checkpoint's functions as a SavedModel or an ONNX file, which run without tpugan."""
+"""A checkpoint's functions as a SavedModel or an ONNX file, which run without tpugan."""
 
-import contextlib
-import dataclasses
 import os
 import re
 from collections.abc import Callable
@@ -12,13 +10,11 @@ import tensorflow as tf
 from tpugan import files, tf_private
 from tpugan.errors import UserError, require_known
 from tpugan.models.model import Tensors
-from tpugan.run.trained import TrainedRun
 from tpugan.serving import onnx_export
 from tpugan.serving.runner import Runner
 from tpugan.serving.signatures import INDEX, SEED, Specs, trace
 
 FORMAT = 1
-FORMATS = ("saved_model", "onnx")
 DESCRIPTION_FILE = "assets.extra/tpugan.json"
 # The first that a model has is its default.
 _SIGNATURES = (
@@ -30,35 +26,10 @@ _OWN_FILES = re.compile(
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class Export:
-    """What `export` wrote. `signatures` has the dtype and shape of each one's `inputs` and `outputs`."""
-
-    step: int
-    out: str
-    format: str
-    signatures: dict[str, dict[str, Any]]
-
-
-def export(
-    model_dir: str | os.PathLike[str],
-    out: str | os.PathLike[str],
-    *,
-    format: str | None = None,
-    signature: str | None = None,
-    checkpoint: str | int = "latest",
-    trust_code: bool = False,
-) -> Export:
-    """Writes the folder of a SavedModel, or an ONNX file if `format` or the ending of `out` says so.
-
-    signature: the only one to export. By default a SavedModel holds all, and an ONNX file the first.
-    checkpoint, trust_code: as for `load`.
-    """
-    out = files.absolute(out)
-    format = format or ("onnx" if out.lower().endswith(".onnx") else "saved_model")
-    require_known("format", [format], FORMATS)
-    (onnx_export.check_ready if format == "onnx" else _check_out_folder)(out)
-    runner = Runner(TrainedRun(model_dir, trust_code), checkpoint)
+def export_functions(
+    runner: Runner, out: str, format: str, signature: str | None
+) -> dict[str, dict[str, Any]]:
+    """Returns the dtype and shape of each signature's `inputs` and `outputs`."""
     names = [name for name in _SIGNATURES if name in runner.signatures]
     names = [name for name in names if name != "generate" or runner.signatures[name].reads("latent")]
     if signature is not None:
@@ -78,7 +49,7 @@ def export(
         onnx_export.write(out, runner, names[0], _with_named_inputs(runner, names[0]), description)
     else:
         _write_saved_model(out, runner, names, description)
-    return Export(runner.step, out, format, described)
+    return described
 
 
 def _inputs(runner: Runner, name: str) -> Specs:
@@ -120,32 +91,19 @@ def _write_saved_model(out: str, runner: Runner, names: list[str], description: 
     for index, variable in enumerate(used.values()):
         # Keras 3 names a variable after its layer's class, and the saver refuses a name like `_Block`'s.
         tf_private.rename(variable, f"variable_{index}")
-    out = os.path.realpath(out) if files.is_local(out) else out
-    partial, earlier = files.partial_path(out), files.partial_path(out)
-    with files.reporting_write_failure(out):
-        try:
-            tf.saved_model.save(
-                root,
-                partial,
-                {**signatures, tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signatures[names[0]]},
-                tf.saved_model.SaveOptions(experimental_custom_gradients=False),
-            )
-            files.write_json(os.path.join(partial, DESCRIPTION_FILE), description)
-            if tf.io.gfile.exists(out):
-                tf.io.gfile.rename(out, earlier)
-            tf.io.gfile.rename(partial, out)
-        finally:
-            if tf.io.gfile.exists(earlier) and not tf.io.gfile.exists(out):
-                tf.io.gfile.rename(earlier, out)
-            for folder in (partial, earlier):
-                with contextlib.suppress(tf.errors.OpError):
-                    tf.io.gfile.rmtree(folder)
+    with files.writing_folder(out) as partial:
+        tf.saved_model.save(
+            root,
+            partial,
+            {**signatures, tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signatures[names[0]]},
+            tf.saved_model.SaveOptions(experimental_custom_gradients=False),
+        )
+        files.write_json(os.path.join(partial, DESCRIPTION_FILE), description)
 
 
-def _check_out_folder(out: str) -> None:
+def check_out_folder(out: str) -> None:
     files.require_folder(out, "--out")
-    walked = tf.io.gfile.walk(out) if tf.io.gfile.exists(out) else ()
-    found = [os.path.relpath(f"{folder}/{name}", out) for folder, _, names in walked for name in names]
+    found = files.paths_in(out)
     for name in found:
         if DESCRIPTION_FILE not in found or not _OWN_FILES.fullmatch(name):
             raise UserError(

@@ -41,6 +41,11 @@ def find_recipe(
 ) -> tuple[Recipe, Record | None]:
     """What to train, before the flags change it, and the record of the run or the parent that it goes on from."""
     stored = stored_record(folder)
+    if stored and stored.lacks_data:
+        raise UserError(
+            f"{folder} holds a model that was trained elsewhere, and stays as it is. Fine-tune it with "
+            f"--branch_from={folder} --data=FOLDER and a new --model_dir."
+        )
     earlier = stored or (stored_record(source.folder) if source else None)
     if not experiment:
         origin = source.folder if source and not stored else folder
@@ -78,6 +83,8 @@ def find_data(data: Data, earlier: Record | None, is_named: bool) -> Prepared:
 
     is_named: whether the call asks for the source as it is now, so that files which have changed must be read.
     """
+    if earlier and earlier.lacks_data and data.source == earlier.experiment["data"]["source"]:
+        raise UserError("The model to fine-tune came without its data. Give it yours with --data.")
     own = None
     if earlier and earlier.has_data(data):
         own = reopen(data, earlier.data_fingerprint, earlier.prepared_path)

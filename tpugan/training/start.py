@@ -14,7 +14,7 @@ from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.code import CODE_FILE, RunCode
 from tpugan.run.logs import METRICS_FILE, read_metrics, sheet_paths
 from tpugan.run.loop_state import LoopState
-from tpugan.run.record import RECORD_FILE, Change, Parent, Record
+from tpugan.run.record import RECORD_FILE, Change, Origin, Parent, Record
 from tpugan.run.resuming import changes_at, changes_scores, check_resumable, check_same_variables
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart, warm_started
 from tpugan.state import STEP, State, Weights, with_data_weights
@@ -43,7 +43,9 @@ class Start:
     def write(self, job: Job, recipe: Recipe) -> None:
         checkpoints = Checkpoints(job.folder)
         checkpoints.clean_up(self.step)
-        record = dataclasses.replace(Record.of(recipe, job.prepared), parent=self.parent)
+        record = dataclasses.replace(
+            Record.of(recipe, job.prepared), parent=self.parent, origin=self._origin()
+        )
         is_same_model = not any(changes_scores(x, job.experiment.model) for x in self.changes)
         scored = self.earlier.scored_model if self.earlier and self.is_stored and is_same_model else None
         if scored != record.experiment["model"]:
@@ -56,6 +58,13 @@ class Start:
         if (self.warm or self.parent) and not self.is_stored:
             # From here on the run can resume without the other, and without the flag.
             checkpoints.write(self.weights, self.loop)
+
+    def _origin(self) -> Origin | None:
+        """A licence holds for all that is trained from the weights."""
+        source = Source.named(self.warm.source).folder if self.warm else None
+        if source and files.is_file(os.path.join(source, RECORD_FILE)):
+            return Record.read(source).origin
+        return self.earlier.origin if self.earlier else None
 
 
 def find_start(

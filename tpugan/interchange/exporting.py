@@ -1,0 +1,77 @@
+"""`tpugan.export`: a checkpoint in a format that runs or loads without tpugan."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any
+
+from tpugan import files
+from tpugan.errors import UserError, require_known
+from tpugan.run.trained import TrainedRun
+from tpugan.serving import onnx_export
+from tpugan.serving.export import check_out_folder, export_functions
+from tpugan.serving.runner import Runner
+from tpugan.state import STEP, Weights
+
+# Lists the files of a folder of weights, so that a later export replaces only what an earlier one wrote.
+LIST_FILE = "tpugan-export.json"
+# Each takes a run, the weights of one checkpoint, and the folder to fill.
+WRITERS: dict[str, Callable[[TrainedRun, Weights, str], None]] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Export:
+    """What `export` wrote. `signatures` has the dtype and shape of each one's `inputs` and `outputs`."""
+
+    step: int
+    out: str
+    format: str
+    signatures: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+
+
+def export(
+    model_dir: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    signature: str | None = None,
+    checkpoint: str | int = "latest",
+    trust_code: bool = False,
+) -> Export:
+    """Writes an ONNX file, or a folder in any other format.
+
+    format: saved_model, onnx, diffusers, stylegan2 or bundle. By default onnx if `out` ends so, or else saved_model.
+    signature: the only one to export. By default a SavedModel holds all, and an ONNX file the first.
+    checkpoint, trust_code: as for `load`.
+    """
+    out = files.absolute(out)
+    format = format or ("onnx" if out.lower().endswith(".onnx") else "saved_model")
+    require_known("format", [format], ["saved_model", "onnx", *WRITERS])
+    if format not in WRITERS:
+        (onnx_export.check_ready if format == "onnx" else check_out_folder)(out)
+        runner = Runner(TrainedRun(model_dir, trust_code), checkpoint)
+        return Export(runner.step, out, format, export_functions(runner, out, format, signature))
+    if signature:
+        raise UserError(f"--signature is for saved_model and onnx. The format {format} holds whole networks.")
+    _require_replaceable(out)
+    run = TrainedRun(model_dir, trust_code)
+    if files.is_within(run.folder, out):
+        raise UserError(f"{out} holds the run that is to be exported. Choose another --out.")
+    weights = run.weights(checkpoint)
+    step = int(weights[STEP])
+    with files.writing_folder(out) as partial:
+        WRITERS[format](run, weights, partial)
+        listed = {"format": format, "step": step, "files": files.paths_in(partial)}
+        files.write_json(os.path.join(partial, LIST_FILE), listed)
+    return Export(step, out, format)
+
+
+def _require_replaceable(out: str) -> None:
+    files.require_folder(out, "--out")
+    path = os.path.join(out, LIST_FILE)
+    listed = files.read_json(path) if files.is_file(path) else {}
+    own = [LIST_FILE, *listed.get("files", ())] if isinstance(listed, dict) else []
+    if others := [name for name in files.paths_in(out) if name not in own]:
+        raise UserError(
+            f"{out} holds {others[0]}, which tpugan-export did not write. Choose a new or empty folder."
+        )
