@@ -28,6 +28,7 @@ from .interchange.importing import import_model as import_model
 from .models import EMA as EMA
 from .models import GAN as GAN
 from .models import IWAE as IWAE
+from .models import LPIPS as LPIPS
 from .models import VAE as VAE
 from .models import VQVAE as VQVAE
 from .models import Adversarial as Adversarial

@@ -98,13 +98,14 @@ def test_each_example_counts_once_at_any_batch_size(engine, count, dense_run, tm
         Image.fromarray(picture).save(folder / f"{index}.png")
     made = tpugan.load(dense_run).predict(image=pictures[1:])["reconstruction"]
     errors = np.square(made - pictures[1:] / 255).mean((1, 2, 3))
+    clipped = np.square(made.clip(0, 1) - pictures[1:] / 255).mean((1, 2, 3))
     for batch_size in (3, 8):  # Nine examples fill three batches of 3, and spill from one of 8.
         run = shutil.copytree(dense_run, tmp_path / f"run{batch_size}")
         options = {"split": "validation", "batch_size": batch_size, "engine": engine}
         result = tpugan.evaluate(run, data=str(tmp_path / "data"), **options)
         assert result.examples == count
         assert result.metrics["reconstruction_loss"] == pytest.approx(errors.mean(), rel=1e-5)
-        assert result.metrics["psnr"] == pytest.approx(np.mean(-10 * np.log10(errors)), rel=1e-5)
+        assert result.metrics["psnr"] == pytest.approx(np.mean(-10 * np.log10(clipped)), rel=1e-5)
 
 
 def test_epochs_minutes_and_a_finished_run(idle_run):

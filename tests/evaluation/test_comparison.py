@@ -51,7 +51,6 @@ def test_mistakes_are_explained(pictures, tmp_path, run_eval):
     assert "at least 2 generated" in run_eval(real, f"--generated={one}", code=2)
     assert "nowhere" in run_eval(real, f"--generated={tmp_path / 'nowhere'}", code=2)
     assert "--watch is for --model_dir" in run_eval(real, f"--generated={one}", "--watch", code=2)
-    assert "reconstructions" in run_eval(real, f"--generated={one}", "--metrics=psnr", code=2)
     assert "--model_dir is required" in run_eval(code=2)
 
 

@@ -21,6 +21,7 @@ command = Command(
   tpugan-eval --model_dir=runs/anomaly_ae --data=parts --normal=good
   tpugan-eval --runs=runs/a,runs/b
   tpugan-eval --real=photos --generated=samples
+  tpugan-eval --real=photos --generated=reconstructions --metrics=psnr,ssim,lpips
 """,
 )
 command.flag("model_dir", str, None, "The run to score.")
@@ -32,7 +33,7 @@ command.flag(
     "metrics",
     str,
     None,
-    "Names, with commas between. Default: all that apply but nll and fd_dinov2, which are slow.",
+    "Names, with commas between. Default: all that apply but nll, lpips and fd_dinov2, which are slow.",
 )
 command.flag(
     "features",
@@ -60,6 +61,8 @@ command.flag(
     "training", str, None, "With no model: where to look for copies. Default: --real, less its test split."
 )
 command.flag("size", str, None, "With no model: HEIGHTxWIDTH. Default: that of --generated.")
+command.flag("lpips_file", str, None, "LPIPS's vgg.pth. Default: that of `pip install --no-deps lpips`.")
+command.flag("vgg_file", str, None, "VGG-16's weights, for lpips. Default: a download of 553 MB.")
 command.placement_flags()
 command.trust_flag()
 
@@ -100,6 +103,8 @@ def _lines(result: "Evaluation") -> Iterator[str]:
     record = result.record
     count = record.get("real_count", result.examples)
     real = examples_in_words(count, record.get("real_split", record["split"]))
+    if "pairs" in record:
+        real = f"{console.counted(count, 'pair')} of pictures"
     if "extractor" in record:
         size = "x".join(map(str, record["real_shape"][:2]))
         noun = "samples" if result.metrics.keys() & GENERATED_METRICS else "reconstructions"

@@ -14,10 +14,13 @@ from tpugan.engines.engine import Cluster, Engine, Input
 from tpugan.errors import RunError, UserError
 from tpugan.metrics.reconstruction import reconstruction_scores
 from tpugan.models import Model
+from tpugan.run.migrations import clips_reconstructions
 from tpugan.state import MetricFn, Setup
 from tpugan.steps.inference import EXAMPLES, call_metric_fn, example_metrics
 
 Arrays = dict[str, np.ndarray]
+
+_ERRORS = ("mse", "mae")
 
 
 class Inference:
@@ -122,16 +125,30 @@ def sample_sheet(model: Model, arrays: Sequence[np.ndarray]) -> np.ndarray:
     return pictures.sheet(cells.reshape(-1, *cells.shape[2:]), groups * len(arrays))
 
 
+def reconstructed_pictures(setup: Setup, tensors: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor] | None:
+    """The eval step's real pictures and their reconstructions, clipped to 0 to 1 as saved ones would be."""
+    if not {"real_data", "reconstruction"} <= tensors.keys():
+        return None
+    if not setup.data.field("image").holds_pixels or tensors["real_data"].shape.rank != 4:
+        return None
+    real, output = (setup.model.to_unit_range(tensors[name]) for name in ("real_data", "reconstruction"))
+    return real, tf.clip_by_value(output, 0.0, 1.0)
+
+
 def _metrics(
     setup: Setup, names: Sequence[str], metric_fn: MetricFn | None, tensors: dict[str, tf.Tensor]
 ) -> dict[str, tf.Tensor]:
     added = call_metric_fn(metric_fn, tensors)
     if not {"real_data", "reconstruction"} <= tensors.keys():
         return added
+    if clips_reconstructions(setup.written_for) and (pair := reconstructed_pictures(setup, tensors)):
+        # The errors stay the model's own, as in its loss.
+        added = {**reconstruction_scores(*pair, [x for x in names if x not in _ERRORS]), **added}
+        names = [name for name in names if name in _ERRORS]
     real, output = tensors["real_data"], tensors["reconstruction"]
     if setup.data.field("image").standardized:  # Errors are in the data's own units, which have no peak.
         real, output = (x * np.array(setup.data.deviation, np.float32) for x in (real, output))
-        names = [name for name in names if name in ("mse", "mae")]
+        names = [name for name in names if name in _ERRORS]
     else:
         real, output = map(setup.model.to_unit_range, (real, output))
     if real.shape.rank != 4:  # Vectors are scored as pictures of one row.

@@ -12,13 +12,12 @@ import tensorflow as tf
 from tpugan import console, files
 from tpugan.data import Data, Prepared, decoding, prepare, sources, trees
 from tpugan.data.cache import is_cache
-from tpugan.errors import UserError, require_known
+from tpugan.errors import UserError
 from tpugan.evaluation.default_features import Features
 from tpugan.evaluation.image_sets import EVERY_SPLIT, as_one_split, stored_images
 from tpugan.metrics.generated import Scores, score_generated
 from tpugan.metrics.image_set import ImageSet
-from tpugan.metrics.names import FD_DINOV2, GENERATED_METRICS, choose_metrics
-from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
+from tpugan.metrics.names import FD_DINOV2, choose_metrics
 
 Source = str | os.PathLike[str] | Data
 
@@ -36,11 +35,6 @@ def compare(
     metrics: Sequence[str] | None,
     features: Features,
 ) -> Scores:
-    if refused := [name for name in metrics or () if name in RECONSTRUCTION_METRICS]:
-        raise UserError(
-            f"The metric {refused[0]!r} needs a model's reconstructions. Give --model_dir, or leave it out."
-        )
-    require_known("metric", metrics or (), GENERATED_METRICS)
     generated = Data.adapt(generated)
     samples = _prepare(generated, size or _usual_size(generated.source))
     size = size or (samples.spec.image_shape[0], samples.spec.image_shape[1])

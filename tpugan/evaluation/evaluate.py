@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tpugan import console, files
+from tpugan.data import Data
 from tpugan.data.checksums import refusing_damage
 from tpugan.engines.engine import Cluster
 from tpugan.engines.gpu import gpu_settings
@@ -19,6 +20,7 @@ from tpugan.evaluation.compare import Source, compare
 from tpugan.evaluation.default_features import Features
 from tpugan.evaluation.features import open_features
 from tpugan.evaluation.image_sets import EVERY_SPLIT
+from tpugan.evaluation.pairs import PAIR_METRICS, score_pairs
 from tpugan.evaluation.per_example import require_replaceable
 from tpugan.evaluation.runs import (
     RunScores,
@@ -33,7 +35,8 @@ from tpugan.evaluation.runs import (
 from tpugan.evaluation.scorer import Request, Scorer
 from tpugan.evaluation.watch import new_checkpoints
 from tpugan.metrics.extractors.dinov2 import LARGE_REPOSITORY
-from tpugan.metrics.names import FD_DINOV2, FD_DINOV2_SAMPLES
+from tpugan.metrics.lpips import LPIPS_METRIC, LPIPSScore
+from tpugan.metrics.names import FD_DINOV2, FD_DINOV2_SAMPLES, GENERATED_METRICS
 from tpugan.report import Report, comparison
 from tpugan.run.checkpoints import UnreadableCheckpointError
 from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
@@ -97,6 +100,8 @@ def evaluate(
     per_example: str | os.PathLike[str] | None = None,
     trust_code: bool = False,
     normal: str | None = None,
+    lpips_file: str | os.PathLike[str] | None = None,
+    vgg_file: str | os.PathLike[str] | None = None,
     **placement: Any,
 ) -> Evaluation:
     """Scores a run's checkpoints, or two sources. Each example counts once, and results are kept with the run.
@@ -109,10 +114,12 @@ def evaluate(
     best_by: NAME, max:NAME or min:NAME, which marks the best checkpoint.
     rescore: computes scores again although the run holds them.
     real, generated, training, size: with no `model_dir`, the sources to compare, and the size to do it at.
+        For `psnr`, `ssim`, `lpips` and the like, their pictures are paired by name.
     runs, page: in place of `model_dir`, several to score alike, and the HTML file that compares them.
     per_example: a CSV file for each example's name and scores.
     normal: the class of the good examples, for the AUROC of finding all others. The default split is then the test
         split, or without one all of `data`.
+    lpips_file, vgg_file: local copies of the learned weights and of VGG-16, for the metric `lpips`.
     placement: as for `train`, but `watch` uses a TPU only if `tpu` names one.
     """
     if split is not None:
@@ -123,6 +130,9 @@ def evaluate(
     names = _metric_names(metrics)
     if names and FD_DINOV2 in names:
         features, count = features or f"dinov2:{LARGE_REPOSITORY}", count or FD_DINOV2_SAMPLES
+    if LPIPS_METRIC not in (names or ()):
+        _refuse("--metrics=lpips", lpips_file=lpips_file, vgg_file=vgg_file)
+    lpips = LPIPSScore(*(files.absolute(path) if path else None for path in (lpips_file, vgg_file)))
     if runs is None:
         _refuse("--runs", page=page)
     else:
@@ -132,8 +142,21 @@ def evaluate(
     if not (model_dir or runs is not None):
         if not (real and generated):
             raise UserError("Give --model_dir, --runs, or both --real and --generated.")
-        _refuse("--model_dir", per_example=per_example, normal=normal is not None)
+        _refuse("--model_dir", normal=normal is not None)
         _refuse("--model_dir", checkpoint=checkpoint != "latest", watch=watch, data=data, best_by=best_by)
+        require_known("metric", names or (), (*GENERATED_METRICS, *PAIR_METRICS))
+        if paired := [name for name in names or () if name in PAIR_METRICS]:
+            if of_sets := [name for name in names or () if name not in paired]:
+                raise UserError(
+                    f"{paired[0]} compares pairs, and {of_sets[0]} whole sets. Ask for them in two commands."
+                )
+            _refuse("scores of whole sets", split=split, count=count, features=features, training=training)
+            sides = (Data.adapt(real).source, Data.adapt(generated).source)
+            scores = score_pairs(
+                *sides, paired, size, lpips, files.absolute(per_example) if per_example else None
+            )
+            return Evaluation(None, scores.record["pairs"], **vars(scores))
+        _refuse("--model_dir, or scores of pairs such as psnr", per_example=per_example)
         chosen = Features(open_features(features, trust_code) if features else None)
         scores = compare(real, generated, training, split or EVERY_SPLIT, size, count, names, chosen)
         return Evaluation(None, scores.record["real_count"], **vars(scores))
@@ -149,7 +172,9 @@ def evaluate(
         where = where.replace(tpu="")
     cluster = open_cluster(where, training=False)
     chosen = Features(open_features(features, trust_code) if features else None)
-    request = Request(split, data, names, chosen, count, batch_size, None if normal is None else str(normal))
+    request = Request(
+        split, data, names, chosen, count, batch_size, None if normal is None else str(normal), lpips
+    )
     evaluator_of = functools.partial(
         _RunEvaluator,
         _trust_code=trust_code,

@@ -4,6 +4,8 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+import tensorflow as tf
+
 from tpugan import console
 from tpugan.data import Field, Prepared, eval_stream
 from tpugan.data.spec import is_picture_shape
@@ -16,12 +18,13 @@ from tpugan.evaluation.conditions import model_hash, scoring_conditions
 from tpugan.evaluation.default_features import Features
 from tpugan.metrics.extractors import Extractor
 from tpugan.metrics.generated import NO_SCORES, Scores, score_generated
+from tpugan.metrics.lpips import LPIPS_METRIC, LPIPSScore
 from tpugan.metrics.names import FD_DINOV2, GENERATED_METRICS, RECONSTRUCTION_DISTANCES, choose_metrics
 from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
 from tpugan.run.scores import Result
 from tpugan.run.trained import TrainedRun
 from tpugan.state import STEP, Setup, Weights
-from tpugan.steps.inference import NLL
+from tpugan.steps.inference import NLL, call_metric_fn
 
 # Samples use a fixed batch size, since rounding varies with it and can change an 8-bit pixel.
 _SAMPLE_BATCH = 64
@@ -39,6 +42,7 @@ class Request:
     count: int | None
     batch_size: int | None
     normal: str | None
+    lpips: LPIPSScore
 
 
 class Scorer:
@@ -73,6 +77,7 @@ class Scorer:
         self._mean_names = asked and [name for name in asked if name not in of_sets]
         estimates = NLL in (asked or ()) and run.setup.capabilities.log_likelihood is not None
         self._setup = dataclasses.replace(run.setup, estimates_likelihood=estimates)
+        self._metric_fn = self._with_lpips if LPIPS_METRIC in (asked or ()) else run.experiment.metric_fn
         self._distance: str | None = None
         self._sample_names: Sequence[str] = ()
         self._extractor: Extractor | None = None
@@ -86,7 +91,7 @@ class Scorer:
                 "Only pictures are compared with real ones, so these means do not say how good the samples are."
             )
         self.conditions = scoring_conditions(
-            model_hash(run.folder, run.record, run.experiment),
+            model_hash(run.folder, run.record, run.experiment) + "".join(request.lpips.hashes.values()),
             self._prepared,
             self._split_name,
             self._examples,
@@ -118,9 +123,7 @@ class Scorer:
             raise UserError("Those --metrics compare whole sets, so --per_example has no score to write.")
         setup = dataclasses.replace(self._setup, evaluates=True)
         runner = self._runner(setup, weights, self._request.batch_size or experiment.batch_size)
-        batches = runner.examples(
-            self._prepared, self._split, experiment.metric_fn, self._reconstruction_names()
-        )
+        batches = runner.examples(self._prepared, self._split, self._metric_fn, self._reconstruction_names())
         chosen = ({name: scores[name] for name in names or scores} for _, scores in batches)
         per_example.write_table(path, self._prepared.names(self._split), chosen)
 
@@ -221,6 +224,14 @@ class Scorer:
         possible = RECONSTRUCTION_METRICS if len(self.run.setup.data.image_shape) == 3 else _VECTOR_METRICS
         return [name for name in possible if self._mean_names is None or name in self._mean_names]
 
+    def _with_lpips(self, tensors: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The experiment's metrics and LPIPS, unless the run has a metric of its own by that name."""
+        own = call_metric_fn(self.run.experiment.metric_fn, tensors)
+        pair = inference.reconstructed_pictures(self.run.setup, tensors)
+        if pair is None or LPIPS_METRIC in map(str.lower, [*own, *tensors]):
+            return own
+        return {**own, LPIPS_METRIC: self._request.lpips.open()(*pair)}
+
     def _means(self, weights: Weights) -> dict[str, float]:
         names, experiment = self._mean_names, self.run.experiment
         if names == []:
@@ -230,7 +241,7 @@ class Scorer:
         reconstruction = self._reconstruction_names()
 
         def means(limit: int | None) -> dict[str, float]:
-            found, _ = runner.means(self._prepared, self._split, experiment.metric_fn, reconstruction, limit)
+            found, _ = runner.means(self._prepared, self._split, self._metric_fn, reconstruction, limit)
             if missing := [name for name in names or () if name not in found]:
                 raise self._unknown(missing[0], list(found))
             return found
@@ -303,7 +314,7 @@ class Scorer:
             return UserError(
                 f"{self._no_samples()}, so it has no {name!r}. Leave out --metrics to see its own."
             )
-        if name in (*RECONSTRUCTION_METRICS, *RECONSTRUCTION_DISTANCES):
+        if name in (*RECONSTRUCTION_METRICS, LPIPS_METRIC, *RECONSTRUCTION_DISTANCES):
             return UserError(
                 f"The metric {name!r} needs reconstructed pictures, which this model does not make. "
                 "Leave out --metrics to see its own."

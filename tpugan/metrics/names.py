@@ -30,7 +30,7 @@ HIGHER_IS_BETTER = frozenset(
     {"inception_score", *NEIGHBOUR_METRICS, "diversity", "psnr", "ssim", "ms_ssim", "auroc"}
 )
 LOWER_IS_BETTER = (
-    frozenset({*GENERATED_METRICS, *RECONSTRUCTION_DISTANCES, "mse", "mae", "nll"})
+    frozenset({*GENERATED_METRICS, *RECONSTRUCTION_DISTANCES, "mse", "mae", "lpips", "nll"})
     - HIGHER_IS_BETTER
     - {"kid_std"}
 )

@@ -14,7 +14,7 @@ from tpugan.models.model import Histogram, Images, Model, Objective
 from tpugan.models.next_frame import NextFrame
 from tpugan.models.pairing import Pairing
 from tpugan.models.pix2pix import Pix2Pix
-from tpugan.models.realism import Adversarial, Perceptual
+from tpugan.models.realism import LPIPS, Adversarial, Perceptual
 from tpugan.models.spatial_vae import SpatialVAE
 from tpugan.models.stylegan2 import StyleGAN2
 from tpugan.models.vae import VAE
@@ -24,6 +24,7 @@ __all__ = [
     "EMA",
     "GAN",
     "IWAE",
+    "LPIPS",
     "VAE",
     "VQVAE",
     "Adversarial",

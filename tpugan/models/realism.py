@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from tpugan import replicas, tpu_random
+from tpugan import replicas, step_context, tpu_random
 from tpugan.config import Config, Count, NonNegative
 from tpugan.errors import UserError
 from tpugan.losses import Hinge, Loss, mean_per_example
 from tpugan.models.network import Network
 from tpugan.networks import PatchDiscriminator
 from tpugan.networks.architecture import NetworkMaker
-from tpugan.pretrained import Pretrained
+from tpugan.pretrained import LearnedWeights, Pretrained
 
 
 class Perceptual(Config):
     """The squared distance between two pictures' features, scaled to unit length at each position. It is averaged
-    over positions and summed over `stages` maps: LPIPS (Zhang et al., 2018, arXiv:1801.03924) without its learned
-    channel weights.
+    over positions and summed over `stages` maps. `LPIPS` also weighs each channel.
     """
 
     weight: NonNegative[float] = 1.0
@@ -29,8 +29,32 @@ class Perceptual(Config):
         first, second = (
             [tf.math.l2_normalize(x, -1, 1e-6) for x in features(y)] for y in (real, reconstruction)
         )
-        squares = (tf.reduce_sum(tf.square(a - b), -1) for a, b in zip(first, second, strict=True))
-        return tf.add_n(list(map(mean_per_example, squares)))
+        maps = zip(first, second, self._channel_weights(), strict=True)
+        return tf.add_n([mean_per_example(tf.reduce_sum(w * tf.square(a - b), -1)) for a, b, w in maps])
+
+    def _channel_weights(self) -> Sequence[np.ndarray | float]:
+        return [1.0] * self.stages
+
+
+class LPIPS(Perceptual):
+    """The perceptual distance on VGG-16, with the channel weights that Zhang et al. (2018, arXiv:1801.03924) fitted
+    to people's judgements.
+
+    learned: where those weights are. By default, in their authors' package `lpips`.
+    """
+
+    features: Pretrained = Pretrained("vgg16")
+    stages: Count[int] = 5
+    learned: LearnedWeights = LearnedWeights()
+
+    def validate(self) -> None:
+        super().validate()
+        self.require("features", self.features.name == "vgg16", "vgg16, which the weights were learned for")
+
+    def _channel_weights(self) -> Sequence[np.ndarray | float]:
+        if step_context.current().builds:  # So a run opens and samples without them.
+            return super()._channel_weights()
+        return self.learned.read()[0][: self.stages]
 
 
 class Adversarial(Config):

@@ -10,15 +10,17 @@ import tensorflow as tf
 
 from tpugan import files, step_context
 from tpugan.config import Config
+from tpugan.data import trees
 from tpugan.errors import UserError
 from tpugan.layers.base import Composite
-from tpugan.pretrained import dinov2, resnet, weights
+from tpugan.pretrained import dinov2, resnet, vgg, weights
+from tpugan.pretrained.lpips import LearnedWeights
 
 # ImageNet's, which all of these networks were trained with.
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
-Forward = resnet.ResNet | dinov2.VisionTransformer
+Forward = resnet.ResNet | dinov2.VisionTransformer | vgg.VGG
 
 
 class Pretrained(Config):
@@ -29,7 +31,7 @@ class Pretrained(Config):
     sha256: that of the weights. Training records it, and other weights are then refused.
     """
 
-    name: Literal["resnet18", "resnet50", "dinov2", "dinov2_base"] = "resnet18"
+    name: Literal["resnet18", "resnet50", "dinov2", "dinov2_base", "vgg16"] = "resnet18"
     weights_file: str | None = None
     sha256: str | None = None
 
@@ -37,17 +39,19 @@ class Pretrained(Config):
         """A layer from grey or colour pictures in `pixel_range` to a list of the first `stages` feature maps.
 
         A ResNet's are at 1/4, 1/8, 1/16 and 1/32 of the size. DINOv2's are its patch tokens, at 1/14, after each
-        quarter of its blocks.
+        quarter of its blocks. VGG-16 has five, from the full size to 1/16.
         """
-        if not 1 <= stages <= 4:
-            raise UserError(f"A pretrained network has 1 to 4 stages, not {stages}.")
+        if not 1 <= stages <= (most := len(map_shapes(self.name, 1, 1))):
+            raise UserError(f"{self.name} has 1 to {most} stages, not {stages}.")
         return FeatureMaps(self, stages, pixel_range)
 
     def _read(self) -> tuple[weights.Arrays, str]:
         release = weights.RELEASES[self.name]
-        advice = "Download that file elsewhere, and name it as the `weights_file` of Pretrained."
+        advice = "Download that file elsewhere, and name it as the `weights_file` of Pretrained"
+        advice += ", or as --vgg_file for the score lpips." if self.name == vgg.NAME else "."
         path = self.weights_file or weights.download(release.repository, weights.WEIGHTS_FILE, advice)
-        arrays, found = weights.read(files.absolute(path))
+        path = files.absolute(path)
+        arrays, found = _read_vgg(path, trees.stat(path)) if self.name == vgg.NAME else weights.read(path)
         wanted = self.sha256 or (found if self.weights_file else release.sha256)
         if found != wanted:
             raise UserError(
@@ -57,20 +61,30 @@ class Pretrained(Config):
         return arrays, found
 
 
+@functools.lru_cache(1)
+def _read_vgg(path: str, stat: tuple[int, ...]) -> tuple[weights.Arrays, str]:
+    """Each graph asks again, and nine tenths of the 553 MB are a classifier. A new `stat` means a new file."""
+    arrays, sha256 = weights.read(path)
+    return {name: x for name, x in arrays.items() if name.startswith(vgg.PREFIX)}, sha256
+
+
 def open_network(pretrained: Pretrained) -> tuple[Forward, str]:
     """The forward pass, for use in one graph, and the SHA-256 of its weights."""
     name, (arrays, sha256) = pretrained.name, pretrained._read()
     with weights.loading(pretrained.weights_file or name, name):
+        if name == vgg.NAME:
+            return vgg.VGG(arrays), sha256
         if name in resnet.LAYOUTS:
             return resnet.ResNet(name, arrays), sha256
         return dinov2.VisionTransformer(dinov2.CONFIGS[name], arrays), sha256
 
 
 def pinned(value: Any) -> Any:
-    """Settings in which every `Pretrained` has its file's full path and its hash. It downloads what is missing."""
-    if isinstance(value, Pretrained):
+    """Settings in which all frozen weights have their file's full path and hash. It downloads what is missing."""
+    if isinstance(value, Pretrained | LearnedWeights):
         path = value.weights_file and files.absolute(value.weights_file)
-        return value.replace(weights_file=path, sha256=open_network(value)[1])
+        _, sha256 = open_network(value) if isinstance(value, Pretrained) else value.read()
+        return value.replace(weights_file=path, sha256=sha256)
     if isinstance(value, Config):
         changes = {name: new for name, old in value.settings().items() if (new := pinned(old)) is not old}
         return value.replace(**changes) if changes else value
@@ -81,6 +95,8 @@ def pinned(value: Any) -> Any:
 
 
 def map_shapes(name: str, height: int, width: int) -> list[tuple[int, int, int]]:
+    if name == vgg.NAME:
+        return vgg.map_shapes(height, width)
     return (resnet.map_shapes if name in resnet.LAYOUTS else dinov2.map_shapes)(name, height, width)
 
 
@@ -104,6 +120,11 @@ class FeatureMaps(Composite):
             )
         dtype = self.compute_dtype or "float32"
         shapes = map_shapes(name, *inputs.shape[1:3])[: self._stages]
+        if not all(shapes[-1]):
+            raise UserError(
+                f"{self._stages} stages of {name} need pictures of at least {2 ** (self._stages - 1)} pixels a "
+                f"side, and these are {inputs.shape[1]}x{inputs.shape[2]}."
+            )
         if (
             step_context.current().builds
         ):  # Only shapes matter, so a run opens and samples without the weights.

@@ -159,6 +159,11 @@ def adapts_keras(written_for: int | None) -> bool:
     return (written_for or FORMAT) > 1
 
 
+def clips_reconstructions(written_for: int | None) -> bool:
+    """Format 1 took PSNR and SSIM of values beyond black and white. Its runs still do, to match their stored scores."""
+    return (written_for or FORMAT) > 1
+
+
 def _rewrite(written_for: int, kind: type[Config], settings: Settings) -> Settings:
     upgraded = upgrade_settings(written_for, kind, settings)
     return {name: from_json(x) if isinstance(x, dict) and TYPE in x else x for name, x in upgraded.items()}
