@@ -58,7 +58,7 @@ def test_an_unlabelled_test_folder_does_not_cost_the_labels(write):
 
 def test_a_loose_picture_among_class_folders_is_said(write):
     prepared = prepare(Data(write({"cat/a.png": 1, "dog/b.png": 2, "cover.png": 3})))
-    assert not prepared.labels
+    assert prepared.labels == {"cat": 1, "dog": 1}
     assert "cover.png" in prepared.notes[0]
 
 

@@ -127,26 +127,6 @@ def test_every_class_keeps_a_training_picture(write, held):
     assert sum(split == "validation" for split, _ in found.values()) >= 7
 
 
-@pytest.mark.parametrize("mask", ["ground_truth/crack/{}_mask.png", "test/crack/{}_mask.png", "masks/{}.png"])
-def test_masks_are_left_out(mask, write, held):
-    pictures = {"train/good/a.png": 1, "test/good/b.png": 2, "test/crack/c.png": 3, "test/crack/d.png": 4}
-    prepared = prepare(Data(write(pictures | {mask.format(name): 255 for name in "cd"})))
-    assert held(prepared) == {
-        1: ("train", "good"),
-        2: ("test", "good"),
-        3: ("test", "crack"),
-        4: ("test", "crack"),
-    }
-    assert noted(prepared, "Left out masks (2)")
-
-
-def test_a_black_and_white_twin_is_a_mask_but_faces_in_masks_are_not(write, held):
-    assert set(held(prepare(Data(write({"a.jpg": 50, "a.png": 0, "b.jpg": 60, "b.png": 255}))))) == {50, 60}
-    assert set(held(prepare(Data(write({"a.jpg": 50, "a.png": 90}, "copies"))))) == {50, 90}
-    faces = write({"mask/0.png": 1, "no_mask/0.png": 2}, "faces")
-    assert labels(held(prepare(Data(faces)))) == {1: "mask", 2: "no_mask"}
-
-
 @pytest.mark.parametrize(
     "names", [("gas_mask", "hat"), ("label", "cork", "bottle"), ("freight_train", "test_tube"), ("a", "b")]
 )
@@ -230,6 +210,15 @@ def test_tars_are_shards_if_numbered_and_else_classes(write, png, held):
     assert labels(held(prepare(Data(classes)))) == {1: "n0144", 2: "n0201"}
 
 
+@pytest.mark.parametrize("endings", [("input.png", "target.png"), ("input", "output"), ("lr.png", "hr.jpg")])
+def test_the_members_of_one_key_are_a_pair(endings, write, png):
+    members = {f"k{n}.{ending}": png(n + 100 * i) for n in range(4) for i, ending in enumerate(endings)}
+    members |= {f"k{n}.cls": b"%d" % (n % 2) for n in range(4)}
+    prepared = prepare(Data(write({"train-000.tar": tar_of(members)})))
+    assert set(pairs(prepared)) == {(n, n + 100) for n in range(4)}
+    assert prepared.labels == {"0": 2, "1": 2}
+
+
 def windows_zip(path, names, encoding, png):
     with zipfile.ZipFile(path, "w") as archive:
         for index, name in enumerate(names):
@@ -299,6 +288,7 @@ REFUSED = {
     "sizes": ({"s-r02.tfrecords": b"", "s-r03.tfrecords": b""}, "", r"several sizes.*s-r03\.tfrecords"),
     "flat rows": ({"a.npy": npy(np.zeros((6, 192), np.uint8))}, "a.npy", r"\(6, 192\).* \[N, C, H, W\]"),
     "npy each": ({f"s{n}.npy": npy(np.zeros((9, 8))) for n in range(3)}, "", r"\(9, 8\).* one picture"),
+    "planes": ({"a.npy": npy(np.zeros((3, 9, 8), np.uint8))}, "a.npy", r"one colour .* 3 grey .*data.kind"),
     "one npy": ({"a.npy": npy(np.zeros((9, 8, 3), np.uint8))}, "a.npy", r"\(9, 8, 3\).* one picture"),
 }
 

@@ -21,10 +21,9 @@ def stored_cache(release, name):
 
 
 def contents(folder):
-    """All but the manifest, which may gain keys."""
-    return {
-        path.name: path.read_bytes() for path in Path(folder).iterdir() if path.name != "tpugan-data.json"
-    }
+    """All but the manifest, which may gain keys, and the masks, which no run learns from."""
+    paths = [path for path in Path(folder).iterdir() if path.name not in ("tpugan-data.json", "masks")]
+    return {path.name: path.read_bytes() for path in paths}
 
 
 @pytest.mark.parametrize(("release", "name"), STORED)

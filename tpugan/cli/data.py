@@ -71,6 +71,7 @@ def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options
         "splits": prepared.counts,
         "unreadable": sorted(prepared.unreadable),
         "labels": prepared.labels,
+        "masks": prepared.masks is not None,
         "shape": prepared.spec.image_shape,
         "notes": prepared.notes,
         "fingerprint": prepared.fingerprint,

@@ -19,7 +19,7 @@ from tpugan.data import cache, encoding, levels, splits, trees
 from tpugan.data.encoding import Encoded, Encoder
 from tpugan.data.levels import Extents
 from tpugan.data.settings import MAX_CLASSES, DataSettings
-from tpugan.data.sources.base import Contents, Example, some_of
+from tpugan.data.sources.base import MASKS, Contents, Example, some_of
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.text import natural_order
 from tpugan.data.trees import UnreadableError
@@ -44,7 +44,7 @@ def build(data: DataSettings, read: Callable[[], Contents], folder: str) -> cach
     ):
         warnings.filterwarnings("ignore", module="PIL")  # They name no file, and concern only metadata.
         first, examples = spy(contents.examples, _FIRST_EXAMPLES)
-        fields = encoding.fields_for(data, first)
+        fields = encoding.fields_for(data, first, contents.has_masks)
         if contents.is_numbers:
             fields = (fields[0].replace(standardized=True, columns=contents.columns), *fields[1:])
         guess = Encoder(data, fields).guessing_from(first)
@@ -154,7 +154,7 @@ def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
 def _write(
     encoder: Encoder, contents: Contents, decoded: _Decoded, scratch: IO[bytes], folder: str
 ) -> cache.Prepared:
-    data, fields = encoder.data, encoder.fields
+    data, fields = encoder.data, tuple(field for field in encoder.fields if field.name != MASKS)
     labels = collections.Counter(decoded.labels)
     if None in labels and len(labels) > 1:
         raise UserError(f"Example {decoded.names[decoded.labels.index(None)]} has no label, and others do.")
@@ -164,7 +164,7 @@ def _write(
         spec = spec.replace(fields=(*fields, spec.field("label").replace(columns=(contents.label_column,))))
     moves, notes = splits.moves_for(data, set(decoded.splits))
     given = [moves.get(split, split) for split in decoded.splits]
-    rows, layout, lock = segment_rows(spec), cache.record_type(fields), threading.Lock()
+    rows, layout, lock = segment_rows(spec), cache.record_type(encoder.fields), threading.Lock()
     plan = [
         (f"{split}-{number:05d}", split, members[start : start + rows])
         for split, members in splits.assign(decoded.names, given, data.held_out_share, decoded.labels).items()
@@ -181,6 +181,9 @@ def _write(
         name, split, members = planned
         return cache.write_segment(folder, name, split, spec.fields, map(example, members.tolist()))
 
+    if contents.has_masks:
+        masks = ((x, y, ((n, v[MASKS]) for n, v in map(example, rows.tolist()))) for x, y, rows in plan)
+        cache.write_masks(folder, encoder.fields[-1].shape, masks)
     segments = []
     with progress_bar("Writing", len(decoded.names), " examples", delay=1) as bar:
         for segment in _in_parallel(write, plan):

@@ -28,6 +28,7 @@ from tpugan.shapes import Int64, has_shape, misshapen_key
 
 FORMAT = 1
 MANIFEST = "tpugan-data.json"
+_MASKS = "masks"
 # These decide the order of the stream, so a change to one is a new FORMAT.
 BLOCK_BYTES = 2 << 20
 BLOCK_ROWS = 512
@@ -85,6 +86,18 @@ def write_segment(
     return Segment(name, split, len(names), digest.hexdigest(), totals[0], totals[1], block_checksums)
 
 
+def write_masks(
+    folder: str, shape: tuple[int, ...], parts: Iterable[tuple[str, str, Iterable[tuple[str, np.ndarray]]]]
+) -> None:
+    """From each segment's name, split and named masks. Call it before the cache's own `write_manifest`."""
+    folder, spec = f"{folder}/{_MASKS}", DataSpec((Field("image", shape),))
+    segments = [
+        write_segment(folder, name, split, spec.fields, ((x, {"image": mask}) for x, mask in masks))
+        for name, split, masks in parts
+    ]
+    write_manifest(folder, spec, segments)
+
+
 def write_manifest(
     folder: str,
     spec: DataSpec,
@@ -100,7 +113,10 @@ def write_manifest(
     filled = [segment for segment in segments if segment.examples]
     training = [segment for segment in filled if segment.split == "train"]
     if not training:
-        raise UserError("There are no training examples: every one belongs to the validation or test split.")
+        raise UserError(
+            "There are no training pictures or rows: every example belongs to the validation or test split. "
+            "To train on such a folder all the same, name it as the data, or set data.splits=False."
+        )
     totals = np.sum([(segment.sums, segment.square_sums) for segment in training], 0)
     mean, deviation = moments.of(spec.field("image"), totals, sum(segment.examples for segment in training))
     manifest = {
@@ -238,6 +254,11 @@ class Prepared:
         mean = b"" if self.mean_picture is None else self.mean_picture.tobytes()
         return hashlib.sha256(content + mean).hexdigest()
 
+    @property
+    def masks(self) -> "Prepared | None":
+        """If the source has masks, a cache whose `image` is each example's. No run learns from it."""
+        return Prepared.open(f"{self.path}/{_MASKS}") if is_cache(f"{self.path}/{_MASKS}") else None
+
     def shards_of(self, split: str) -> list[Segment]:
         """The segments of `split`, which is train, validation or test."""
         if split not in SPLITS:
@@ -311,7 +332,7 @@ class Prepared:
                 return f"{name} is missing"
             if files.is_local(self.path) and trees.stat(f"{self.path}/{name}")[0] != length:
                 return f"{name} has the wrong length"
-        return None
+        return masks.damage() if (masks := self.masks) else None
 
     def copy_to(self, folder: str) -> "Prepared":
         """Copies the cache to `folder`, such as a bucket, and returns the copy. It can be retried."""
@@ -323,9 +344,11 @@ class Prepared:
             existing = Prepared.open(folder)
             if existing.fingerprint != self.fingerprint:
                 raise UserError(f"{folder} holds other prepared data. Delete it, or choose another folder.")
-            if not existing.damage() and existing._is_intact():
+            if not existing.damage() and existing._is_intact() and (existing.masks or not self.masks):
                 return existing
-        elif files.is_file(folder) or not all(map(trees.is_hidden, set(files.names_in(folder)) - set(names))):
+        elif files.is_file(folder) or not all(
+            map(trees.is_hidden, {*files.names_in(folder)} - {*names, _MASKS})
+        ):
             raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
 
         def copy(name: str) -> None:
@@ -340,6 +363,8 @@ class Prepared:
         with ThreadPoolExecutor(8) as pool, progress_bar("Copying", len(names), "file", delay=1) as bar:
             for _ in pool.map(copy, names):
                 bar.update()
+        if masks := self.masks:
+            masks.copy_to(f"{folder}/{_MASKS}")
         copy(MANIFEST)
         return Prepared.open(folder)
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from tpugan.data import decoding, levels
 from tpugan.data.levels import EIGHT_BITS, Deep, Extent, Extents, Ranges
-from tpugan.data.resizing import Form, in_form
+from tpugan.data.resizing import Form, conform, in_form
 from tpugan.data.settings import DataSettings, Range
-from tpugan.data.sources.base import DEFAULT_SIZE, Example, Value
+from tpugan.data.sources.base import DEFAULT_SIZE, MASKS, Example, Value
 from tpugan.data.spans import Span
 from tpugan.data.spec import Field, is_picture
 from tpugan.data.trees import UnreadableError
@@ -29,10 +29,12 @@ class Encoded(NamedTuple):
     extents: Extents
 
 
-def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...]:
+def fields_for(data: DataSettings, first: Sequence[Example], has_masks: bool = False) -> tuple[Field, ...]:
     """The fields other than the label, going by the `first` examples."""
     fields = []
     for name, value in first[0].values.items() if first else ():
+        if name.startswith(MASKS):
+            continue
         if isinstance(value, np.ndarray) and not value.size:
             raise UserError(f"The {name} of example {first[0].name} is empty: its shape is {value.shape}.")
         if isinstance(value, np.ndarray) and not is_picture(value):
@@ -44,7 +46,7 @@ def fields_for(data: DataSettings, first: Sequence[Example]) -> tuple[Field, ...
         channels = data.channels or (3 if array is None else array.shape[-1])
         size = data.size or _own_size([example.values[name] for example in first])
         fields.append(picture_field(data, name, (*size, channels)))
-    return tuple(fields)
+    return (*fields, Field(MASKS, (*fields[0].shape[:2], 1))) if has_masks and fields else tuple(fields)
 
 
 def picture_field(data: DataSettings, name: str, shape: tuple[int, ...]) -> Field:
@@ -143,6 +145,21 @@ class Encoder:
         form = Form(size, field.shape[2], self.data.resize, self._range(field), field.dtype)
         return in_form(picture, form), Extent.of(picture.levels) if isinstance(picture, Deep) else None
 
+    def _marked(self, page: Example, field: Field) -> np.ndarray:
+        """How much of each pixel any of the example's masks marks, from 0 to 255."""
+        marked = np.zeros(field.shape, np.uint8)
+        for mask in (value for name, value in page.values.items() if name.startswith(MASKS)):
+            assert not callable(mask)
+            picture = decoding.decode(mask, None) if isinstance(mask, bytes) else mask
+            values = np.atleast_3d(picture.levels if isinstance(picture, Deep) else np.asarray(picture))
+            # A mask may count from 1, and JPEG leaves a little noise. What `fit` adds is white, so that is unmarked.
+            values = values[..., :3].max(-1, keepdims=True) * (values[..., 3:] > 0).all(-1, keepdims=True)
+            unmarked = np.uint8(255) * (values <= values.max() / 16)
+            marked = np.maximum(
+                marked, ~conform(unmarked, (field.shape[0], field.shape[1]), 1, self.data.resize)
+            )
+        return marked
+
     def _range(self, field: Field) -> tuple[float, float]:
         data = self.data
         return data.range or data.ranges.get(field.name) or self.ranges.get(field.name, EIGHT_BITS)
@@ -152,6 +169,9 @@ class Encoder:
             parts = []
             extents: dict[str, Extent | Span] = {}
             for field in self.fields:
+                if field.name == MASKS:
+                    parts.append(self._marked(page, field).tobytes())
+                    continue
                 value, extent = page.values[field.name], None
                 if field.is_picture and (not isinstance(value, np.ndarray) or is_picture(value)):
                     value, extent = self.pixels(value, field, (field.shape[0], field.shape[1]))

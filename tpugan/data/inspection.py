@@ -46,6 +46,8 @@ def prepare_data(
         files.write_bytes(path, pictures.encode_png(_contact_sheet(prepared), _SHEET_MARK))
     if dump:
         _dump(prepared, files.absolute(dump), source)
+        if masks := prepared.masks:
+            _dump(masks, files.absolute(dump), source, are_masks=True)
     return (
         dataclasses.replace(prepared.copy_to(files.absolute(out)), notes=prepared.notes) if out else prepared
     )
@@ -72,14 +74,13 @@ def _require_replaceable(path: str, mark: str, source: str) -> None:
         )
 
 
-def _dump(prepared: Prepared, folder: str, source: str) -> None:
+def _dump(prepared: Prepared, folder: str, source: str, are_masks: bool = False) -> None:
     fields = [(x, pictures.FileFormat.of(x)) for x in prepared.spec.fields if x.is_picture]
     mark = f"tpugan-data dump {hashlib.sha256(ascii(source).encode()).hexdigest()[:12]}"
 
     def path_of(name: str, field: str, suffix: str) -> str:
-        return (
-            "/".join([folder, *trees.safe_parts(name)]) + ("" if field == "image" else f".{field}") + suffix
-        )
+        kind = ".mask" if are_masks else "" if field == "image" else f".{field}"
+        return "/".join([folder, *trees.safe_parts(name)]) + kind + suffix
 
     for name in (name for split in prepared.counts for name in prepared.names(split)):
         for field, saved in fields:
@@ -93,4 +94,7 @@ def _dump(prepared: Prepared, folder: str, source: str) -> None:
     for name, example in progress_bar("Dumping", total, " pictures", iterable=examples, delay=1):
         for field, saved in fields:
             levels = saved.levels(example[field.name][0], field.stored_range)
-            files.write_bytes(path_of(name, field.name, saved.suffix), pictures.encode_picture(levels, mark))
+            if levels.any() or not are_masks:
+                files.write_bytes(
+                    path_of(name, field.name, saved.suffix), pictures.encode_picture(levels, mark)
+                )

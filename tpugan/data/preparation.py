@@ -44,6 +44,8 @@ class Data(DataSettings):
     mirror: flips half of the training pictures left to right, and a pair together.
     kind: whether arrays or a table hold "pictures", or "numbers" to standardise. None goes by their shape.
     keep_classes: the names of the only classes to use, such as the good parts. Empty is all.
+    splits, masks: whether folders and files that are named like splits, or like masks, are such. None goes by
+        what stands beside them, and refuses where that leaves a doubt.
     """
 
     @classmethod

@@ -9,7 +9,7 @@ Range = tuple[float, float]  # The values of black and white.
 MAX_SIDE = 4096
 MAX_CLASSES = 100_000
 # How sources are read. Raise this when the same files and settings would give other records.
-READING = 4
+READING = 5
 
 
 class DataSettings(Config):
@@ -30,6 +30,8 @@ class DataSettings(Config):
     mirror: bool = False
     kind: Literal["pictures", "numbers"] | None = None
     keep_classes: tuple[str | int, ...] = ()
+    splits: bool | None = None
+    masks: bool | None = None
 
     # No settings, but what a run knows of its data. See `preparation.like_run`.
     ranges: ClassVar[dict[str, Range]] = {}

@@ -45,6 +45,12 @@ def write(whole: Prepared, data: DataSettings, folder: str) -> Prepared:
         for name, values, label in itertools.compress(rows, chosen):
             yield name, {field: x[0] for field, x in values.items()} | {"label": label}
 
+    def marked(masks: Prepared, split: str, chosen: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        rows = zip(masks.names(split), (x["image"][0] for x in masks.read(split, 1)), strict=True)
+        return itertools.compress(rows, chosen)
+
+    if masks := whole.masks:
+        cache.write_masks(folder, masks.spec.image_shape, ((x, x, marked(masks, *plan[x])) for x in plan))
     spec = whole.spec.replace(class_names=names)
     segments = [
         cache.write_segment(folder, f"{split}-{number:05d}", split, spec.fields, part)

@@ -70,6 +70,12 @@ def could_be_one_picture(shape: Shape) -> bool:
     return is_picture and sorted(shape)[-2] >= _LEAST_SIDE
 
 
+def could_be_colour_planes(data: DataSettings, array: np.ndarray) -> bool:
+    has_planes = array.shape[:1] == (3,) or (array.shape[:1] == (4,) and array.dtype == np.uint8)
+    is_large = array.ndim == 3 and min(array.shape[1:]) >= _LEAST_SIDE
+    return has_planes and is_large and not are_numbers(data, array.shape[1:], array.dtype)
+
+
 def has_picture_levels(array: np.ndarray) -> bool:
     if array.dtype.kind != "f" or not array.size:
         return array.dtype.kind == "u"

@@ -30,7 +30,8 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     for name in names:
         words = re.split(r"[\W_]+", name[:-4])
         role = "_".join(word for word in words if not base.split_called(word)) or "images"
-        by_split.setdefault(base.split_in(name) if len(names) > 1 else None, {})[role] = name
+        has_split = data.splits is not False and (len(names) > 1 or base.is_in_test(name))
+        by_split.setdefault(base.split_in(name) if has_split else None, {})[role] = name
     if (
         len(by_split) > 1
         and None in by_split
@@ -51,6 +52,12 @@ def _refuse_single_pictures(tree: Tree, data: DataSettings, names: list[str], ro
         first = load(tree, names[0])
         is_single = is_picture_shape(first.shape) and array_shapes.has_picture_levels(first)
         is_single &= first.shape[-1:] != (1,) or first.dtype == np.uint8
+        if not is_single and array_shapes.could_be_colour_planes(data, first):
+            raise UserError(
+                f"{names[0]} in {tree.path} has shape {first.shape}: one colour picture [C, H, W], or {len(first)} "
+                "grey ones [N, H, W]. For one, save it as [1, C, H, W]. For grey ones, save them as [N, H, W, 1]"
+                + ("." if data.is_for_run else ", or set data.kind=pictures.")
+            )
     elif any(normalized(role) in _IMAGE_NAMES for role in roles):
         return
     else:

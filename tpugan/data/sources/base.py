@@ -1,9 +1,10 @@
 """What a source hands to preparation, and what sources share."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -27,10 +28,20 @@ SPLIT_WORDS = {
     **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# Words that leave a folder the split that it is, as in `test_public` and `train2017`.
+_ASIDE = r"(\d|[ab]|sets?|data|im(age|g)s?|pic(ture)?s|photos|files|samples|split|dir|my|new|final|extra|dev|easy|hard"
+_ASIDE += r"|public|private|hidden|mixed|unseen|unlabell?ed)*"
+_SPLIT_FOLDERS = {
+    "test": re.compile(f"{_ASIDE}(test(s|ing)?|h[eo]ldout){_ASIDE}"),
+    "train": re.compile(f"{_ASIDE}train(ing)?{_ASIDE}"),
+    "validation": re.compile(f"{_ASIDE}e?val(id|idation|uation)?{_ASIDE}|dev(set)?"),
+}
+MASKS = "masks"
 
 # A picture file's bytes, a function that reads them, a decoded picture, or an array. A uint8 array [H, W, C]
 # is a picture and is resized; any other array is stored as it is.
 Value = bytes | Callable[[], bytes] | Image.Image | Deep | np.ndarray
+Item = TypeVar("Item")
 
 
 class Example(NamedTuple):
@@ -53,6 +64,7 @@ class Contents(NamedTuple):
     is_numbers: bool = False  # Whether `image` is to be standardised.
     columns: tuple[str, ...] = ()  # A table's headers.
     label_column: str | None = None
+    has_masks: bool = False  # Whether any example has values from `with_masks`.
 
 
 class Source(NamedTuple):
@@ -109,9 +121,34 @@ def split_called(word: str) -> str | None:
     return SPLIT_WORDS.get(normalized(word).removesuffix("set"))
 
 
-def split_in(file_name: str) -> str | None:
+@functools.lru_cache(4096)
+def folder_split(name: str) -> str | None:
+    """The split that a folder of this name is, whatever stands beside it."""
+    word = normalized(name)
+    return next((split for split, pattern in _SPLIT_FOLDERS.items() if pattern.fullmatch(word)), None)
+
+
+def is_in_test(path: str) -> bool:
+    return "test" in map(folder_split, path.split("/")[:-1])
+
+
+def split_in(path: str) -> str | None:
     """The split that a word of a path stands for, as in `faces-train.tfrecord-00001`."""
-    return next(filter(None, map(split_called, reversed(re.findall(r"[A-Za-z]+", file_name)))), None)
+    words = reversed(re.findall(r"[A-Za-z]+", path))
+    return "test" if is_in_test(path) else next(filter(None, map(split_called, words)), None)
+
+
+def splits_of(
+    names: Sequence[str], data: DataSettings, split_of: Callable[[str], str | None] = split_in
+) -> dict[str, str | None]:
+    """For files of many examples each. Who names only those of one split wants them trained on."""
+    splits = {name: split_of(name) for name in names}
+    is_one = len(set(splits.values())) == 1 and not any(map(is_in_test, names))
+    return dict.fromkeys(names) if is_one or data.splits is False else splits
+
+
+def with_masks(values: Mapping[str, Item], masks: Iterable[Item]) -> dict[str, Item]:
+    return {**values, **{f"{MASKS} {number}": mask for number, mask in enumerate(masks)}}
 
 
 def label_unused(data: DataSettings, instead: str) -> list[str]:

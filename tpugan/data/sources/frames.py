@@ -9,7 +9,7 @@ import numpy as np
 from tpugan.data import resizing
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import arrays, tfrecords
-from tpugan.data.sources.base import Contents, Example, choose, split_in
+from tpugan.data.sources.base import Contents, Example, choose, split_in, splits_of
 from tpugan.data.sources.datasets import Features, require_features
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
@@ -28,7 +28,8 @@ Shape = tuple[int, int, int]
 def read(tree: Tree, data: DataSettings) -> Contents | None:
     """`image` is the newest frame, `history` those before it, `label` the action and `target` the next frame."""
     names = tfrecords.record_files(tree)
-    records = tfrecords.records(tree, names, lambda name: split_in(os.path.dirname(name)) or split_in(name))
+    splits = splits_of(names, data, lambda name: split_in(os.path.dirname(name)) or split_in(name))
+    records = tfrecords.records(tree, splits)
     first = next(records, None)
     if first is None or not (data.next_frame or set(USUAL_NAMES.values()) <= first[2].keys()):
         return None

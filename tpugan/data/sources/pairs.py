@@ -1,14 +1,14 @@
 """Pairs for image-to-image models: two sets of pictures whose files share names."""
 
 import functools
-import os
 import re
 import unicodedata
 from collections.abc import Mapping
 
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import folders
-from tpugan.data.sources.base import Contents, Example, label_unused, left_out, normalized, split_called
+from tpugan.data.sources.base import Contents, left_out, normalized, split_called
+from tpugan.data.sources.places import arrange
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
@@ -55,13 +55,21 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
 
 def _sides(tree: Tree, fields: Mapping[str, str]) -> _Sides | None:
     """The pictures of each field, and of none, by what each has in common with its partner."""
-    role_of = functools.cache(functools.partial(_role, fields=fields))
-    if not {"image", "target"} <= {role_of(os.path.dirname(name))[0] for name in tree.names}:
+    in_folder = functools.cache(functools.partial(_role, fields=fields))
+    in_name = re.compile(rf"([^/]+)\.({'|'.join(fields)})(\.\w+)?", re.IGNORECASE)  # As WebDataset has it.
+
+    def role_of(name: str) -> tuple[str | None, str, str]:
+        folder, _, file = name.rpartition("/")
+        if match := in_name.fullmatch(file):
+            return fields[match[2].lower()], folder and f"{folder}/", match[1]
+        return *in_folder(folder), file.rpartition(".")[0] or file
+
+    if not {"image", "target"} <= {role_of(name)[0] for name in tree.names}:
         return None
     sides: _Sides = {"image": {}, "target": {}, None: {}}
     for name in folders.pictures_in(tree):
-        field, folder = role_of(os.path.dirname(name))
-        stem = os.path.splitext(unicodedata.normalize("NFC", os.path.basename(name)))[0].lower()
+        field, folder, stem = role_of(name)
+        stem = unicodedata.normalize("NFC", stem).lower()
         if field and fields is _USUAL and fields.get(stem.rpartition("_")[2]) == field:  # As in `1_A.png`.
             stem = stem.rpartition("_")[0] or stem
         key = folder + stem if field else name
@@ -94,16 +102,9 @@ def _paired(tree: Tree, data: DataSettings, sides: _Sides) -> Contents:
             f"No input in {tree.path} has a target. A pair shares its file name, and "
             f"{next(iter(inputs.values()))} and {next(iter(targets.values()))} do not."
         )
-    places, notes = folders.arrange(keys)
-    places, unlabelled = folders.labelled_only(places)
-    single = [
-        side[key] for side in (inputs, targets) for key in side if key not in inputs or key not in targets
-    ]
-    notes += unlabelled + left_out("pictures that have no partner", [*single, *sides[None].values()])
-    notes += label_unused(data, "it holds pairs")
-
-    def example(key: str, place: folders.Place) -> Example:
-        values = {field: functools.partial(tree.read, sides[field][key]) for field in ("image", "target")}
-        return Example(inputs[key], values, place.label, place.split)
-
-    return Contents(map(example, places, places.values()), len(places), notes=notes)
+    places, notes = arrange(keys, data)
+    single = [sides[x][key] for x in sides for key in sides[x] if key not in places]
+    notes += left_out("pictures that have no partner", single)
+    partners = {inputs[key]: targets[key] for key in keys}
+    places = {inputs[key]: place for key, place in places.items()}
+    return folders.contents_of(tree, data, places, lambda x: {"image": x, "target": partners[x]}, notes)

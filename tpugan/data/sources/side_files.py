@@ -13,6 +13,7 @@ from tpugan.data.settings import DataSettings
 from tpugan.data.sources import datasets, tables
 from tpugan.data.sources.base import LABEL_NAMES, normalized, some_of, split_called, split_in
 from tpugan.data.sources.listed_files import TreeFinder
+from tpugan.data.sources.places import Place
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
 
@@ -20,11 +21,6 @@ _TABLES = (".csv", ".tsv", ".jsonl")
 _TEXTS = (".txt", ".json", ".xml")
 _MEANT_AS_LABELS = re.compile(r"metadata\.|dataset\.json|.*(annotation|label)", re.IGNORECASE)
 _LOOKED_INTO = 100
-
-
-class Place(NamedTuple):
-    split: str | None
-    label: str | None
 
 
 class Found(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ from tpugan.data import decoding
 from tpugan.data.options import in_order
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import datasets
-from tpugan.data.sources.base import Contents, split_in
+from tpugan.data.sources.base import Contents, splits_of
 from tpugan.data.sources.datasets import Features, Record
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
@@ -32,20 +32,14 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
             f"The files in {tree.path} hold one set of pictures at several sizes, as StyleGAN writes them. "
             f"Give only the largest: {tree.path}/{sizes[-1][0]}."
         )
-    shaped = ((name, split, _shaped(features, data)) for name, split, features in records(tree, names))
+    shaped = ((name, split, _shaped(x, data)) for name, split, x in records(tree, splits_of(names, data)))
     return datasets.from_features(shaped, data)
 
 
-def records(
-    tree: Tree, names: list[str], split_of: Callable[[str], str | None] = split_in
-) -> Iterator[Record]:
-    """The records of the files `names`. If no file is for training, they all are."""
-    splits = {name: split_of(name) for name in names}
-    if not {"train", None} & set(splits.values()):
-        splits = dict.fromkeys(names)
-    for name in names:
+def records(tree: Tree, splits: Mapping[str, str | None]) -> Iterator[Record]:
+    for name, split in splits.items():
         for index, features in enumerate(_features_in(tree, name)):
-            yield f"{name}/{index}", splits[name], features
+            yield f"{name}/{index}", split, features
 
 
 def record_files(tree: Tree) -> list[str]:

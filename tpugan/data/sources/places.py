@@ -1,0 +1,118 @@
+"""What the folders of a picture's path say of its split and its class."""
+
+import collections
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from tpugan.data.settings import DataSettings
+from tpugan.data.sources.base import folder_split, left_out, some_of, split_called, split_in
+from tpugan.data.splits import SPLITS
+from tpugan.errors import UserError
+
+UNLABELLED = "unlabelled"
+_NO_CLASS = re.compile(r"im(age|g)s?|pic(ture)?s|photos|data|all|files|unknown|unlabell?ed", re.IGNORECASE)
+
+
+class Place(NamedTuple):
+    split: str | None
+    label: str | None
+
+
+def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place], list[str]]:
+    """Each file's place, and notes. Its class is the first folder that names no split, and that not all share."""
+    counts = collections.Counter(map(os.path.dirname, names))
+    splits, rests = _take_splits(counts, data)
+    shared = len(os.path.commonprefix(list(rests.values())))  # noqa: RUF071  Lists of parts.
+    labels = {f: unicodedata.normalize("NFC", x[shared]) if x[shared:] else None for f, x in rests.items()}
+    training = [folder for folder in counts if splits[folder] in ("train", None)]
+    trained = {labels[folder] for folder in training}
+    for folder, label in labels.items():
+        if label and label not in trained and _NO_CLASS.fullmatch(label):  # As in `test/images`.
+            labels[folder] = None
+    notes = []
+    if any(splits.values()) and (stray := [x for x in names if not splits[os.path.dirname(x)]]):
+        notes.append(f"Pictures outside the split folders count as training data: {some_of(stray)}.")
+    are_loose = sum(counts[x] * (-1 if labels[x] else 1) for x in training) > 0 and trained != {None}
+    if are_loose and len(trained) > 2:
+        notes.append("The subfolders are not used as classes, as most pictures are in none.")
+    if are_loose or len({*labels.values()} - {None}) < 2:
+        labels = dict.fromkeys(labels)
+    places = {folder: Place(splits[folder], labels[folder]) for folder in counts}
+    return {name: places[os.path.dirname(name)] for name in names}, notes
+
+
+def all_labelled(places: dict[str, Place], data: DataSettings) -> tuple[dict[str, Place], list[str]]:
+    """If any picture has a label, all need one. Those without are left out, unless training would miss them."""
+    loose = [name for name, place in places.items() if place.label is None]
+    if len(loose) in (0, len(places)) or not data.uses_labels:
+        return {name: Place(x.split, None) if loose else x for name, x in places.items()}, []
+    training = {name for name, place in places.items() if place.split in ("train", None)}
+    kept, notes = sorted(training.intersection(loose)), []
+    if kept and (len(kept) == len(training) or len(kept) > max(2, len(places) / 100)):
+        places = places | {name: Place(places[name].split, UNLABELLED) for name in kept}
+        notes.append(f"Training pictures with no label are in the class {UNLABELLED}: {some_of(kept)}.")
+    notes += left_out("pictures that have no label", [x for x in loose if places[x].label is None])
+    return {name: place for name, place in places.items() if place.label is not None}, notes
+
+
+def children_of(folders: Iterable[str]) -> dict[tuple[str, ...], set[str]]:
+    children = collections.defaultdict(set)
+    for parts in (folder.split("/") for folder in folders if folder):
+        for depth, part in enumerate(parts):
+            children[tuple(parts[:depth])].add(part)
+    return children
+
+
+def _take_splits(
+    folders: Collection[str], data: DataSettings
+) -> tuple[dict[str, str | None], dict[str, list[str]]]:
+    """Each folder's split, and the other parts of its path. Of two splits on a path, the later of SPLITS wins."""
+    children = children_of(folders)
+    splits: dict[str, str | None] = {}
+    rests: dict[str, list[str]] = {}
+
+    def visit(path: tuple[str, ...], split: str | None, rest: list[str]) -> None:
+        if (folder := "/".join(path)) in folders:
+            splits[folder], rests[folder] = split, rest
+        names = children.get(path, set())
+        is_wrapper = len(names) == 1 and folder not in folders and not split and len(folders) > 1
+        named = _splits_among(names, split, data)
+        # As in `train_good`, `train_bad` and `test_good`.
+        are_classes = len({_without_split(x) for x in named if named[x] == "train"} - {""}) > 1
+        for name in names:
+            below = children.get((*path, name), set())
+            if name not in named:
+                visit((*path, name), split, [*rest, name])
+            elif is_wrapper and any(split_in(x) == "train" for x in below) and all(map(split_in, below)):
+                visit((*path, name), None, rest)
+            else:
+                label = [_without_split(name)] if are_classes and not below and not folder_split(name) else []
+                visit((*path, name), max(split or "train", named[name], key=SPLITS.index), rest + label)
+
+    visit((), None, [])
+    return dict.fromkeys(splits) if {*splits.values()} == {"validation"} else splits, rests
+
+
+def _splits_among(names: set[str], outer: str | None, data: DataSettings) -> dict[str, str]:
+    """The subfolders of one folder that are splits. Beside `bus`, `train` is a class, and so is `test_tube`."""
+    plain = set(filter(None, map(folder_split, names)))
+    worded = {name: split for name in names if (split := folder_split(name) or split_in(name))}
+    kinds = set(worded.values())
+    if data.splits is not None or "test" in plain or len(plain) > 1:
+        return {} if data.splits is False else worded
+    are_alike = len(set(map(_without_split, worded))) < len(worded)  # As `seg_train` and `seg_test` are.
+    if len(kinds) > 1 and (are_alike or (plain and len(worded) == len(names))):
+        return worded
+    if plain and "test" in kinds:
+        raise UserError(
+            f"The folders {some_of(sorted(worded))} of {data.source} may be splits or classes. "
+            "Set data.splits=True for splits, or data.splits=False for classes."
+        )
+    return worded if plain and len(names) == 1 and outer in (None, *plain) else {}
+
+
+def _without_split(name: str) -> str:
+    return "_".join(word for word in re.findall(r"[^\W\d_]+", name) if not split_called(word))
