@@ -150,3 +150,12 @@ def model_hub(no_model_hub, monkeypatch):
             monkeypatch.setenv(name, value)
     for name, value in constants.items():
         monkeypatch.setattr(f"{HUB_CONSTANTS}.{name}", value)
+
+
+@pytest.fixture
+def hub(tmp_path_factory, monkeypatch):
+    """A model hub on loopback, with no repository yet."""
+    from hub import serving
+
+    with serving(monkeypatch, tmp_path_factory.mktemp("hub")) as served:
+        yield served

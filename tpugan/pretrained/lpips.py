@@ -1,4 +1,4 @@
-"""LPIPS's learned channel weights for VGG-16 (Zhang et al., 2018, arXiv:1801.03924), version 0.1."""
+"""LPIPS's learned channel weights for VGG-16 (Zhang et al., 2018, arXiv:1801.03924)."""
 
 import importlib.metadata
 
