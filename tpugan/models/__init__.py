@@ -13,6 +13,7 @@ from tpugan.models.iwae import IWAE
 from tpugan.models.model import Histogram, Images, Model, Objective
 from tpugan.models.next_frame import NextFrame
 from tpugan.models.pairing import Pairing
+from tpugan.models.pipeline import Pipeline
 from tpugan.models.pix2pix import Pix2Pix
 from tpugan.models.realism import LPIPS, Adversarial, Perceptual
 from tpugan.models.spatial_vae import SpatialVAE
@@ -42,6 +43,7 @@ __all__ = [
     "Objective",
     "Pairing",
     "Perceptual",
+    "Pipeline",
     "Pix2Pix",
     "SpatialVAE",
     "StyleGAN2",

@@ -15,7 +15,7 @@ from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Model, Objective, Tensors, require_same_shape
 from tpugan.models.network import Networks
 from tpugan.models.realism import Adversarial, Perceptual, adaptive_weight, kernels
-from tpugan.networks import ConvDecoder, ConvEncoder
+from tpugan.networks import ConvDecoder, ConvEncoder, LDMDecoder, LDMEncoder
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.optimizers import Adam, Optimizer
 
@@ -31,6 +31,7 @@ class Autoencoder(Model, kw_only=True):
     encoder, decoder: functions from the data's spec to a layer. A subclass may define them as methods.
     loss: the error of each value: squared, absolute, or binary cross-entropy.
     perceptual, adversarial: further losses on the reconstruction. The second trains with `discriminator_optimizer`.
+    freeze_encoder: trains the decoder alone, so that every picture keeps its code.
     """
 
     encoder: NetworkMaker = ConvEncoder()
@@ -40,6 +41,7 @@ class Autoencoder(Model, kw_only=True):
     perceptual: Perceptual | None = None
     adversarial: Adversarial | None = None
     discriminator_optimizer: Optimizer = Adam(2e-4, beta1=0.5)
+    freeze_encoder: bool = False
 
     shown: ClassVar[tuple[str, ...]] = ("image", "reconstruction")
     adjustable: ClassVar[tuple[str, ...]] = (
@@ -78,7 +80,7 @@ class Autoencoder(Model, kw_only=True):
             and encoder.code_size != decoder.code_size
         ):
             raise UserError("Give model.encoder and model.decoder the same code_size.")
-        networks = {"encoder": encoder(data), "decoder": decoder(data)}
+        networks = {"encoder": self._part_of_encoder(encoder(data)), "decoder": decoder(data)}
         perceptual, adversarial = self._parts()
         if perceptual:
             networks["perceptual"] = perceptual.features.layer(perceptual.stages, self.pixel_range)
@@ -140,7 +142,19 @@ class Autoencoder(Model, kw_only=True):
     def _parts(self) -> tuple[Perceptual | None, Adversarial | None]:
         return self.perceptual, self.adversarial
 
+    def _stride(self) -> int | None:
+        """The capability, for a model whose code is its encoder's grid."""
+        if isinstance(self.encoder, LDMEncoder) and isinstance(self.decoder, LDMDecoder):
+            return self.encoder.stride
+        return None
+
+    def _part_of_encoder(self, layer: tf.keras.layers.Layer) -> tf.keras.layers.Layer:
+        if self.freeze_encoder:
+            layer.trainable = False
+        return layer
+
     def _objectives(self, name: str, *networks: str) -> dict[str, Objective]:
+        networks = ("decoder",) if self.freeze_encoder else networks
         perceptual, adversarial = self._parts()
         # It has nothing to train. Once it is listed, a subclass's `losses` that never calls it is refused.
         objectives = {name: Objective((*networks, "perceptual") if perceptual else networks, self.optimizer)}

@@ -24,6 +24,8 @@ class Capabilities(Config):
     latent_size: the length of `batch["latent"]`, if samples are made from that whenever it is there.
     prior: `(batch) -> latent`, or a dict that holds it as "latent". By default, the normal draw named "latent".
     encode, decode: `(networks, examples) -> code`, and `(networks, code) -> examples`.
+    posterior: `(networks, examples) -> (code, log variance)`, if the code is the mean of a Gaussian.
+    stride: the pixels along a side for each position of the code, if `encode` and `decode` take any size.
     reconstruction: the prediction that gives the `image` back.
     translation: the prediction that turns the `image` into another, which should pass for a real `target`.
     next_frame: the prediction that a roll-out feeds back as the newest frame.
@@ -64,6 +66,8 @@ class Capabilities(Config):
     log_likelihood: Callable[[Networks, Batch], tf.Tensor] | None = None
     realistic: bool = False
     detect: Callable[[Networks, tf.Tensor], tuple[tf.Tensor, tf.Tensor]] | None = None
+    posterior: Callable[[Networks, tf.Tensor], tuple[tf.Tensor, tf.Tensor]] | None = None
+    stride: int | None = None
 
     @property
     def makes_samples(self) -> bool:

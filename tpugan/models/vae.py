@@ -52,13 +52,14 @@ class VAE(Autoencoder, kw_only=True):
         inherited = super().capabilities()
         return inherited.replace(
             generate=generate,
+            posterior=self.posterior if type(self).encode is VAE.encode else None,
             latent_size=self.latent_size,
             log_likelihood=self._log_likelihood if is_density else None,
         )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         posterior = Stack([tf.keras.layers.Flatten(), tf.keras.layers.Dense(2 * self.latent_size)])
-        return {**super().make_networks(data), "posterior": posterior}
+        return {**super().make_networks(data), "posterior": self._part_of_encoder(posterior)}
 
     def objectives(self) -> Mapping[str, Objective]:
         return self._objectives("autoencoder", "encoder", "posterior", "decoder")

@@ -17,6 +17,7 @@ from tpugan.models.autoencoder import Autoencoder
 from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Batch, Objective, Tensors
 from tpugan.models.network import Networks
+from tpugan.models.pipeline import Pipeline
 from tpugan.models.units import to_model
 from tpugan.networks import ResidualDecoder, ResidualEncoder
 from tpugan.networks.architecture import NetworkMaker
@@ -35,6 +36,7 @@ class VQVAE(Autoencoder, kw_only=True):
     normalize_error: divides the error by the data's variance, as the authors' code does. Without that, a
         `commitment` of 0.25 weighs far more than it does in the paper.
     scalar_levels: in place of the codebook and the commitment, rounds each channel to this many levels.
+    pipeline: as in `SpatialVAE`.
     """
 
     encoder: NetworkMaker = ResidualEncoder()
@@ -46,10 +48,11 @@ class VQVAE(Autoencoder, kw_only=True):
     commitment: NonNegative[float] = 0.25
     normalize_error: bool = True
     scalar_levels: tuple[int, ...] = ()
+    pipeline: Pipeline | None = None
 
     adjustable: ClassVar[tuple[str, ...]] = (
         *Autoencoder.adjustable,
-        *("codebook_decay", "restart_below", "commitment"),
+        *("codebook_decay", "restart_below", "commitment", "pipeline"),
     )
 
     def validate(self) -> None:
@@ -62,7 +65,7 @@ class VQVAE(Autoencoder, kw_only=True):
             return super().capabilities()
         vocabulary = math.prod(self.scalar_levels) if self.scalar_levels else self.codebook_size
         inherited = super().capabilities()
-        return inherited.replace(tokenize=self._tokenize, detokenize=self._detokenize, vocabulary=vocabulary)
+        return inherited.replace(tokenize=self._tokenize, detokenize=self._detokenize, vocabulary=vocabulary, stride=self._stride())
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         networks = dict(super().make_networks(data))
@@ -70,6 +73,7 @@ class VQVAE(Autoencoder, kw_only=True):
             networks["codebook"] = ScalarQuantizer(self.scalar_levels, self.codebook_decay)
         else:
             networks["codebook"] = Codebook(self.codebook_size, self.codebook_decay, self.restart_below)
+        self._part_of_encoder(networks["codebook"])
         return {**networks, "variance": Stored(start=1.0)} if self.normalize_error else networks
 
     def weights_from_data(self, data: Prepared) -> Mapping[str, np.ndarray]:
@@ -120,6 +124,7 @@ class VQVAE(Autoencoder, kw_only=True):
         if not self.scalar_levels:
             results["commitment_loss"] = mean_per_example(tf.square(encoded - code))
             loss += self.commitment * results["commitment_loss"]
-        results["codebook_perplexity"] = networks.codebook.layer.perplexity() * tf.ones_like(loss)
-        results["codebook_use"] = networks.codebook.layer.share_in_use() * tf.ones_like(loss)
+        if not self.freeze_encoder:  # A frozen codebook does not count its use.
+            results["codebook_perplexity"] = networks.codebook.layer.perplexity() * tf.ones_like(loss)
+            results["codebook_use"] = networks.codebook.layer.share_in_use() * tf.ones_like(loss)
         return {**results, "autoencoder_loss": loss}, {"code": code, "indices": indices, **predictions}

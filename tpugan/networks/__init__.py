@@ -11,6 +11,7 @@ from tpugan.networks.dcgan import (
 )
 from tpugan.networks.dense import DenseDecoder, DenseEncoder
 from tpugan.networks.frames import FrameDecoder, FrameEncoder
+from tpugan.networks.ldm import LDMDecoder, LDMEncoder
 from tpugan.networks.lenet import LeNet
 from tpugan.networks.modulated import ModulatedGenerator
 from tpugan.networks.patch import PatchDiscriminator
@@ -40,6 +41,8 @@ __all__ = [
     "DeviationDiscriminator",
     "FrameDecoder",
     "FrameEncoder",
+    "LDMDecoder",
+    "LDMEncoder",
     "LeNet",
     "ModulatedGenerator",
     "PatchDiscriminator",

@@ -24,6 +24,7 @@ _VERBS = {
     "generate": "take a latent",
     "latents": "take a latent",
     "styles": "make styles",
+    "posterior": "give a variance",
 }
 # The signatures whose input is an output of another.
 _TAKES_OUTPUT = {
@@ -99,6 +100,8 @@ class Signatures:
         if encode := can.encode:
             image = self.specs(["image"])
             self._methods["encode"] = lambda nets, batch: {"code": encode(nets, batch["image"])}, image
+        if can.posterior:
+            self._methods["posterior"] = self._code_and_variance, self.specs(["image"])
         if decode := can.decode:
             self._methods["decode"] = self._output(lambda nets, batch: decode(nets, batch["code"])), {}
         if (tokenize := can.tokenize) and (detokenize := can.detokenize):
@@ -142,6 +145,12 @@ class Signatures:
         for name, network in self._state.networks.items() if tf_private.IS_2_15 else ():
             for layer in layers_by_path(network.layer, name).values():
                 layer.__new__(type(layer))
+
+    def _code_and_variance(self, networks: Networks, batch: Batch) -> Tensors:
+        posterior = self._state.capabilities.posterior
+        assert posterior
+        mean, log_variance = posterior(networks, batch["image"])
+        return {"code": mean, "variance": tf.exp(log_variance)}
 
     def _draw_latents(self, networks: Networks, batch: Batch) -> Tensors:
         prior, size = self._state.capabilities.prior, self._state.capabilities.latent_size
