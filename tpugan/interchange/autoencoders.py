@@ -31,7 +31,9 @@ class _Layer(NamedTuple):
     layout: Layout | None = CONVOLUTION
 
     def within(self, ours: str, diffusers: str, ldm: str) -> "_Layer":
-        return _Layer(f"{ours}/{self.ours}", f"{diffusers}.{self.diffusers}", f"{ldm}.{self.ldm}", self.layout)
+        return _Layer(
+            f"{ours}/{self.ours}", f"{diffusers}.{self.diffusers}", f"{ldm}.{self.ldm}", self.layout
+        )
 
 
 _BLOCK = (
@@ -87,7 +89,9 @@ def _layers(encoder: LDMEncoder, decoder: LDMDecoder) -> Iterator[_Layer]:
 
 def _middle(has_attention: bool) -> Iterator[_Layer]:
     for i in range(2):
-        yield from (x.within(f"middle/blocks/{i}", f"mid_block.resnets.{i}", f"mid.block_{i + 1}") for x in _BLOCK)
+        yield from (
+            x.within(f"middle/blocks/{i}", f"mid_block.resnets.{i}", f"mid.block_{i + 1}") for x in _BLOCK
+        )
     for layer in _ATTENTION if has_attention else ():
         yield layer.within("middle/attentions/0", "mid_block.attentions.0", "mid.attn_1")
 
@@ -106,7 +110,9 @@ def _levels(network: LDMEncoder | LDMDecoder) -> Iterator[_Layer]:
                 yield layer.within(f"{ours}/attentions/{i}", f"{diffusers}.attentions.{i}", f"{ldm}.attn.{i}")
             width = network.widths[level]
         if level != order[-1]:
-            yield _Layer(f"{way}samplers/{index}", f"{diffusers}.{way}samplers.0.conv", f"{ldm}.{way}sample.conv")
+            yield _Layer(
+                f"{way}samplers/{index}", f"{diffusers}.{way}samplers.0.conv", f"{ldm}.{way}sample.conv"
+            )
 
 
 def model_to_tune(
@@ -127,9 +133,13 @@ def model_to_tune(
     return VQVAE(codebook_size=codebook_size, restart_below=0, normalize_error=False, **settings)
 
 
-def imported(format: str, model: LatentModel, channels: int, weights: Weights, notes: Sequence[str]) -> Imported:
+def imported(
+    format: str, model: LatentModel, channels: int, weights: Weights, notes: Sequence[str]
+) -> Imported:
     if channels not in (1, 3, 4):
-        raise UserError(f"The model has in_channels={channels}, and tpugan's pictures have 1, 3 or 4 channels.")
+        raise UserError(
+            f"The model has in_channels={channels}, and tpugan's pictures have 1, 3 or 4 channels."
+        )
     if isinstance(model, VQVAE):  # From a usage of 0, a code would jump to the first vector that chose it.
         weights = {**weights, "codebook/usage": np.ones(model.codebook_size, np.float32)}
     experiment = Experiment(

@@ -79,7 +79,9 @@ def read(published: Published) -> Imported:
 def write(run: TrainedRun, weights: Weights, folder: str) -> None:
     model = run.setup.model
     if not (type(model) is SpatialVAE or type(model) is VQVAE):
-        raise UserError(f"--format=diffusers is for a SpatialVAE or a VQVAE, and this is a {type(model).__name__}.")
+        raise UserError(
+            f"--format=diffusers is for a SpatialVAE or a VQVAE, and this is a {type(model).__name__}."
+        )
     config = _config_of(model, run.setup.data.image_shape[2])
     pipeline = model.pipeline or Pipeline(scaling_factor=_measured_scale(run, int(weights[STEP])))
     stated = {name: x for name, x in pipeline.settings().items() if x is not None and name in config}
@@ -91,7 +93,9 @@ def write(run: TrainedRun, weights: Weights, folder: str) -> None:
         )
     tensors = to_theirs(autoencoders.table(model), weights)
     files.write_json(os.path.join(folder, CONFIG_FILE), config)
-    files.write_bytes(os.path.join(folder, WEIGHTS_FILES[0]), safetensors.numpy.save(tensors, {"format": "pt"}))
+    files.write_bytes(
+        os.path.join(folder, WEIGHTS_FILES[0]), safetensors.numpy.save(tensors, {"format": "pt"})
+    )
 
 
 def _current_name(name: str) -> str:
@@ -106,7 +110,9 @@ def _require_supported(config: dict[str, Any], path: str) -> None:
 
     for name in ("in_channels", "latent_channels"):
         require(name, has_shape(config[name], int), "a whole number there")
-    require("block_out_channels", has_shape(config["block_out_channels"], list[int]), "a list of widths there")
+    require(
+        "block_out_channels", has_shape(config["block_out_channels"], list[int]), "a list of widths there"
+    )
     require("act_fn", config["act_fn"] in ("silu", "swish"), "silu")
     require("norm_type", config.get("norm_type", "group") == "group", "group normalisation")
     require("out_channels", config["out_channels"] == config["in_channels"], "as many as in_channels")
@@ -147,7 +153,9 @@ def _config_of(model: LatentModel, channels: int) -> dict[str, Any]:
     encoder, decoder = autoencoders.networks_of(model)
     for name in ("widths", "blocks", "group_count", "attention", "inner_channels"):
         if getattr(encoder, name) != getattr(decoder, name):
-            raise UserError(f"In diffusers the encoder and the decoder have the same {name}, and here they differ.")
+            raise UserError(
+                f"In diffusers the encoder and the decoder have the same {name}, and here they differ."
+            )
     own: dict[str, Any]
     if isinstance(model, VQVAE):
         if model.scalar_levels or not (encoder.quant_conv and decoder.quant_conv):
@@ -189,5 +197,7 @@ def _measured_scale(run: TrainedRun, step: int) -> float:
     found = runner.call(call, {"image": next(run.data().read("train", count, count))["image"]})
     variance = np.var(found["code"], dtype=np.float64) + np.mean(found.get("variance", 0.0))
     if not variance > 0:
-        raise UserError("The run gives every picture the same code, so it has no scaling factor. Train it further.")
+        raise UserError(
+            "The run gives every picture the same code, so it has no scaling factor. Train it further."
+        )
     return float(variance**-0.5)

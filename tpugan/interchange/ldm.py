@@ -95,7 +95,11 @@ def _model_of(tensors: Mapping[str, Any], pipeline: Pipeline, path: str) -> Late
         return {"inner_channels": None if given == taken else inner}
 
     last = "quant_conv.weight" if "quant_conv.weight" in tensors else "encoder.conv_out.weight"
-    encoder = {**settings("encoder", "down"), **quant_conv("quant_conv.weight"), "code_channels": shape(last)[0]}
+    encoder = {
+        **settings("encoder", "down"),
+        **quant_conv("quant_conv.weight"),
+        "code_channels": shape(last)[0],
+    }
     decoder = {**settings("decoder", "up"), **quant_conv("post_quant_conv.weight")}
     shape("encoder.conv_in.weight")
     codebook_size = shape(_CODEBOOK)[0] if _CODEBOOK in tensors else None

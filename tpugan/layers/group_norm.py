@@ -1,6 +1,5 @@
 """Group normalisation, with the SiLU that follows it in the networks of latent diffusion."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +30,7 @@ class GroupNorm(SameShape):
         arguments = tf.cast(inputs, tf.float32), *map(tf.convert_to_tensor, (self.gamma, self.beta))
         # Only training needs the custom gradient, which would make an export warn.
         if self.silu and training is True:
-            outputs = tf.custom_gradient(functools.partial(_norm_silu, self.groups))(*arguments)
+            outputs = tf.custom_gradient(lambda *x: _norm_silu(self.groups, *x))(*arguments)
         else:
             values, gamma, beta = arguments
             centred, inverse_deviation = _centred(values, self.groups)

@@ -37,7 +37,11 @@ class SpatialVAE(VAE, kw_only=True):
     generate = None  # type: ignore[assignment]
 
     def capabilities(self) -> Capabilities:
-        return super().capabilities().replace(generate=None, latent_size=None, realistic=True, stride=self._stride())
+        return (
+            super()
+            .capabilities()
+            .replace(generate=None, latent_size=None, realistic=True, stride=self._stride())
+        )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         if isinstance(self.decoder, VectorDecoder):

@@ -65,7 +65,9 @@ class VQVAE(Autoencoder, kw_only=True):
             return super().capabilities()
         vocabulary = math.prod(self.scalar_levels) if self.scalar_levels else self.codebook_size
         inherited = super().capabilities()
-        return inherited.replace(tokenize=self._tokenize, detokenize=self._detokenize, vocabulary=vocabulary, stride=self._stride())
+        return inherited.replace(
+            tokenize=self._tokenize, detokenize=self._detokenize, vocabulary=vocabulary, stride=self._stride()
+        )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:
         networks = dict(super().make_networks(data))

@@ -104,7 +104,9 @@ class _Encoder(Composite):
                 f"{pictures.shape[1]}x{pictures.shape[2]}."
             )
         if step_context.current().builds:  # One position makes every variable, at a fraction of the cost.
-            return tf.tile(self._encode(pictures[:, : self.stride, : self.stride], False), [1, rows, columns, 1])
+            return tf.tile(
+                self._encode(pictures[:, : self.stride, : self.stride], False), [1, rows, columns, 1]
+            )
         return self._encode(pictures, training)
 
     def _encode(self, pictures: tf.Tensor, training: bool | None) -> tf.Tensor:
@@ -155,7 +157,9 @@ class _Level(Composite):
         super().__init__()
         width, groups = settings.widths[level], settings.group_count
         self.blocks = [_Block(width, groups) for _ in range(blocks)]
-        self.attentions = [_Attention(width, groups) for _ in range(blocks * (level in settings.attention_levels))]
+        self.attentions = [
+            _Attention(width, groups) for _ in range(blocks * (level in settings.attention_levels))
+        ]
 
     def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         for index, block in enumerate(self.blocks):
@@ -210,7 +214,8 @@ class _Attention(Composite):
         positions = rows * columns
         normalised = tf.reshape(self.norm(x), [-1, width])
         queries, keys, values = (
-            tf.reshape(layer(normalised), [-1, positions, width]) for layer in (self.query, self.key, self.value)
+            tf.reshape(layer(normalised), [-1, positions, width])
+            for layer in (self.query, self.key, self.value)
         )
 
         def attend(queries: tf.Tensor) -> tf.Tensor:

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -24,21 +24,24 @@ from tpugan.errors import UserError
 CODE, TOKENS, NAME = "code", "tokens", "name"
 
 
-@contextlib.contextmanager
-def gathered(
-    batches: Iterable[tuple[np.ndarray, Arrays]], names: Sequence[str]
-) -> Iterator[Mapping[str, Path]]:
-    """An .npy file for each array, from batches of row numbers and those rows, and one of the `names`."""
-    with tempfile.TemporaryDirectory() as folder:
-        paths = {NAME: Path(folder, f"{NAME}.npy")}
-        with files.reporting_write_failure(folder):
-            np.save(paths[NAME], np.array(names))
-            for numbers, batch in batches:
-                for key, rows in batch.items():
-                    mode = "r+" if key in paths else "w+"
-                    path = paths.setdefault(key, Path(folder, f"{key}.npy"))
-                    _write_rows(path, mode, (len(names), *rows.shape[1:]), numbers, rows)
-        yield paths
+class GatheredCodes(contextlib.AbstractContextManager["GatheredCodes"]):
+    """The `paths` of an .npy file for each array, which has a row for each of the examples `numbers`."""
+
+    def __init__(self, numbers: Sequence[int]) -> None:
+        self.numbers = np.sort(numbers)
+        self.paths: dict[str, Path] = {}
+        self._folder = tempfile.TemporaryDirectory()
+
+    def add(self, numbers: np.ndarray, batch: Arrays) -> None:
+        places = np.searchsorted(self.numbers, numbers)
+        with files.reporting_write_failure(self._folder.name):
+            for key, rows in batch.items():
+                mode = "r+" if key in self.paths else "w+"
+                path = self.paths.setdefault(key, Path(self._folder.name, f"{key}.npy"))
+                _write_rows(path, mode, (len(self.numbers), *rows.shape[1:]), places, rows)
+
+    def __exit__(self, *_: object) -> None:
+        self._folder.cleanup()
 
 
 def _write_rows(path: Path, mode: str, shape: tuple[int, ...], numbers: np.ndarray, rows: np.ndarray) -> None:

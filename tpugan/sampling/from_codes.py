@@ -30,6 +30,9 @@ class FromCodes(Writer):
                 f"Those are whole numbers, so tokens, and this {self.runner.model_name} has none."
             )
         shape = self.runner.signatures[self._call].outputs["output"].shape[1:]
+        if stride := self.runner.state.capabilities.stride:
+            _, first = next(self._inputs(1))
+            shape = (first.shape[1] * stride, first.shape[2] * stride, shape[2])
         self.runner.check_label(self._call, self.label)
         names = self.codes.names[: self.count]
         for numbers, rows in self._inputs(len(names)):  # A bad row is found before any file is replaced.
@@ -38,9 +41,11 @@ class FromCodes(Writer):
         return self.write_in_order(file_stems(names), shape, batches)
 
     def _inputs(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        (spec,) = self.runner.signatures[self._call].inputs.values()
-        for start in range(0, count, _BATCH_ROWS):
-            rows = self.codes.rows(start, min(start + _BATCH_ROWS, count))
+        spec = self.runner.input_spec(self._call)
+        # A code of any size may stand for a very large picture.
+        size = self.runner.batch_size if self.runner.takes_any_size(self._call) else _BATCH_ROWS
+        for start in range(0, count, size):
+            rows = self.codes.rows(start, min(start + size, count))
             rows = self.runner.tokens(rows) if self._call == "detokenize" else rows
             yield start + np.arange(len(rows)), checked(rows, spec, self.runner.setup.data)
 

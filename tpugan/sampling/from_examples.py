@@ -1,7 +1,8 @@
 """What a model makes of examples: its predictions, their codes, a walk between them, or a roll-out."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,13 +68,16 @@ class FromExamples(Writer):
 
     def write(self) -> Samples:
         model, output, count = self.runner.setup.model, self._output, len(self._examples.names)
-        if not self.resize and (tiler := self._tiler_for_other_sizes()):
+        if self.view == "encode" and self.runner.takes_any_size("encode") and not self.resize:
+            if self._examples.other_size():
+                return self._write_whole_codes()
+        elif not self.resize and (tiler := self._tiler_for_other_sizes()):
             return self._write_whole(tiler)
         if self.view == "encode":
-            folder = SampleFolder(self.out, self.view, ["codes.npz"])
-            with codes.gathered(self._codes(), self._examples.names) as paths:
-                folder.write("codes.npz", paths)
-            return self.result(count, folder)
+            batches = (
+                (x, fields["image"]) for x, fields in self._examples.batches(8 * self.runner.batch_size)
+            )
+            return self._write_codes({"codes.npz": range(count)}, batches)
         if self.view == "interpolate":
             self.are_pictures(self.runner.signatures["decode"].outputs["output"].shape[1:], count)
             return self.write_one("interpolation.gif", count, self._interpolation())
@@ -89,11 +93,11 @@ class FromExamples(Writer):
         if self.view == "grid":
             shown = self._concatenated(self._shown)
             return self.write_one("grid.png", count, sample_sheet(model, [shown[x] for x in self._shown]))
-        batches = (
+        results = (
             (numbers, rescaled(model.to_unit_range(batch[output]), (0, 1), self.like.served_range))
             for numbers, batch in self._results()
         )
-        return self.write_each(file_stems(self._examples.names), batches)
+        return self.write_each(file_stems(self._examples.names), results)
 
     def _tiler_for_other_sizes(self) -> Tiler | None:
         """None if the pictures have the training size, or must be brought to it."""
@@ -125,12 +129,49 @@ class FromExamples(Writer):
         )
         return self.write_each(file_stems(self._examples.names), batches)
 
-    def _codes(self) -> Iterator[tuple[np.ndarray, Arrays]]:
-        calls = [name for name in ("encode", "tokenize") if name in self.runner.signatures]
-        for numbers, fields in self._examples.batches(8 * self.runner.batch_size):
-            images = {"image": self._examples.served("image", fields["image"])}
-            results = (self.runner.call(name, images, numbers, self.seed) for name in calls)
-            yield numbers, {key: rows for result in results for key, rows in result.items()}
+    def _write_whole_codes(self) -> Samples:
+        """An array holds codes of one size, so each size has a file."""
+        stride, grids = self.runner.state.capabilities.stride or 1, dict[str, list[int]]()
+        for number, picture in self._examples.whole_pictures():
+            if min(picture.shape[:2]) < stride:
+                raise UserError(
+                    f"{self._examples.names[number]} is smaller than the {stride}x{stride} pixels of one position "
+                    "of the code. Leave it out, or pass --resize."
+                )
+            grids.setdefault("x".join(str(side // stride) for side in picture.shape[:2]), []).append(number)
+        one_each = f", so the codes are in {len(grids):,} files, one for each size" if len(grids) > 1 else ""
+        trained = "x".join(map(str, self.runner.setup.data.image_shape[:2]))
+        console.say(f"Each picture keeps its size{one_each}. For the {trained} of training, pass --resize.")
+        files = {f"codes_{grid}.npz" if one_each else "codes.npz": x for grid, x in grids.items()}
+        return self._write_codes(
+            files, ((np.array([n]), x[None]) for n, x in self._examples.whole_pictures())
+        )
+
+    def _write_codes(
+        self, files: Mapping[str, Sequence[int]], batches: Iterable[tuple[np.ndarray, np.ndarray]]
+    ) -> Samples:
+        """files: the examples of each, by its name. A batch has examples of one file, and their stored images."""
+        signatures, examples = self.runner.signatures, self._examples
+        calls = ["posterior" if "posterior" in signatures else "encode"] + ["tokenize"] * (
+            "tokenize" in signatures
+        )
+        folder = SampleFolder(self.out, self.view, list(files))
+        with contextlib.ExitStack() as cleanup:
+            gathered = {name: cleanup.enter_context(codes.GatheredCodes(x)) for name, x in files.items()}
+            of_example = {number: gathered[name] for name, numbers in files.items() for number in numbers}
+            for numbers, images in batches:
+                for call in calls:
+                    found = self.runner.call(
+                        call, {"image": examples.served("image", images)}, numbers, self.seed
+                    )
+                    of_example[numbers[0]].add(numbers, found)
+            listed = {codes.NAME: np.array(examples.names), **examples.labels()}
+            classes = {"class_names": np.array(examples.spec.class_names)} if "label" in listed else {}
+            for name, file in gathered.items():
+                folder.write(
+                    name, {**{key: x[file.numbers] for key, x in listed.items()}, **classes, **file.paths}
+                )
+        return self.result(len(examples.names), folder)
 
     def _interpolation(self) -> Iterator[np.ndarray]:
         """Each picture turns into the next, and back."""

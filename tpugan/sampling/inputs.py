@@ -84,6 +84,15 @@ class Examples:
             index, rows = zip(*batch, strict=True)
             yield np.array(index), {x: np.concatenate([row[x] for row in rows]) for x in self.spec.names}
 
+    def labels(self) -> Arrays:
+        """The class number of each of `names`, as `label`. Empty if the data has none."""
+        if "label" not in self.spec.names:
+            return {}
+        labels = np.zeros(len(self.names), np.int32)
+        for split, numbers in self._numbers.items():
+            labels[list(numbers.values())] = self._prepared.labels_of(split)[list(numbers)]
+        return {"label": labels}
+
     def served(self, name: str, stored: np.ndarray) -> np.ndarray:
         """A field's stored values, in the units that a signature takes."""
         field = self.spec.field(name)

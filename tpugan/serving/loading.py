@@ -88,8 +88,14 @@ class TrainedModel:
         """The latents behind the samples that `generate` gives for the same arguments."""
         return self._runner.latents(_index(start, count), seed)
 
-    def encode(self, images: Any) -> np.ndarray:
-        """An autoencoder's code for each picture."""
+    def encode(self, images: Any, *, variance: bool = False) -> Any:
+        """An autoencoder's code for each picture. With `variance`, a VAE gives the pair (mean, variance).
+
+        If the capabilities have a `stride`, pictures keep their size, and `decode` takes a code of any size.
+        """
+        if variance:
+            found = self._runner.call("posterior", {"image": images})
+            return found["code"], found["variance"]
         return self._runner.call("encode", {"image": images})["code"]
 
     def decode(self, code: Any) -> np.ndarray:

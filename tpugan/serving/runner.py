@@ -16,6 +16,7 @@ from tpugan.errors import UserError
 from tpugan.run.migrations import shrinks_latents
 from tpugan.run.resuming import check_same_variables
 from tpugan.run.trained import TrainedRun
+from tpugan.serving import coding
 from tpugan.serving.arguments import checked, class_numbers, whole_number
 from tpugan.serving.preparer import Preparer
 from tpugan.serving.signatures import Signature, Signatures
@@ -94,12 +95,23 @@ class Runner:
         spec, vocabulary = self.signatures["detokenize"].inputs["tokens"], self.state.capabilities.vocabulary
         if tuple(getattr(given, "shape", ()))[1:] == (spec.shape[1:].num_elements(),):
             given = np.reshape(given, [-1, *spec.shape[1:]])
-        tokens = checked(given, tf.TensorSpec(spec.shape, tf.int64, "tokens"), self.setup.data)
+        shape = self.input_spec("detokenize").shape
+        tokens = checked(given, tf.TensorSpec(shape, tf.int64, "tokens"), self.setup.data)
         if tokens.size and not 0 <= tokens.min() <= tokens.max() < vocabulary:
             raise UserError(
                 f"tokens must be from 0 to below {vocabulary}, and these are from {tokens.min()} to {tokens.max()}."
             )
         return tokens
+
+    def input_spec(self, name: str) -> tf.TensorSpec:
+        """Of a signature that has one input. Its height and width are None if the model takes any."""
+        (spec,) = self.signatures[name].inputs.values()
+        if not self.takes_any_size(name):
+            return spec
+        return tf.TensorSpec([None, None, None, *spec.shape[3:]], spec.dtype, spec.name)
+
+    def takes_any_size(self, name: str) -> bool:
+        return bool(self.state.capabilities.stride) and name in coding.INPUTS
 
     def latents(self, index: np.ndarray, seed: int | None, label: Any = None) -> np.ndarray:
         return self._draw("latents", {}, index, seed, label)["latent"]
@@ -114,8 +126,13 @@ class Runner:
                 f"This model's {name} takes {' and '.join(signature.inputs) or 'no arrays'}, "
                 f"but was given {' and '.join(given) or 'none'}."
             )
-        given = {key: self.preparers[key](x) if key in self.preparers else x for key, x in given.items()}
-        arrays = {k: checked(given[k], spec, self.setup.data) for k, spec in signature.inputs.items()}
+        specs = (
+            {key: self.input_spec(name) for key in given} if self.takes_any_size(name) else signature.inputs
+        )
+        given = {
+            key: self._prepared(name, key, x) if key in self.preparers else x for key, x in given.items()
+        }
+        arrays = {k: checked(given[k], spec, self.setup.data) for k, spec in specs.items()}
         lengths = {key: len(array) for key, array in arrays.items() if array.ndim}
         if index is None:
             index = np.arange(next(iter(lengths.values()), 1))
@@ -129,6 +146,8 @@ class Runner:
                 key: np.empty([size or 0 for size in spec.shape], spec.dtype.as_numpy_dtype)
                 for key, spec in signature.outputs.items()
             }
+        if any(not signature.inputs[key].shape.is_compatible_with(x.shape) for key, x in arrays.items()):
+            return self._at_own_size(name, arrays[coding.INPUTS[name]], index, seed)
         return self._in_batches(signature.function, arrays, index, tf.constant(seed, tf.int64))
 
     def check_label(self, name: str, label: Any) -> None:
@@ -187,6 +206,29 @@ class Runner:
         if "label" in self.signatures[name].inputs:
             given = {**given, "label": self._labels(index, label)}
         return self.call(name, given, index, seed)
+
+    def _prepared(self, name: str, key: str, pictures: Any) -> np.ndarray:
+        sizes = self.preparers[key].sizes(pictures) if self.takes_any_size(name) else set()
+        if len(sizes) > 1:
+            raise UserError(f"Each picture keeps its size in {name}, so give it one size at a time.")
+        return self.preparers[key](pictures, *sizes)
+
+    def _at_own_size(self, name: str, examples: np.ndarray, index: np.ndarray, seed: int) -> Arrays:
+        """One example at a time, so that memory does not grow with their number."""
+
+        def run(number: int, name: str, given: np.ndarray) -> Arrays:
+            key, tensor = coding.INPUTS[name], as_tensor(given[None])
+            function = self.signatures.of_shape(name, key, given.shape, tensor.dtype).function
+            outputs = function({key: tensor}, tf.constant([number], tf.int64), tf.constant(seed, tf.int64))
+            return {key: values.numpy()[0] for key, values in outputs.items()}
+
+        can = self.state.capabilities
+        assert can.stride
+        results = [
+            coding.Coder(functools.partial(run, number), can.stride, not can.tokenize)(name, example)
+            for number, example in zip(index, examples, strict=True)
+        ]
+        return {key: np.stack([result[key] for result in results]) for key in results[0]}
 
     def _in_batches(self, function: Any, arrays: Arrays, index: np.ndarray, seed: tf.Tensor) -> Arrays:
         """Pads every batch and keeps sample i in one row, since a kernel's rounding depends on both."""

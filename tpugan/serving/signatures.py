@@ -1,5 +1,6 @@
 """A trained model's functions, each traced once for any batch size. `tpugan.load` and the exports share them."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -75,6 +76,7 @@ class Signatures:
     def __init__(self, state: State) -> None:
         self._state = state
         self._traced: dict[str, Signature] = {}
+        self.of_shape = functools.lru_cache(8)(self._of_shape)
         model, can = state.setup.model, state.capabilities
         fields = self.specs(can.inputs)
         labels = {name: spec for name, spec in fields.items() if name == "label"}
@@ -139,6 +141,13 @@ class Signatures:
             except NotImplementedError as error:
                 raise UserError(f"This model cannot {name}: {error}") from error
         return self._traced[name]
+
+    def _of_shape(self, name: str, key: str, shape: tuple[int, ...], dtype: tf.DType) -> Signature:
+        """For examples of another size as its one input, `key`. The networks must take any size."""
+        self._leave_graph_mode()
+        return Signature(
+            self._state, self._methods[name][0], {key: tf.TensorSpec([None, *shape], dtype, key)}
+        )
 
     def _leave_graph_mode(self) -> None:
         """Keras 2 swaps a layer's base class for Estimator's graph mode. Calling `__new__` swaps it back."""

@@ -40,6 +40,8 @@ class Tiler:
     @functools.cached_property
     def works(self) -> bool:
         """Whether the model is fully convolutional."""
+        if self._runner.takes_any_size(self._name):
+            return True
         signature, data = self._runner.signatures[self._name], self._runner.setup.data
         keeps_size = tuple(signature.outputs["output"].shape[1:3]) == self._size
         if not (data.field("image").is_picture and keeps_size and list(signature.inputs) == ["image"]):
@@ -48,6 +50,10 @@ class Tiler:
 
     def __call__(self, picture: np.ndarray, index: int, seed: int | None = None) -> np.ndarray:
         """The result for one picture [H, W, C], whose values `checked` has passed."""
+        if self._runner.takes_any_size(self._name):
+            return self._runner.call(self._name, {"image": picture[None]}, np.array([index]), seed)["output"][
+                0
+            ]
         rows, columns = (self._tiles(*sizes) for sizes in zip(picture.shape[:2], self._size, strict=True))
         signature = self._signature(len(rows[0].pixels), len(columns[0].pixels))
         if signature is None:
