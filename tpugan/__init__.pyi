@@ -46,6 +46,7 @@ from .models import NextFrame as NextFrame
 from .models import Objective as Objective
 from .models import Pairing as Pairing
 from .models import Perceptual as Perceptual
+from .models import Pipeline as Pipeline
 from .models import Pix2Pix as Pix2Pix
 from .models import SpatialVAE as SpatialVAE
 from .models import StyleGAN2 as StyleGAN2

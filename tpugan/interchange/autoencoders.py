@@ -72,7 +72,7 @@ def networks_of(model: LatentModel) -> tuple[LDMEncoder, LDMDecoder]:
     if not (type(model.encoder) is LDMEncoder and type(model.decoder) is LDMDecoder):
         raise UserError(
             "diffusers has only the networks LDMEncoder and LDMDecoder, and this run has others. Train with those, "
-            "as the experiment ldm_ae does, or export to saved_model or onnx."
+            "or export to saved_model or onnx."
         )
     return model.encoder, model.decoder
 

@@ -21,7 +21,7 @@ class SpatialVAE(VAE, kw_only=True):
     """A `VAE` whose code is a grid, with `latent_size` channels (Rombach et al., 2022, arXiv:2112.10752).
 
     Its small `beta` only keeps the code's scale in check, so the prior gives no pictures, and it makes no samples.
-    encoder: gives features, which a 1x1 convolution turns into means and log-variances. `LDMEncoder` gives those itself.
+    encoder: gives features, which a 1x1 convolution turns into means and log-variances. `LDMEncoder` needs none.
     pipeline: what an imported model's config said of its code. Without one, an export measures the scaling factor.
     """
 
