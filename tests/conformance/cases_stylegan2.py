@@ -7,7 +7,7 @@ CASES = {
     # double the tracing.
     "stylegan2": {
         "model": StyleGAN2(
-            generator=StyleGAN2Generator(width=4, mapping_layers=1, style_size=4),
+            generator=StyleGAN2Generator(width=4, mapping_layers=1, style_size=4, constant_noise=False),
             discriminator=StyleGAN2Discriminator(width=4, mapping_layers=1),
             latent_size=4,
             conditional=True,

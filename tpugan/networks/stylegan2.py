@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan import tpu_random
-from tpugan.config import Count, Size, Width
+from tpugan.config import Count, NonNegative, Positive, Size, Width
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers import MinibatchDeviation, RandomLayer
@@ -19,13 +19,12 @@ from tpugan.networks.architecture import _MultiScale, crop_to, halved
 from tpugan.networks.heads import ConditionalArchitecture
 
 # A deep mapping network is unstable at the others' learning rate.
-_MAPPING_RATE = 0.01
+MAPPING_RATE = 0.01
 
 
 class _StyleGAN2(_MultiScale):
     width: int = 512
     full_levels: Count[int] = 4
-    mapping_layers: Count[int] = 8
 
 
 class StyleGAN2Generator(_StyleGAN2, ConditionalArchitecture):
@@ -35,9 +34,15 @@ class StyleGAN2Generator(_StyleGAN2, ConditionalArchitecture):
     width: the channels of the `full_levels` coarsest levels, halving at each level beyond. 4 reach 32x32, and 5
         give the paper's large networks.
     mapping_layers, style_size: the mapping network's depth, and the length of w.
+    constant_noise: outside training, each layer adds the same stored noise to every example, so that a style is one
+        picture. Without it, an example's number and the seed decide the noise.
+    clamp: limits each convolution's output to this size, as networks that were trained in float16 expect.
     """
 
+    mapping_layers: Count[int] = 8
     style_size: Width[int] = 512
+    constant_noise: bool = True
+    clamp: Positive[float | None] = None
 
     def conditional(self, data: DataSpec) -> tf.keras.layers.Layer:
         height, width, channels = self.picture_shape(data)
@@ -45,7 +50,9 @@ class StyleGAN2Generator(_StyleGAN2, ConditionalArchitecture):
         grid = (halved(height, depth), halved(width, depth), widths[0])
         return SkipGenerator(
             MappingNetwork(self.style_size, self.mapping_layers, data.class_count),
-            SynthesisNetwork(grid, widths, channels, crop_to(height, width, depth)),
+            SynthesisNetwork(
+                grid, widths, channels, crop_to(height, width, depth), self.constant_noise, self.clamp
+            ),
         )
 
 
@@ -54,13 +61,36 @@ class StyleGAN2Discriminator(_StyleGAN2):
 
     mapping_layers: the depth of the network that embeds a label, if the model gives it one.
     group_size: that of its `MinibatchDeviation`.
+    residual: whether its blocks have skip connections. The paper's network for CIFAR-10 has none.
+    frozen_layers: how many convolutions are not trained, from the picture on (Mo et al., 2020, arXiv:2002.10964).
+        The first reads the picture, and each block has 3, or 2 without a skip connection.
+    clamp: as for the generator.
     """
 
+    mapping_layers: int = 8
     group_size: Size[int | None] = 4
+    residual: bool = True
+    frozen_layers: NonNegative[int] = 0
+    clamp: Positive[float | None] = None
+
+    def validate(self) -> None:
+        super().validate()
+        self.require("mapping_layers", 0 <= self.mapping_layers <= 256, "from 0 to 256")
 
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         widths = self.tapered(data, self.full_levels)[::-1]
-        return ResidualDiscriminator(widths, self.group_size, self.mapping_layers, data.class_count)
+        network = ResidualDiscriminator(
+            widths, self.group_size, self.mapping_layers, data.class_count, self.residual, self.clamp
+        )
+        layers = [
+            network.from_picture,
+            *(layer for block in network.blocks for layer in block.convolutions()),
+        ]
+        most = f"{len(layers)} at most, for pictures of this size"
+        self.require("frozen_layers", self.frozen_layers <= len(layers), most)
+        for layer in layers[: self.frozen_layers]:
+            layer.trainable = False
+        return network
 
 
 class SkipGenerator(Composite):
@@ -83,9 +113,10 @@ class SkipGenerator(Composite):
         is_second = tf.range(count, dtype=tf.float32) > inputs["crossover"][:, None] * (count - 1)
         return tf.where(is_second[:, :, None], second[:, None], first)
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
         inputs = inputs if isinstance(inputs, Mapping) else {"latent": inputs}
-        return self.synthesis(inputs["styles"] if "styles" in inputs else self.styles(inputs))
+        styles = inputs["styles"] if "styles" in inputs else self.styles(inputs)
+        return self.synthesis(styles, training=training)
 
 
 class MappingNetwork(Composite):
@@ -95,7 +126,7 @@ class MappingNetwork(Composite):
         super().__init__(dtype="float32")
         self.size, self.classes = size, classes
         self.embedding = EqualizedDense(size) if classes else None
-        self.layers = [EqualizedDense(size, _MAPPING_RATE) for _ in range(depth)]
+        self.layers = [EqualizedDense(size, MAPPING_RATE) for _ in range(depth)]
 
     def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         parts = [inputs["latent"]] if "latent" in inputs else []
@@ -116,36 +147,54 @@ class SynthesisNetwork(Composite):
         widths: Sequence[int],
         channels: int,
         crop: Sequence[tf.keras.layers.Layer],
+        constant_noise: bool,
+        clamp: float | None,
     ) -> None:
         super().__init__(autocast=False)
+        self.clamp = clamp
         self.constant_initializer = tf.keras.initializers.RandomNormal(0.0, 1.0)
         self.constant = float32_weight(self, "constant", grid, self.constant_initializer)
         finer = [ModulatedConv(width, up=up) for width in widths[1:] for up in (True, False)]
         self.convolutions = [ModulatedConv(widths[0]), *finer]
-        self.noises = [NoiseInput() for _ in self.convolutions]
+        self.noises = [NoiseInput(constant_noise) for _ in self.convolutions]
         self.to_pictures = [ModulatedConv(channels, 1, demodulate=False) for _ in widths]
         self.crop = list(crop)
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         styles, picture = tf.unstack(inputs, axis=1), None
         values = tf.cast(tf.convert_to_tensor(self.constant), self.compute_dtype or tf.float32)[None]
         for index, (convolution, noise) in enumerate(zip(self.convolutions, self.noises, strict=True)):
-            values = _activation(noise(convolution([values, styles[index]])))
+            values = _activation(noise(convolution([values, styles[index]]), training=training), self.clamp)
             if index % 2 == 0:
-                detail = tf.cast(self.to_pictures[index // 2]([values, styles[index + 1]]), tf.float32)
+                detail = self.to_pictures[index // 2]([values, styles[index + 1]])
+                detail = tf.cast(_clamped(detail, self.clamp), tf.float32)
                 picture = detail if picture is None else upsample(picture, TAPS) + detail
         return self.crop[0](picture) if self.crop else picture
 
 
 class NoiseInput(RandomLayer):
-    """Adds one normal value to all channels of a pixel, times a learned strength. It stays on outside training."""
+    """Adds one normal value to all channels of a pixel, times a learned strength.
 
-    def __init__(self) -> None:
+    has_constant: outside training, the values are stored ones.
+    """
+
+    def __init__(self, has_constant: bool) -> None:
         super().__init__()
+        self.has_constant = has_constant
         self.strength = float32_weight(self, "strength", (), "zeros")
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        noise = tpu_random.normal([None, *inputs.shape[1:3], 1], self.stream)
+    def build(self, input_shape: Any) -> None:
+        if self.has_constant:
+            self.constant_initializer = tf.keras.initializers.RandomNormal(0.0, 1.0)
+            self.constant = float32_weight(
+                self, "constant", input_shape[1:3], self.constant_initializer, False
+            )
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if self.has_constant and training is not True:
+            noise = tf.convert_to_tensor(self.constant)[:, :, None]
+        else:
+            noise = tpu_random.normal([None, *inputs.shape[1:3], 1], self.stream)
         return inputs + tf.cast(noise * tf.convert_to_tensor(self.strength), inputs.dtype)
 
 
@@ -153,12 +202,19 @@ class ResidualDiscriminator(Composite):
     """Takes pictures, or a dict of `image` and `label`. The score is then a projection on the label's embedding."""
 
     def __init__(
-        self, widths: Sequence[int], group_size: int | None, mapping_layers: int, classes: int
+        self,
+        widths: Sequence[int],
+        group_size: int | None,
+        mapping_layers: int,
+        classes: int,
+        residual: bool,
+        clamp: float | None,
     ) -> None:
         super().__init__()
+        self.clamp = clamp
         self.width, self.mapping_layers, self.classes = widths[-1], mapping_layers, classes
         self.from_picture = EqualizedConv(widths[0], 1)
-        self.blocks = [_Block(before, after) for before, after in itertools.pairwise(widths)]
+        self.blocks = [_Block(before, after, residual, clamp) for before, after in itertools.pairwise(widths)]
         self.deviation = MinibatchDeviation(group_size)
         self.convolution = EqualizedConv(self.width, 3)
         self.dense = EqualizedDense(self.width)
@@ -177,10 +233,10 @@ class ResidualDiscriminator(Composite):
         extra = [-side % 2 ** len(self.blocks) for side in values.shape[1:3]]
         if any(extra):
             values = tf.pad(values, [(0, 0), *((x // 2, x - x // 2) for x in extra), (0, 0)])
-        values = _activation(self.from_picture(values))
+        values = _activation(self.from_picture(values), self.clamp)
         for block in self.blocks:
             values = block(values)
-        values = _activation(self.convolution(self.deviation(values, training=training)))
+        values = _activation(self.convolution(self.deviation(values, training=training)), self.clamp)
         features = _activation(self.dense(tf.reshape(values, [-1, values.shape[1:].num_elements()])))
         scores = self.score(features)
         if self.mapping is not None:
@@ -190,17 +246,25 @@ class ResidualDiscriminator(Composite):
 
 
 class _Block(Composite):
-    def __init__(self, before: int, after: int) -> None:
+    def __init__(self, before: int, after: int, residual: bool, clamp: float | None) -> None:
         super().__init__()
+        self.clamp = clamp
         self.first = EqualizedConv(before, 3)
         self.second = EqualizedConv(after, 3, down=True)
-        self.skip = EqualizedConv(after, 1, down=True, bias=None)
+        self.skip = EqualizedConv(after, 1, down=True, bias=None) if residual else None
+
+    def convolutions(self) -> list[EqualizedConv]:
+        return [layer for layer in (self.first, self.second, self.skip) if layer is not None]
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        residual = _activation(self.second(_activation(self.first(inputs))))
-        return (self.skip(inputs) + residual) * math.sqrt(0.5)
+        values = _activation(self.second(_activation(self.first(inputs), self.clamp)), self.clamp)
+        return values if self.skip is None else (self.skip(inputs) + values) * math.sqrt(0.5)
 
 
-def _activation(values: tf.Tensor) -> tf.Tensor:
+def _activation(values: tf.Tensor, clamp: float | None = None) -> tf.Tensor:
     """A leaky ReLU, scaled to keep the variance."""
-    return tf.nn.leaky_relu(values, 0.2) * math.sqrt(2)
+    return _clamped(tf.nn.leaky_relu(values, 0.2) * math.sqrt(2), clamp)
+
+
+def _clamped(values: tf.Tensor, limit: float | None) -> tf.Tensor:
+    return values if limit is None else tf.clip_by_value(values, -limit, limit)
