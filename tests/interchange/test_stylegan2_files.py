@@ -175,7 +175,7 @@ def test_what_their_networks_cannot_hold_is_not_exported(tmp_path):
     )
     for name, model, words in (
         ("wide", styled, "2 levels for 8x12"),
-        ("dense", runs.DenseGAN(), "DenseGAN is not"),
+        ("dense", runs.DenseGAN(), "This DenseGAN is not"),
     ):
         run = runs.save_run(tmp_path / name, model, FACES.replace(size=(8, 12)))
         with pytest.raises(UserError, match=words):

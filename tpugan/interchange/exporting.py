@@ -7,7 +7,7 @@ from typing import Any
 
 from tpugan import files
 from tpugan.errors import UserError, require_known
-from tpugan.interchange import diffusers
+from tpugan.interchange import diffusers, stylegan2
 from tpugan.run.trained import TrainedRun
 from tpugan.serving import onnx_export
 from tpugan.serving.export import check_out_folder, export_functions
@@ -17,7 +17,10 @@ from tpugan.state import STEP, Weights
 # Lists the files of a folder of weights, so that a later export replaces only what an earlier one wrote.
 LIST_FILE = "tpugan-export.json"
 # Each takes a run, the weights of one checkpoint, and the folder to fill.
-WRITERS: dict[str, Callable[[TrainedRun, Weights, str], None]] = {"diffusers": diffusers.write}
+WRITERS: dict[str, Callable[[TrainedRun, Weights, str], None]] = {
+    "diffusers": diffusers.write,
+    "stylegan2": stylegan2.write,
+}
 
 
 @dataclasses.dataclass(frozen=True)

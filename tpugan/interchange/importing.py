@@ -9,7 +9,7 @@ import numpy as np
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.experiment import Recipe
-from tpugan.interchange import diffusers, ldm
+from tpugan.interchange import diffusers, ldm, stylegan2
 from tpugan.interchange.imported import Imported
 from tpugan.interchange.source import Published, open_published
 from tpugan.run.checkpoints import Checkpoints
@@ -17,7 +17,7 @@ from tpugan.run.record import RECORD_FILE, Origin, Record, require_usable
 from tpugan.state import STEP, State, Weights
 
 # Each has `recognizes(published) -> bool` and `read(published) -> Imported`.
-READERS: tuple[ModuleType, ...] = (diffusers, ldm)
+READERS: tuple[ModuleType, ...] = (diffusers, ldm, stylegan2)
 _KNOWN = "diffusers' AutoencoderKL and VQModel, LDM's autoencoders, and NVIDIA's and rosinality's StyleGAN2"
 
 
