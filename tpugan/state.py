@@ -255,6 +255,7 @@ def _prepare_layers(layers: Mapping[str, tf.keras.layers.Layer]) -> None:
         if not getattr(layer, "trainable", True):
             for inner in layers_by_path(layer, path).values():  # Keras misses those that were made later.
                 inner.trainable = False
+        tf_private.look_up_random_ops_late(layer)
         if isinstance(layer, RandomLayer):
             layer.stream = path
         elif isinstance(layer, tf.keras.layers.BatchNormalization) and getattr(layer, "fused", False):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import inspect
+import operator
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -238,6 +239,17 @@ def _keras_places(stand_ins: KerasStandIns) -> Iterator[tuple[Any, str, Callable
         yield nn, "dropout", stand_ins.dropout
         yield random, "normal", stand_ins.normal
         yield random, "uniform", stand_ins.uniform
+
+
+def look_up_random_ops_late(model: Any) -> None:
+    """Keras 2 turns `tf.random.normal` on a model's symbolic tensors into a layer, which holds the original."""
+
+    def call(symbol: str, *arguments: Any, **options: Any) -> Any:
+        return operator.attrgetter(symbol)(tf)(*arguments, **options)
+
+    for layer in model.layers if isinstance(model, tf.keras.Model) else ():
+        if getattr(layer, "symbol", None) in ("random.normal", "random.uniform", "nn.dropout"):
+            layer.function = functools.partial(call, layer.symbol)
 
 
 def infers_shapes() -> bool:

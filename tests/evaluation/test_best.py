@@ -38,7 +38,7 @@ def test_training_marks_and_keeps_the_best_across_a_resume(tmp_path):
 def test_the_experiment_can_name_the_metric(tmp_path, capsys):
     assert train(tmp_path / "named", 5, best_by="max:closeness") == [3, 5]
     assert train(tmp_path / "mistyped", 3, best_by="max:closness") == [2, 3]
-    assert "best_by is ignored" in capsys.readouterr().err
+    assert "Training cannot rank by 'closness'" in capsys.readouterr().err
 
 
 def test_what_eval_marks_is_used_and_protected(tmp_path):
@@ -124,6 +124,7 @@ def test_directions_and_defaults():
     assert [parse_criterion(x).higher for x in ("PSNR", "fid", "min:psnr", "accuracy")] == [1, 0, 0, 1]
     gan, classifier = tiny.small_experiment(), tiny.small_experiment(tpugan.Classifier())
     assert run_criterion(gan, ["generator_loss", "discriminator_loss", "copies"]) is None
+    assert run_criterion(gan, ["precision", "recall", "sliced_wasserstein"]) is None
     assert run_criterion(gan, ["generator_loss", "kid", "frechet_distance"]).metric == "frechet_distance"
     assert run_criterion(classifier, ["classification_loss", "accuracy"]) == ("accuracy", True)
     assert run_criterion(gan.replace(best_by="kid"), ["kid", "frechet_distance"]).metric == "kid"

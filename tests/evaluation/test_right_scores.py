@@ -68,6 +68,22 @@ def test_training_ranks_by_learned_features_as_often_as_it_has_paid_for(opened, 
     assert (learned_rows(stopped), ScoreBook(str(stopped)).best()) == (learned_rows(straight), best)
 
 
+@pytest.mark.parametrize(
+    ("best_by", "metric", "warns"),
+    [
+        ("dinov2_98px_distance", "frechet_distance", False),
+        ("fid", "frechet_distance", True),
+        ("idle_loss", "idle_loss", False),
+    ],
+)
+def test_best_by_never_leaves_a_run_unranked(
+    best_by, metric, warns, opened, cheap_pictures, tmp_path, capsys
+):
+    ENGINE.train(DRAWING.replace(best_by=best_by), model_dir=tmp_path, steps=2)
+    assert ScoreBook(str(tmp_path)).best().metric == metric
+    assert ("Training cannot rank by" in capsys.readouterr().err) == warns
+
+
 def test_with_no_network_training_runs_and_names_no_best(cheap_pictures, tmp_path, capsys):
     assert ENGINE.train(DRAWING, model_dir=tmp_path, steps=4).step == 4
     assert ScoreBook(str(tmp_path)).best() is None

@@ -147,6 +147,16 @@ def test_noise_has_keras_s_distribution_and_belongs_to_the_example(make):
     assert not np.array_equal(ours, again)
 
 
+@pytest.mark.estimator  # Keras 3 has no such layers.
+def test_noise_on_a_functional_model_s_tensors_is_the_same_as_in_a_layer():
+    def functional():
+        inputs = keras.Input((2, 2, 3))
+        return [keras.Model(inputs, inputs + 0.1 * tf.random.normal(tf.shape(inputs))), layers.Dense(2)]
+
+    expected = one_step(autoencoder(lambda: [Sampling(), layers.Dense(2)]))[1]
+    tpugan.testing.assert_same_weights(expected, one_step(autoencoder(functional))[1], 1e-6)
+
+
 def test_batch_norm_keeps_its_axis_and_mask_and_keras_is_left_as_it_was():
     values = np.random.default_rng(0).normal(2, 3, (4, 5, 3)).astype(np.float32)
     values[:, 3:] = 0
@@ -267,3 +277,15 @@ def test_a_model_fn_takes_weights_from_the_data_or_refuses(tmp_path):
     data = tpugan.Data("toy_faces:40", size=(2, 2), channels=3)
     count = tpugan.data.prepare(data).counts["train"]
     assert train(data).get_variable_value("net/kernel").tolist() == [[count] * 2] * 3
+
+
+@pytest.mark.estimator
+def test_a_model_fn_refuses_noise_that_would_not_repeat(tmp_path):
+    model = autoencoder(lambda: [layers.Dense(2), layers.Dropout(0.5, noise_shape=(1, 1, 1, 2))])
+    tpu = tf.compat.v1.estimator.tpu
+    config = tpu.RunConfig(model_dir=str(tmp_path))
+    estimator = tpu.TPUEstimator(
+        tpugan.make_model_fn(model, SPEC), config=config, use_tpu=False, train_batch_size=8
+    )
+    with pytest.raises(UserError, match=r"outside tpugan\.tpu_random"):
+        estimator.train(lambda params: tf.data.Dataset.from_tensors(PIXELS), max_steps=1)

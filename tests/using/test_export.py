@@ -171,6 +171,10 @@ def test_a_conversion_that_computes_something_else_is_not_written(run, tmp_path,
         monkeypatch.setattr(onnx_export, "_run", lambda *x, f=spoil: {"output": f(faithful(*x)["output"])})
         with pytest.raises(UserError, match=r"differs from TensorFlow's.*--format=saved_model"):
             export(run("dense_gan"), tmp_path / "x.onnx")
+    signs = iter((1, -1))  # Only a quantizer has an excuse for being wrong once.
+    monkeypatch.setattr(onnx_export, "_run", lambda *x: {"output": next(signs) * faithful(*x)["output"]})
+    with pytest.raises(UserError, match="was not written"):
+        export(run("dense_gan"), tmp_path / "x.onnx")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"x.onnx": earlier}
 
 

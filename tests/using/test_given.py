@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from using import runs
 
 import tpugan
@@ -102,3 +102,16 @@ def test_a_latent_takes_no_class_from_its_row(model):
     np.testing.assert_allclose(
         gan.generate(latent=latent, label="dog")[2], gan.generate(label=1)[0], atol=1e-6
     )
+
+
+def test_pillow_s_images_and_deep_files_mean_what_they_show(run, tmp_path):
+    model, shown = tpugan.load(run("dense_autoencoder")), COLOUR[..., 0]
+    expected = model.encode(shown)
+    palettes = [Image.fromarray(255 - x).convert("P") for x in shown]
+    for image in palettes:
+        image.putpalette(np.arange(255, -1, -1, np.uint8).repeat(3))
+    turned = [Image.fromarray(np.rot90(x)) for x in shown]
+    for image in turned:
+        image.getexif()[ExifTags.Base.Orientation] = 6
+    for given in (palettes, turned, saved(tmp_path / "deep", shown * np.uint16(257))):
+        np.testing.assert_allclose(model.encode(given), expected, atol=0.02)

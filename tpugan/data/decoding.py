@@ -63,7 +63,7 @@ def read_picture(
         decoded = decode(picture if isinstance(picture, bytes) else read_file(name), size)
     if range:
         return in_form(decoded, Form(size, channels, resize, (range[0], range[1]), "float32"))
-    own = _own_range(decoded.levels) if isinstance(decoded, Deep) else EIGHT_BITS
+    own = own_range(decoded.levels) if isinstance(decoded, Deep) else EIGHT_BITS
     return in_form(decoded, Form(size, channels, resize, own))
 
 
@@ -86,6 +86,13 @@ def decode(content: bytes, size: tuple[int, int] | None) -> Picture:
             # A JPEG decodes much faster at a fraction of its size. Three times the size leaves room to antialias.
             image.draft(None, (3 * max(size), 3 * max(size)))
         return _picture(image, content)
+
+
+def picture_of(image: Image.Image) -> Picture:
+    """What `decode` gives, for a picture that Pillow already holds."""
+    copy = image.copy()
+    copy.info["exif"] = image.getexif().tobytes()
+    return _picture(copy, b"")
 
 
 def stack_pages(content: bytes) -> list[int]:
@@ -186,7 +193,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _picture(image: Any, content: bytes) -> Picture:
-    codec, _, _, arguments = image.tile[0] if image.tile else ("", 0, 0, "")
+    codec, _, _, arguments = image.tile[0] if getattr(image, "tile", None) else ("", 0, 0, "")
     raw_mode = str(arguments[0] if arguments and isinstance(arguments, tuple) else arguments)
     _upright(image)
     if _SIXTEEN_BIT_COLOUR.fullmatch(raw_mode) and "transparency" not in image.info:
@@ -219,7 +226,7 @@ def _low_bytes(content: bytes, page: int, raw_mode: str) -> np.ndarray:
         return np.asarray(_upright(image))
 
 
-def _own_range(levels: np.ndarray) -> Range:
+def own_range(levels: np.ndarray) -> Range:
     """For a picture that is part of no set."""
     high = np.nan_to_num(levels).max() if levels.dtype.kind == "f" else 65535
     return 0, 1 if high < 2 else 255 if high <= 255 else 65535
@@ -229,7 +236,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     """The picture in mode L, RGB or RGBA."""
     if image.mode.startswith("I"):  # A 16-bit grey PNG, one of whose levels is transparent.
         levels = np.asarray(image)
-        grey = to_eight_bits(levels, _own_range(levels))
+        grey = to_eight_bits(levels, own_range(levels))
         alpha = (levels != image.info["transparency"]).astype(np.uint8) * 255
         return Image.fromarray(np.dstack([grey, grey, grey, alpha]))
     if image.mode == "CMYK" and image.info.get("icc_profile"):

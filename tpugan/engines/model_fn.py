@@ -75,7 +75,8 @@ def make_model_fn(
         features = dict(features) if isinstance(features, Mapping) else {_bare_name(setup, mode): features}
         if labels is not None:
             features.update(labels if isinstance(labels, Mapping) else {"label": labels})
-        setup = _with_fields_of(features, setup)
+        is_new = mode == "train" and not (config and tf.train.latest_checkpoint(config.model_dir))
+        setup = dataclasses.replace(_with_fields_of(features, setup), strict=is_new)
         try:
             first = _first_weights(setup, examples if mode == "train" else None)
             return build_model_fn(setup, metric_fn, scaffold_fn, summary_ops, first=first)(

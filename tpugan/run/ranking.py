@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from tpugan.errors import UserError
 from tpugan.experiment import Experiment
+from tpugan.metrics.extractors.dinov2 import QUICK
 from tpugan.metrics.names import FD_DINOV2, HIGHER_IS_BETTER, LOWER_IS_BETTER
 
-# Pure noise scores well on these, so they rank checkpoints only if `best_by` names one.
-_NOT_FOR_RANKING = ("copies", "density", "diversity")
+# Noise, blur or a collapse scores well on these, so they rank checkpoints only if `best_by` names one.
+_NOT_FOR_RANKING = ("copies", "density", "diversity", "precision", "recall", "sliced_wasserstein")
+# What training's log calls the Fréchet distance by learned features.
+LOGGED_DISTANCE = f"{QUICK}_distance"
 
 
 class Criterion(NamedTuple):
@@ -26,6 +29,7 @@ def higher_is_better(metric: str) -> bool | None:
 def parse_criterion(text: str) -> Criterion:
     """From `NAME`, `max:NAME` or `min:NAME`."""
     direction, _, metric = text.strip().lower().rpartition(":")
+    metric = "frechet_distance" if metric == LOGGED_DISTANCE else metric
     higher = {"max": True, "min": False, "": higher_is_better(metric)}.get(direction)
     if higher is None or not metric:
         name = metric or "NAME"

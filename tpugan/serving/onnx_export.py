@@ -50,7 +50,6 @@ def write(
         )
     if sum(x.shape.num_elements() * x.dtype.size for x in signature.function.variables) > _MAX_BYTES:
         raise UserError(f"The weights are over the 2 GB that one ONNX file holds. {_INSTEAD}")
-    # Rounding may tip a near tie between two codes, which does not happen twice.
     trials = [_trial_inputs(runner, name, seed) for seed in (0, 1)]
     try:
         content = _convert(call, list(signature.inputs.values()), description)
@@ -60,8 +59,10 @@ def write(
         raise UserError(
             f"tf2onnx could not convert this model's {name} on TensorFlow {tf.__version__} ({cause}). {_INSTEAD}"
         ) from error
-    faults = [_difference(x, runner.call(name, inputs)) for x, inputs in zip(results, trials, strict=True)]
-    if all(faults):
+    found = [_difference(x, runner.call(name, inputs)) for x, inputs in zip(results, trials, strict=True)]
+    faults = [fault for fault in found if fault]
+    # Rounding may tip a near tie between two of a quantizer's codes, which does not happen twice.
+    if len(faults) > (1 if runner.state.capabilities.vocabulary else 0):
         raise UserError(f"{out} was not written: on trial inputs, ONNX Runtime's {faults[0]}. {_INSTEAD}")
     files.write_bytes(out, content)
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image, ImageOps
 
-from tpugan.data.decoding import decode, upright_size
+from tpugan.data.decoding import decode, own_range, picture_of, upright_size
 from tpugan.data.levels import EIGHT_BITS, Deep, rescaled
 from tpugan.data.resizing import Form, in_form
 from tpugan.data.spec import is_picture_shape
@@ -16,14 +17,16 @@ from tpugan.run.trained import TrainedRun
 from tpugan.serving.arguments import checked
 
 _File = str | os.PathLike | bytes
+_Whole = _File | Image.Image
 
 
 class Preparer:
-    """For the picture field `name`. A batch is an array, or a list of arrays, paths or files' bytes."""
+    """For the picture field `name`. A batch is an array, or a list of arrays, PIL images, paths or bytes."""
 
     def __init__(self, run: TrainedRun, name: str) -> None:
         self._data, self._field = run.setup.data, run.setup.data.field(name)
         height, width, channels = self._field.shape
+        self._has_range = bool(self._field.range or name in run.record.ranges)
         black, white = self._field.range or run.record.ranges.get(name, EIGHT_BITS)
         self._form = Form((height, width), channels, run.resize, (black, white), self._field.dtype)
 
@@ -38,23 +41,26 @@ class Preparer:
     def sizes(self, batch: Any) -> set[tuple[int, int]]:
         found = set()
         for picture in self._pictures(batch):
-            with required(_name(picture)):
-                found.add(
-                    upright_size(_content(picture)) if isinstance(picture, _File) else picture.shape[:2]
-                )
+            if isinstance(picture, Image.Image):
+                found.add(ImageOps.exif_transpose(picture).size[::-1])
+            elif isinstance(picture, _File):
+                with required(_name(picture)):
+                    found.add(upright_size(_content(picture)))
+            else:
+                found.add(picture.shape[:2])
         return found
 
     def _pictures(self, batch: Any) -> list[Any]:
         name = self._field.name
-        if isinstance(batch, _File):
-            raise UserError(f"For one file, give a list: [{name}].")
+        if isinstance(batch, _Whole):
+            raise UserError(f"For one file or image, give a list: [{name}].")
         batch = batch if isinstance(batch, list | tuple) else np.atleast_1d(batch)
         if isinstance(batch, np.ndarray) and batch.ndim == len(batch) == self._form.channels == 3:
             raise UserError(
                 f"{name} has shape {batch.shape}. For three grey pictures, give {name}[..., None], and for "
                 f"one in colour {name}[None], with its channels last."
             )
-        return [x if isinstance(x, _File) else self._with_channels(np.asarray(x)) for x in batch]
+        return [x if isinstance(x, _Whole) else self._with_channels(np.asarray(x)) for x in batch]
 
     def _with_channels(self, picture: np.ndarray) -> np.ndarray:
         # Rows of 1, 3 or 4 values are the pixels of a picture that came without a batch axis.
@@ -75,9 +81,12 @@ class Preparer:
 
     def _one(self, picture: Any, form: Form) -> np.ndarray:
         field = self._field
-        if isinstance(picture, _File):
+        if isinstance(picture, _Whole):
             with required(_name(picture)):
-                picture = decode(_content(picture), form.size)
+                is_file = isinstance(picture, _File)
+                picture = decode(_content(picture), form.size) if is_file else picture_of(picture)
+            if isinstance(picture, Deep) and not self._has_range:
+                form = form._replace(range=own_range(picture.levels))
         elif self._is_deep(picture):
             picture = Deep(picture)
         else:

@@ -15,7 +15,7 @@ from tpugan.metrics.extractors import Extractor, open_extractor
 from tpugan.metrics.extractors.dinov2 import QUICK
 from tpugan.metrics.generated import Scores, score_generated
 from tpugan.run.checkpoints import Checkpoints
-from tpugan.run.ranking import Criterion
+from tpugan.run.ranking import LOGGED_DISTANCE, Criterion
 from tpugan.run.scores import PROVISIONAL, Result, ScoreBook
 from tpugan.state import Weights
 from tpugan.training.job import Job
@@ -75,7 +75,7 @@ class LearnedScore:
         if not self._has_ranked:
             self._has_ranked = True
             self._book.rank_by(Criterion(DISTANCE, higher=False), result, "training")
-        return {f"{QUICK}_distance": scores.metrics[DISTANCE]}
+        return {LOGGED_DISTANCE: scores.metrics[DISTANCE]}
 
     def _period_and_count(self, step: int) -> tuple[int, int]:
         """The fewest steps between two scores that pay for enough pictures, and how many they pay for."""

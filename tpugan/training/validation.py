@@ -60,10 +60,9 @@ class Validator:
             experiment.validation_scores and self._examples > 1 and image_sets.predicts_samples(runner.setup)
         )
         self._criterion = parse_criterion(experiment.best_by) if experiment.best_by else None
-        self._has_ranked = False
+        self._has_chosen_ranking = False
         self._learned = None
-        ranks_by_distance = not self._criterion or self._criterion.metric == DISTANCE
-        if self._scores_samples and ranks_by_distance:
+        if self._scores_samples:
             field = prepared.spec.field(image_sets.real_field(prepared, runner.setup))
             self._learned = LearnedScore(job, runner, book, self._model) if is_colour(field) else None
 
@@ -151,12 +150,19 @@ class Validator:
         checkpoint = self._book.checkpoint_hash(step) if is_saved else None
         result = Result.of(step, checkpoint, conditions, metrics, scores)
         self._book.add(result)
-        if not (self._has_ranked or self._learned):
-            self._has_ranked, names = True, result.trusted_metrics
-            if self._criterion and self._criterion.metric not in names:
-                console.warn(
-                    f"best_by is ignored, as validation cannot rank by {self._criterion.metric!r}. "
-                    f"It can by: {', '.join(names)}."
-                )
-            if criterion := run_criterion(self._experiment, names):
-                self._book.rank_by(criterion, result, "training")
+        if not self._has_chosen_ranking:
+            self._has_chosen_ranking = True
+            self._choose_ranking(result)
+
+    def _choose_ranking(self, first: Result) -> None:
+        """By `best_by` if validation has that metric, and otherwise as if it were not set."""
+        names, asked = first.trusted_metrics, self._criterion and self._criterion.metric
+        if asked in names:
+            self._learned = None
+        elif asked and not (self._learned and asked == DISTANCE):
+            console.warn(
+                f"Training cannot rank by {asked!r}, so it ranks as if best_by were not set. "
+                f"It can by: {', '.join([DISTANCE, *names] if self._learned else names)}."
+            )
+        if not self._learned and (criterion := run_criterion(self._experiment, names)):
+            self._book.rank_by(criterion, first, "training")
