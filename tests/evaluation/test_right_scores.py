@@ -1,14 +1,11 @@
 """What marks a best checkpoint, which pictures are compared, and what a figure is called."""
 
 import dataclasses
-import http.server
-import threading
 
 import numpy as np
 import pytest
 import stand_in
 import tiny
-from huggingface_hub import constants
 
 import tpugan
 from tpugan.cli import evaluate as command
@@ -138,44 +135,15 @@ def test_other_data_is_scored_whole_and_the_runs_own_is_not(drawn):
     assert examples == [40, 10]
 
 
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """A model hub on loopback. Asked for a file, it answers with each status in the list, and then with the file."""
-    statuses = []
-
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.send_response(statuses.pop(0) if statuses and "/resolve/" in self.path else 200)
-            for header in {"X-Repo-Commit": "a" * 40, "ETag": '"abc"', "Content-Length": "2"}.items():
-                self.send_header(*header)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(b"{}")
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        assert template.startswith(address)
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield statuses
-        server.shutdown()
-
-
 def test_one_refusal_by_a_busy_hub_is_not_the_end(hub):
-    hub.append(429)
+    hub.add("owner/model", {"config.json": b"{}"})
+    hub.failures.append(429)
     with open(weights.download("owner/model", "config.json", "")) as file:
-        assert (file.read(), hub) == ("{}", [])
+        assert (file.read(), hub.failures) == ("{}", [])
 
 
 def test_an_evaluation_fails_if_the_hub_does(hub, drawn):
-    hub += [403] * 9
+    hub.failures += [403] * 9
     with pytest.raises(tpugan.UserError, match=r"could not be had.*--features=random_conv"):
         ENGINE.evaluate(drawn)
 
