@@ -1,7 +1,7 @@
 """A trained model's functions, each traced once for any batch size. `tpugan.load` and the exports share them."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -125,6 +125,9 @@ class Signatures:
 
     def __contains__(self, name: str) -> bool:
         return name in self._methods
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._methods)
 
     def __getitem__(self, name: str) -> Signature:
         if name not in self._methods:
