@@ -93,9 +93,9 @@ def test_rows_that_lack_a_picture_are_reported(write, held):
         (official(ATTRIBUTES.replace("Smiling", "Smilling")), "Did you mean 'Smilling'"),
         (
             official(ATTRIBUTES.replace("Bald", "Quite Bald")),
-            "line 3 has 2 values, but the header above names 3",
+            "2 values in a row, and no header that names as many",
         ),
-        (official(ATTRIBUTES.replace("3.jpg -1", "3.jpg")), "line 4 has 2 cells"),
+        (official(ATTRIBUTES.replace("3.jpg -1", "3.jpg")), "line 4 has too few cells"),
         (official(partition=PARTITION.replace(" 2", " 7")), "line 4: partition is '7'"),
         (official(partition=PARTITION + "000001.jpg 2\n"), "line 5: 000001.jpg was listed before"),
         (official(partition="<html>Sign in</html>"), "no row that names a picture"),

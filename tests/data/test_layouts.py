@@ -175,6 +175,26 @@ def test_a_side_file_that_is_not_used_is_named(name, content, write):
     assert noted(prepared, name)
 
 
+def test_a_side_file_that_misses_a_picture_still_gives_its_labels(write, held):
+    pictures = {name[3:]: level for name, level in NUMBERED_FOLDERS.items()} | {"9.png": 9}
+    prepared = prepare(Data(write(pictures | {"labels.json": SIDE_FILES["labels.json"]})))
+    assert labels(held(prepared)) == SIX
+    assert noted(prepared, "Left out", "9.png")
+
+
+@pytest.mark.parametrize("name", ["x_train.npy", "train-000.tar"])
+def test_a_plot_beside_packed_pictures_is_left_out(name, write, png):
+    packed = npy(np.zeros((5, 4, 4), np.uint8)) if "npy" in name else tar_of({f"{n}.png": png(n) for n in range(5)})
+    prepared = prepare(Data(write({name: packed, "plot.png": 9})))
+    assert sum(prepared.counts.values()) == 5
+    assert noted(prepared, "Left out", "plot.png")
+
+
+def test_an_array_or_a_backup_beside_pictures_is_not_the_data(write, png, held):
+    beside = {"mean.npy": npy(np.zeros((9, 9))), "old.tar": tar_of({f"{n}.png": png(n) for n in range(5)})}
+    assert set(held(prepare(Data(write({"a.png": 7, "b.png": 8} | beside))))) == {7, 8}
+
+
 def test_a_side_file_labels_held_out_pictures_and_the_unlabelled_are_counted(write, held):
     pictures = {
         "train/n0/images/a.png": 0,
@@ -283,8 +303,8 @@ PIXEL_ROWS = "label," + ",".join(f"pixel{n}" for n in range(64)) + "\n" + ("1" +
 REFUSED = {
     "pixel rows": ({"t.csv": PIXEL_ROWS}, "t.csv", r"64 columns .* look like pixels.* \.npz"),
     "no pictures": ({"t.csv": "id,label\n1,a\n2,b\n"}, "t.csv", "names no picture files"),
-    "parquet folder": ({"data/a.parquet": b"PAR1"}, "", "Parquet is not read.* folder for each class"),
-    "parquet file": ({"a.parquet": b"PAR1"}, "a.parquet", "Parquet is not read"),
+    "hdf5": ({"data/a.h5": b"", "README.md": "", "a.png": 0}, "", "HDF5 is not read.*data.kind=pictures"),
+    "zip": ({"a.zip": b"", "README.md": "", "a.png": 0}, "", r"Name it: .*data/a\.zip"),
     "sizes": ({"s-r02.tfrecords": b"", "s-r03.tfrecords": b""}, "", r"several sizes.*s-r03\.tfrecords"),
     "flat rows": ({"a.npy": npy(np.zeros((6, 192), np.uint8))}, "a.npy", r"\(6, 192\).* \[N, C, H, W\]"),
     "npy each": ({f"s{n}.npy": npy(np.zeros((9, 8))) for n in range(3)}, "", r"\(9, 8\).* one picture"),

@@ -53,6 +53,12 @@ def test_each_mask_finds_its_picture_and_changes_no_example(layout, write):
     assert (without.fingerprint, without.spec, without.masks) == (prepared.fingerprint, prepared.spec, None)
 
 
+def test_a_table_names_its_masks(write):
+    rows = "".join(f",ok,good/{n}.png\ngt/{n}.png,ng,bad/{n}.png\n" for n in range(2))
+    folder = write(parts("good/{}.png", "bad/{}.png", "gt/{}.png") | {"t.csv": f"mask,label,image\n{rows}"})
+    assert marked(prepare(Data(folder / "t.csv"))) == EXPECTED
+
+
 def test_masks_are_copied_dumped_and_kept_with_their_class(write, tmp_path):
     data = Data(write(parts(*LAYOUTS[0])))
     assert marked(prepare_data(data, out=tmp_path / "copy", dump=tmp_path / "dump")) == EXPECTED

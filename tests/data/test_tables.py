@@ -78,13 +78,47 @@ def test_a_title_with_a_comma_is_no_header_of_a_list(table, held):
 
 
 @pytest.mark.both_versions
-def test_paths_may_be_absolute_in_a_bucket_or_from_the_working_folder(
+def test_paths_may_be_absolute_or_in_a_bucket_but_not_from_the_working_folder(
     write, tmp_path, png, held, monkeypatch
 ):
     monkeypatch.chdir(write(PICTURES))
     files.write_bytes(f"ram://{tmp_path.name}/d.png", png(4))
     lines = f'"{tmp_path}/data/pics/a.png"\nram://{tmp_path.name}/d.png\npics/c.png\n'
-    assert set(held(prepare(Data(write({"list.txt": lines}, "lists") / "list.txt")))) == {1, 3, 4}
+    prepared = prepare(Data(write({"list.txt": lines}, "lists") / "list.txt"))
+    assert (set(held(prepared)), list(prepared.unreadable)) == ({1, 4}, ["pics/c.png"])
+
+
+def test_paths_may_start_from_a_folder_above(write, held):
+    assert held(prepare(Data(write({**PICTURES, "lists/a/t.csv": TABLE}) / "lists/a/t.csv", validation=0))) == LABELS
+
+
+def test_a_listed_picture_in_a_test_folder_is_not_trained_on(write, held):
+    folder = write({"x/a.png": 1, "test_images/b.png": 2, "t.txt": "x/a.png\ntest_images/b.png\n"})
+    assert held(prepare(Data(folder / "t.txt"))) == {1: ("train", None), 2: ("test", None)}
+
+
+def test_names_that_fit_two_folders_are_refused_unless_one_is_for_testing(write, held):
+    path = write({"test/a.png": 1, "train/a.png": 2, "labels.csv": "file,label\na.png,x\n"}) / "labels.csv"
+    assert set(held(prepare(Data(path)))) == {2}
+    write({"other/a.png": 3})
+    with pytest.raises(UserError, match=r"fit both .*other and .*train"):
+        prepare(Data(path))
+
+
+@pytest.mark.parametrize(("header", "pictures"), [("a,b,c", 30), ("id,b,c", 10), ("a,b", 30)])
+def test_numbers_are_not_taken_for_the_names_of_unrelated_pictures(header, pictures, write):
+    rows = "".join(f"{n},{n / 2}{f',{n * n}' * (header.count(',') - 1)}\n" for n in range(30))
+    folder = write({"t.csv": f"{header}\n{rows}"} | {f"other/{n}.png": n for n in range(pictures)})
+    assert not prepare(Data(folder / "t.csv")).spec.field("image").is_picture
+
+
+def test_ids_beside_measurements_that_all_fit_pictures_are_refused(write):
+    rows = "".join(f"{n},{n / 2},{n * n}\n" for n in range(9))
+    data = Data(write({"t.csv": f"id,a,b\n{rows}"} | {f"x/{n}.png": n for n in range(9)}) / "t.csv")
+    with pytest.raises(UserError, match=r"data\.image=id .* data\.kind=numbers"):
+        prepare(data)
+    assert prepare(data.replace(image="id")).spec.image_shape == (4, 4, 3)
+    assert prepare(data.replace(kind="numbers")).spec.image_shape == (2,)
 
 
 @pytest.mark.both_versions
@@ -119,7 +153,7 @@ def test_numbers_splits_and_a_choice_of_columns(table, held):
         ("file,label\npics/a.png,\npics/c.png,\n", "line 2 has no label"),
         (TABLE + "pics/a.png,dog\n", "line 5: line 2 gives the same file another label"),
         (TABLE.replace("sea lion", "sea, lion"), "line 3 has 3 cells"),
-        ('file,label\npics/a.png,"cat\npics/c.png,dog\n', "line 2: a quotation mark is left open"),
+        ('file,label\npics/a.png,"cat\npics/c.png,dog\n', "a quotation mark is left open"),
         ("file,split\npics/a.png,later\n", "line 2: the split is 'later'"),
         ("file,label\nx.png,cat\n", r"line 2: x\.png does not exist"),
         ("file,label\n", "names no picture files"),

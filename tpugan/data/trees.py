@@ -15,6 +15,7 @@ from tpugan import files
 from tpugan.errors import UserError, import_extra
 
 MAX_FILE_BYTES = 512 << 20
+FEW = 16  # So many pictures beside other data may only illustrate it.
 _SYSTEM_NAMES = {
     *("__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "$recycle.bin", "@eadir", "#recycle"),
     *("system volume information", "lost+found", "__pycache__"),
@@ -128,6 +129,7 @@ class Tree:
         self.path = path
         self.names = names
         self.notes: list[str] = []
+        self.has_readme = any(name.lower() == "readme.md" for name in names)
 
     def read(self, name: str, limit: int = MAX_FILE_BYTES + 1) -> bytes:
         raise NotImplementedError

@@ -15,14 +15,19 @@ from tpugan.data.sources import (
     celeba,
     cifar,
     datasets,
+    file_columns,
     folders,
     frames,
+    hub,
     listed_files,
+    lists,
     mnist,
+    numbers,
     paddle_ball,
     pairs,
+    parquet,
     shards,
-    tables,
+    table_files,
     tfrecords,
     toy_faces,
     toy_points,
@@ -30,7 +35,9 @@ from tpugan.data.sources import (
     unpaired,
     unread,
 )
-from tpugan.data.sources.base import Contents, Named, Source, tree_source
+from tpugan.data.sources.base import Contents, Named, Source, left_out, tree_source
+from tpugan.data.sources.places import named_pictures
+from tpugan.data.tables import reading
 from tpugan.errors import UserError
 
 # Sources with a name, which may be followed by a colon and an argument.
@@ -45,32 +52,27 @@ NAMED: dict[str, Named] = {
     "celeba": celeba.CELEBA,
     "tfds": datasets.TFDS,
 }
+Reader = Callable[[trees.Tree, DataSettings], Contents | None]
 # Readers of a folder or an archive. Each returns None for a tree that is not its kind; then it is pictures.
-LAYOUTS: list[Callable[[trees.Tree, DataSettings], Contents | None]] = [
-    celeba.read,
-    mnist.read,
-    cifar.read,
-    frames.read,  # Before arrays, which would take its mean.npy.
-    arrays.read,
-    tfrecords.read,
-    pairs.read,
-    unpaired.read,
-]
+LAYOUTS: list[Reader] = [celeba.read, mnist.read, cifar.read, frames.read, pairs.read, unpaired.read]
+# These read files of many examples. A few pictures may lie beside those, as for a README.
+PACKED: list[Reader] = [parquet.read, arrays.read, tfrecords.read, table_files.read]
 
 
 def is_named(source: str) -> bool:
-    return files.is_local(source) and source.partition(":")[0] in NAMED
+    """As opposed to a path."""
+    return source.startswith(hub.SCHEME) or (files.is_local(source) and source.partition(":")[0] in NAMED)
 
 
 def known(data: DataSettings) -> Named:
     """What to expect of the source without reading it."""
-    if is_named(data.source):
-        return NAMED[data.source.partition(":")[0]]
-    return Named(find, has_frames=bool(data.next_frame))
+    other = Named(find, has_frames=bool(data.next_frame))
+    return NAMED.get(data.source.partition(":")[0], other) if is_named(data.source) else other
 
 
 def find(data: DataSettings) -> Source:
-    path, read = data.source, functools.partial(_read_tree, data=data)
+    path = hub.download(data.source) if data.source.startswith(hub.SCHEME) else data.source
+    read = functools.partial(_read_tree, data=data)
     if is_named(path):
         return known(data).find(data)
     if tf.io.gfile.isdir(path):
@@ -84,23 +86,43 @@ def find(data: DataSettings) -> Source:
     if siblings := mnist.files_beside(path):
         return tree_source(folder, read, siblings)
     with trees.required(path):
-        head = trees.read_file(path, 1024)
-    is_records = tfrecords.is_record_file(trees.Folder(folder, [name]), name)
-    if is_records or name.lower().endswith(".npy") or decoding.starts_like_picture(head):
+        head, alone = trees.read_file(path, 1024), trees.Folder(folder, [name])
+    is_packed = tfrecords.record_files(alone) or parquet.picture_columns(alone, name)
+    if is_packed or name.lower().endswith(".npy") or decoding.starts_like_picture(head):
         return tree_source(folder, read, [name])
-    if archives.is_archive(head) or name.lower().endswith((".zip", ".npz", ".tar", ".tgz", ".gz")):
+    is_gzipped_text = name.lower().endswith((".csv.gz", ".tsv.gz", ".jsonl.gz", ".txt.gz"))
+    is_archive = archives.is_archive(head) or name.lower().endswith((".zip", ".npz", ".tar", ".tgz", ".gz"))
+    if is_archive and not is_gzipped_text:
         return tree_source(path, read)
     if trees.is_web_page(head):
         raise UserError(f"{path} is a web page, not data. Fetch the file again in a browser.")
-    return tables.find(data)
+    return _table_source(path, data)
+
+
+def _table_source(path: str, data: DataSettings) -> Source:
+    """A list of pictures, or else a table whose rows are the examples."""
+    read = functools.cache(
+        lambda: reading.read(trees.read_file(path, reading.MAX_BYTES + 1), path, (data.label, data.image))
+    )
+    finders = functools.partial(listed_files.finders, path)
+    if data.kind != "numbers" and (listed := file_columns.find(read(), data, finders)):
+        return lists.source(listed, data)
+    return Source(trees.signature([path]), lambda: numbers.read(read().content, data))
 
 
 def _read_tree(tree: trees.Tree, data: DataSettings) -> Contents:
+    tree = shards.joined(tree) or tree
     contents = next(filter(None, (read(tree, data) for read in LAYOUTS)), None)
-    if contents is None and (joined := shards.joined(tree)):
-        return _read_tree(joined, data)
-    contents = contents or folders.read(tree, data)
+    contents = contents or _packed(tree, data) or folders.read(tree, data)
     return contents._replace(notes=[*contents.notes, *tree.notes])
+
+
+def _packed(tree: trees.Tree, data: DataSettings) -> Contents | None:
+    pictures = named_pictures(tree)
+    for contents in (read(tree, data) for read in PACKED):
+        if contents and (contents.total is None or contents.total > len(pictures)):
+            return contents._replace(notes=[*contents.notes, *left_out("pictures beside the data", pictures)])
+    return None
 
 
 def _advice(folder: str, name: str) -> str:

@@ -11,12 +11,12 @@ from typing import IO, Any
 import numpy as np
 
 from tpugan import files
-from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import array_shapes, base
 from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, normalized, some_of
+from tpugan.data.sources.places import named_pictures
 from tpugan.data.spec import is_picture_shape
-from tpugan.data.trees import Tree
+from tpugan.data.trees import FEW, Tree
 from tpugan.errors import UserError
 
 _IMAGE_NAMES = ("images", "image", "x", "data", "imgs", "inputs", "input", "pictures", "samples", "arr0")
@@ -24,7 +24,7 @@ _IMAGE_NAMES = ("images", "image", "x", "data", "imgs", "inputs", "input", "pict
 
 def read(tree: Tree, data: DataSettings) -> Contents | None:
     names = [name for name in tree.names if name.lower().endswith(".npy")]
-    if not names or any(map(named_like_picture, tree.names)):
+    if not names or len(named_pictures(tree)) > FEW:
         return None
     by_split: dict[str | None, dict[str, str]] = {}
     for name in names:
@@ -32,21 +32,20 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         role = "_".join(word for word in words if not base.split_called(word)) or "images"
         has_split = data.splits is not False and (len(names) > 1 or base.is_in_test(name))
         by_split.setdefault(base.split_in(name) if has_split else None, {})[role] = name
-    if (
-        len(by_split) > 1
-        and None in by_split
-        and not any(normalized(role) in _IMAGE_NAMES for role in by_split[None])
-    ):
-        del by_split[None]  # Such as a list of class names beside the splits.
-    if data.kind is None:
-        _refuse_single_pictures(tree, data, names, [role for roles in by_split.values() for role in roles])
+    usual = {split for split, roles in by_split.items() if any(normalized(x) in _IMAGE_NAMES for x in roles)}
+    if named_pictures(tree) and not usual:  # Such as their mean.
+        return None
+    if len(by_split) > 1 and None not in usual:
+        by_split.pop(None, None)  # Such as a list of class names beside the splits.
+    if data.kind is None and (len(names) == 1 or not usual):
+        _refuse_single_pictures(tree, data, names)
     parts = [_read_split(tree, data, split, roles) for split, roles in by_split.items()]
     examples = itertools.chain.from_iterable(part.examples for part in parts)
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     return parts[0]._replace(examples=examples, total=sum(part.total or 0 for part in parts), notes=notes)
 
 
-def _refuse_single_pictures(tree: Tree, data: DataSettings, names: list[str], roles: list[str]) -> None:
+def _refuse_single_pictures(tree: Tree, data: DataSettings, names: list[str]) -> None:
     """An array [H, W] may as well be H vectors, and one [H, W, 3] may be H signals."""
     if len(names) == 1:
         first = load(tree, names[0])
@@ -58,8 +57,6 @@ def _refuse_single_pictures(tree: Tree, data: DataSettings, names: list[str], ro
                 "grey ones [N, H, W]. For one, save it as [1, C, H, W]. For grey ones, save them as [N, H, W, 1]"
                 + ("." if data.is_for_run else ", or set data.kind=pictures.")
             )
-    elif any(normalized(role) in _IMAGE_NAMES for role in roles):
-        return
     else:
         first, *others = (load(tree, name) for name in names[:8])
         shapes = [array.shape for array in (first, *others)]

@@ -1,22 +1,23 @@
 """CelebA, as its authors or Kaggle lay it out. Its lists are joined to the pictures by file name."""
 
 import functools
-import itertools
 import os
 import re
 from collections.abc import Mapping
 
 from tpugan import files
-from tpugan.data import text
 from tpugan.data.archives import open_archive
+from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources import base, folders
+from tpugan.data.sources import base, file_columns, folders
 from tpugan.data.sources.base import Contents, Example, Named, Source, left_out, normalized
+from tpugan.data.tables import reading
+from tpugan.data.text import whole_number
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
 _ALIGNED = "img_align_celeba"
-_FILE_NAME = re.compile(r"\w\.(jpe?g|png)\b", re.IGNORECASE)
+_PARTITION = "partition"
 _FILE_HEADING = re.compile(r"^$|^id$|image|img|file|name|path|picture|photo|index", re.IGNORECASE)
 _YES_OR_NO = {"1": "yes", "true": "yes", "yes": "yes", "-1": "no", "0": "no", "false": "no", "no": "no"}
 
@@ -34,7 +35,7 @@ def _read(tree: Tree, data: DataSettings) -> Contents:
     labels: dict[str, str] = {}
     class_names: tuple[str, ...] = ()
     if partition := _list(tree, "list_eval_partition"):
-        _, splits = _column(tree, partition, None, base.NUMBERED_SPLITS | base.SPLIT_WORDS, listed)
+        _, splits = _column(tree, partition, _PARTITION, base.NUMBERED_SPLITS | base.SPLIT_WORDS, listed)
     else:
         notes.append("There is no list_eval_partition file, so these are not CelebA's official splits.")
     if data.label:
@@ -101,65 +102,42 @@ def _pictures(tree: Tree) -> tuple[Tree, dict[str, str]]:
 
 
 def _column(
-    tree: Tree, name: str, heading: str | None, meanings: Mapping[str, str], listed: dict[str, str]
+    tree: Tree, name: str, wanted: str, meanings: Mapping[str, str], listed: dict[str, str]
 ) -> tuple[str, dict[str, str]]:
     """One column's heading, and what it says of each picture. Adds the pictures that it names to `listed`."""
-    content = text.decode_text(base.read_whole(tree, name), name)
-    sample = next((line for line in content[:100_000].split("\n") if _FILE_NAME.search(line)), "")
-    rows = text.rows(content, text.delimiter_of(sample), name)
-    above: list[text.Row] = []
-    for first in rows:
-        if any(map(_FILE_NAME.search, first.cells)) and not first.cells[0].startswith("#"):
-            break
-        above.append(first)
-    else:
+    table = reading.read(base.read_whole(tree, name), name, [wanted])
+    sample = file_columns.sample_of(table)
+    names = next((column for column in sample if any(map(named_like_picture, sample[column]))), None)
+    if names is None:
         raise UserError(f"{name} has no row that names a picture, such as 000001.jpg. Fetch it again.")
-    file_column = next(index for index, cell in enumerate(first.cells) if _FILE_NAME.search(cell))
-    heading, column = _find_heading(name, above, first, file_column, heading)
+    table.require_width()
+    if wanted == _PARTITION and len(sample) == 2:
+        heading, column = wanted, 1 - names
+    elif len(table.header) != table.cells.shape[1] or not _FILE_HEADING.search(table.header[names]):
+        raise UserError(
+            f"{name} has {table.cells.shape[1] - 1} values in a row, and no header that names as many."
+        )
+    else:
+        heading = base.choose(f"column in {name} called", wanted, filter(None, table.header))
+        column = table.header.index(heading)
     values: dict[str, str] = {}
-    for row in itertools.chain([first], rows):
-        if row.cells[0].startswith("#") or any(row.cells == earlier.cells for earlier in above):
-            continue
-        picture, cell = row.cell(file_column), row.cell(column)
-        value = meanings.get(cell) or meanings.get(text.whole_number(cell).lower())
-        where = f"{name}, line {row.line}"
-        if not _FILE_NAME.search(picture):
+    rows = zip(
+        table.cells.index,
+        *(table.text(x).tolist() for x in (names, column, table.cells.columns[-1])),
+        strict=True,
+    )
+    for line, picture, cell, last in rows:
+        value, where = meanings.get(cell) or meanings.get(whole_number(cell).lower()), table.where(line)
+        if not named_like_picture(picture):
             raise UserError(f"{where}: {picture!r} is not a picture's file name. Fix or delete the line.")
-        if len(row.cells) != len(first.cells):
-            raise UserError(
-                f"{where} has {len(row.cells)} cells, but line {first.line} has {len(first.cells)}."
-            )
+        if not last:
+            raise UserError(f"{where} has too few cells.")
         if value is None:
             raise UserError(f"{where}: {heading} is {cell!r}, but must be one of {', '.join(meanings)}.")
         if values.setdefault(_key(picture), value) != value:
             raise UserError(f"{where}: {picture} was listed before with another {heading}. Delete one line.")
         listed[_key(picture)] = picture
     return heading, values
-
-
-def _find_heading(
-    name: str, above: list[text.Row], first: text.Row, file_column: int, wanted: str | None
-) -> tuple[str, int]:
-    width = len(first.cells)
-    if width == 1:
-        raise UserError(f"{name}, line {first.line} has a file name, but no value beside it.")
-    if wanted is None and width == 2:
-        return "partition", 1 - file_column
-    headers = [row.cells for row in above if len(row.cells) in (width - 1, width)]
-    if not headers:
-        raise UserError(f"{name}, line {first.line}: no line above it names its {width - 1} columns.")
-    wanted = wanted or "partition"
-    header = max(reversed(headers), key=lambda cells: normalized(wanted) in map(normalized, cells))
-    if not _FILE_HEADING.search(header[min(file_column, len(header) - 1)]):  # As in the official list.
-        header = [*header[:file_column], "", *header[file_column:]]
-    if len(header) != width:
-        raise UserError(
-            f"{name}, line {first.line} has {width - 1} values, but the header above names {len(header) - 1}."
-        )
-    heading = base.choose(
-        f"column in {name} called", wanted, filter(None, header[:file_column] + header[file_column + 1 :])
-    )
-    return heading, header.index(heading)
 
 
 def _class_names(attribute: str) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from tpugan.data.settings import DataSettings
 from tpugan.data.sources import masks, side_files, unread
 from tpugan.data.sources.base import Contents, Example, label_unused, some_of, with_masks
 from tpugan.data.sources.places import Place, all_labelled, arrange
-from tpugan.data.trees import Tree, UnreadableError
+from tpugan.data.trees import FEW, Tree, UnreadableError
 from tpugan.errors import UserError
 
 HOW_TO_PAIR = "To train on pairs, give each the same name in the folders input and target."
@@ -17,14 +17,20 @@ HOW_TO_PAIR = "To train on pairs, give each the same name in the folders input a
 
 def read(tree: Tree, data: DataSettings) -> Contents:
     names = pictures_in(tree)
+    if "xl/workbook.xml" in tree.names or "content.xml" in tree.names:
+        raise UserError(f"{tree.path} is a spreadsheet's own file. Save the table as CSV, and use that.")
+    if not names or (tree.has_readme and len(names) <= FEW and data.kind != "pictures"):
+        advice = " If its pictures are the data, set data.kind=pictures." if names else ""
+        unread.refuse(tree.path, tree.names, advice)
+        if archive := next((name for name in tree.names if name.lower().endswith(".zip")), None):
+            raise UserError(
+                f"An archive in a folder is not opened. Name it: {data.source}/{archive}.{advice}"
+            )
     if not names:
-        if "xl/workbook.xml" in tree.names or "content.xml" in tree.names:
-            raise UserError(f"{tree.path} is a spreadsheet's own file. Save the table as CSV, and use that.")
-        unread.refuse(tree.path, tree.names)
         found = f"only {some_of(tree.names)}" if tree.names else "no files at all"
-        has_table = any(name.lower().endswith((".csv", ".tsv", ".zip")) for name in tree.names)
-        advice = " For a table or an archive, name the file itself." if has_table else ""
-        raise UserError(f"There are no pictures in {tree.path}. It holds {found}.{advice}")
+        raise UserError(
+            f"There are no pictures in {tree.path}. It holds {found}. For a list, name the file itself."
+        )
     pictures, mask_notes = masks.separate(tree, names, data)
     places, notes = arrange(list(pictures), data)
     notes += mask_notes + _may_be_pairs(places)

@@ -10,10 +10,13 @@ from collections.abc import Iterable
 from tpugan import files
 from tpugan.data import text, trees
 from tpugan.data.decoding import named_like_picture
+from tpugan.data.sources import masks
+from tpugan.data.sources.base import folder_split
 
 # Tried first, in this order, for a name with no ending: a photo may have a PNG mask of its own name.
 _ENDINGS = (".jpg", ".png", ".jpeg")
 _MAX_SUBFOLDERS = 30
+_MAX_PARENTS = 3
 
 
 class _Stems:
@@ -106,21 +109,24 @@ class TreeFinder(Finder):
         return found or self._below.find(cell)
 
 
-def finders(table: str) -> list[Finder]:
-    """Where a table's files may be, likeliest first: beside it, in the working folder, or in a subfolder."""
+# Where a list's files may be. Of those that hold the most of them, the lowest rank counts.
+Ranked = list[tuple[int, Finder]]
+
+
+def finders(table: str, have_endings: bool) -> Ranked:
+    """The table's own folder, then one below it, then one above. The working folder plays no part."""
     folder, stem = os.path.dirname(table), os.path.splitext(os.path.basename(table))[0]
     if not files.is_local(table):
-        return [Finder(place) for place in (folder, f"{folder}/images")]
-    names = sorted(listing(folder).values(), key=lambda name: (name not in stem, name))
-    below = [
-        f"{folder}/{name}"
-        for name in names
-        if not trees.is_hidden(name) and os.path.isdir(f"{folder}/{name}")
-    ][:_MAX_SUBFOLDERS]
-    # Unzipping often leaves a folder inside another of the same name.
-    doubled = [f"{path}/{os.path.basename(path)}" for path in below]
-    places = [folder, os.getcwd(), *below, *filter(os.path.isdir, doubled)]
-    return [Finder(place) for place in dict.fromkeys(places)]
+        return [(0, Finder(folder)), (1, Finder(f"{folder}/images"))]
+    ranks = {folder: 0}
+    below = [x for x in listing(folder).values() if not trees.is_hidden(x) and os.path.isdir(f"{folder}/{x}")]
+    for name in sorted(below, key=lambda name: name not in stem)[:_MAX_SUBFOLDERS]:
+        rank = 1 if name in stem else 3 if folder_split(name) == "test" or masks.NAME.fullmatch(name) else 2
+        # Unzipping often leaves a folder inside another of the same name.
+        ranks |= dict.fromkeys(filter(os.path.isdir, (f"{folder}/{name}", f"{folder}/{name}/{name}")), rank)
+    for rank in range(4, 4 + _MAX_PARENTS) if have_endings else ():
+        ranks.setdefault(folder := os.path.dirname(folder), rank)
+    return [(rank, Finder(place)) for place, rank in ranks.items()]
 
 
 def _files_in(folder: str) -> set[str]:

@@ -5,11 +5,13 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources.base import folder_split, left_out, some_of, split_called, split_in
+from tpugan.data.sources.base import folder_split, left_out, some_of, split_called, split_in, splits_of
 from tpugan.data.splits import SPLITS
+from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
 UNLABELLED = "unlabelled"
@@ -18,7 +20,11 @@ _NO_CLASS = re.compile(r"im(age|g)s?|pic(ture)?s|photos|data|all|files|unknown|u
 
 class Place(NamedTuple):
     split: str | None
-    label: str | None
+    label: Any  # A class's name or number, or None.
+
+
+def named_pictures(tree: Tree) -> list[str]:
+    return list(filter(named_like_picture, tree.names))
 
 
 def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place], list[str]]:
@@ -44,25 +50,40 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
     return {name: places[os.path.dirname(name)] for name in names}, notes
 
 
-def all_labelled(places: dict[str, Place], data: DataSettings) -> tuple[dict[str, Place], list[str]]:
+def all_labelled(
+    places: dict[str, Place], data: DataSettings, may_add_class: bool = True
+) -> tuple[dict[str, Place], list[str]]:
     """If any picture has a label, all need one. Those without are left out, unless training would miss them."""
     loose = [name for name, place in places.items() if place.label is None]
     if len(loose) in (0, len(places)) or not data.uses_labels:
         return {name: Place(x.split, None) if loose else x for name, x in places.items()}, []
     training = {name for name, place in places.items() if place.split in ("train", None)}
     kept, notes = sorted(training.intersection(loose)), []
-    if kept and (len(kept) == len(training) or len(kept) > max(2, len(places) / 100)):
+    if may_add_class and kept and (len(kept) == len(training) or len(kept) > max(2, len(places) / 100)):
         places = places | {name: Place(places[name].split, UNLABELLED) for name in kept}
         notes.append(f"Training pictures with no label are in the class {UNLABELLED}: {some_of(kept)}.")
     notes += left_out("pictures that have no label", [x for x in loose if places[x].label is None])
     return {name: place for name, place in places.items() if place.label is not None}, notes
 
 
+def parts(names: list[str], data: DataSettings) -> tuple[dict[str, str | None], list[str]]:
+    """The split of each file of one set, and notes. A repository may hold several sets, and other splits."""
+    training = [re.split(r"(?:^|/)[^/]*(?i:train)", name)[0] for name in names if split_in(name) == "train"]
+    if len(sets := sorted(set(training))) > 1:
+        raise UserError(
+            f"{data.source} holds several sets: {some_of(sets)}. Name one, as {data.source}/{sets[-1]}."
+        )
+    splits = splits_of(names, data)
+    others = [name for name in names if not splits[name]] if "train" in splits.values() else []
+    notes = left_out("files of other splits", others, "To use one, name it as the data.")
+    return {name: split for name, split in splits.items() if name not in others}, notes
+
+
 def children_of(folders: Iterable[str]) -> dict[tuple[str, ...], set[str]]:
     children = collections.defaultdict(set)
-    for parts in (folder.split("/") for folder in folders if folder):
-        for depth, part in enumerate(parts):
-            children[tuple(parts[:depth])].add(part)
+    for path in (folder.split("/") for folder in folders if folder):
+        for depth, name in enumerate(path):
+            children[tuple(path[:depth])].add(name)
     return children
 
 

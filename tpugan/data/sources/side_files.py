@@ -4,22 +4,24 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from tpugan.data import text, trees
 from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources import datasets, tables
-from tpugan.data.sources.base import LABEL_NAMES, normalized, some_of, split_called, split_in
+from tpugan.data.sources import file_columns, lists
+from tpugan.data.sources.base import LABEL_NAMES, normalized, some_of, split_in
 from tpugan.data.sources.listed_files import TreeFinder
 from tpugan.data.sources.places import Place
+from tpugan.data.tables import reading
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
 
-_TABLES = (".csv", ".tsv", ".jsonl")
+MEANT_AS_LABELS = re.compile(r"(^|/)(metadata\.|dataset\.json|[^/]*(annotation|label))[^/]*$", re.IGNORECASE)
 _TEXTS = (".txt", ".json", ".xml")
-_MEANT_AS_LABELS = re.compile(r"metadata\.|dataset\.json|.*(annotation|label)", re.IGNORECASE)
 _LOOKED_INTO = 100
 
 
@@ -30,34 +32,24 @@ class Found(NamedTuple):
 
 
 def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
-    """`places` with the side files' labels, if those cover all of training or fit the folders' classes."""
+    """`places` with the side files' labels, if those cover training or fit the folders' classes."""
     others = [name for name in tree.names if name not in places and not named_like_picture(name)]
-    by_stem = {os.path.splitext(name)[0]: name for name in places} if others else {}
-    by_key = (
-        {re.sub(r"\.[^/]*$", "", name): name for name in places} if others else {}
-    )  # As WebDataset has it.
+    # WebDataset's keys end at the first dot.
+    by_stem = {re.sub(x, "", name): name for x in (r"\.[^/]*$", r"\.[^/.]*$") for name in places if others}
     classes = {place.label for place in places.values() if place.label}
-
-    def is_about_pictures(index: int, name: str) -> bool:
-        stem, ending = os.path.splitext(name)
-        return ending.lower() in _TEXTS and (
-            stem in by_stem or (index < _LOOKED_INTO and _names_pictures(tree, name))
-        )
-
     given: dict[str, Place] = {}
     used, named, faults = [], [], []
     for index, name in enumerate(others):
         stem, ending = os.path.splitext(name)
-        ending = ending.lower()
-        is_meant = _MEANT_AS_LABELS.match(os.path.basename(name)) or (data.label and ending in _TABLES)
+        is_table, is_text = reading.is_table_name(name), ending.lower() in _TEXTS
+        is_meant = MEANT_AS_LABELS.search(name) or (data.label and is_table)
         found = {}
         try:
-            if ending == ".cls" and (picture := by_stem.get(stem) or by_key.get(stem)):
-                found = {picture: Place(None, text.whole_number(_text(tree, name).strip()) or None)}
-            elif stem not in by_stem and is_meant and ending in (*_TABLES, ".txt", ".json"):
-                split = split_in(os.path.basename(name))
-                own = [x for x, place in places.items() if split and place.split == split] or places
-                found = _labels_in(tree, name, TreeFinder(os.path.dirname(name), own), classes, data)
+            if ending.lower() == ".cls" and stem in by_stem:
+                label = text.decode_text(_content(tree, name), name).strip()
+                found = {by_stem[stem]: Place(None, text.whole_number(label) or None)}
+            elif is_meant and stem not in by_stem and (is_table or ending.lower() in (".txt", ".json")):
+                found = _labels_in(tree, name, places, classes, data)
             if clash := next((x for x in found if given.get(x, found[x]).label != found[x].label), None):
                 raise UserError(f"{name} and another file give {clash} different labels. Remove one of them.")
         except UserError as error:
@@ -65,34 +57,38 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
                 raise
             faults.append(f"{name} is not used. {error}")
             continue
+        given |= found
+        is_about_pictures = is_text and (
+            stem in by_stem or (index < _LOOKED_INTO and _names_pictures(tree, name))
+        )
         if found:
-            given |= found
             used.append(name)
-        elif (
-            is_meant
-            or ending in (*_TABLES, ".cls", ".xlsx", ".mat", ".parquet")
-            or is_about_pictures(index, name)
-        ):
+        elif is_meant or is_table or is_about_pictures or ending.lower() in (".cls", ".xlsx", ".mat"):
             named.append(name)
 
     joined = {x: Place(p.split or given.get(x, p).split, given.get(x, p).label) for x, p in places.items()}
-    training = [name for name, place in joined.items() if place.split in ("train", None)]
-    if used and all(name in given and given[name].label for name in training):
+    covered = [name in given for name, place in joined.items() if place.split in ("train", None)]
+    if used and (all(covered) or (not classes and 2 * sum(covered) > len(covered))):
         joined = {x: place if x in given else place._replace(label=None) for x, place in joined.items()}
     elif not all(p.label in classes and places[x].label in (None, p.label) for x, p in given.items()):
         joined, used, named = places, [], [*used, *named]
     notes = [f"Labels are taken from {some_of(used)}."] if used else []
     if named:
         notes.append(
-            f"Not used for labels, as they do not plainly give one to every training picture: {some_of(named)}. "
+            f"Not used for labels, as they do not plainly give one to the training pictures: {some_of(named)}. "
             "To use a list or a table, name that file as the data."
         )
     return Found(joined, [*notes, *faults[:5]], bool(used))
 
 
-def _text(tree: Tree, name: str) -> str:
+def table_in(tree: Tree, name: str, data: DataSettings) -> reading.Table:
+    content, is_json = _content(tree, name), name.lower().endswith(".json")
+    return _json_table(content, name) if is_json else reading.read(content, name, (data.label, data.image))
+
+
+def _content(tree: Tree, name: str) -> bytes:
     with trees.required(name):
-        return tables.text_of(tree.read(name, tables.MAX_BYTES + 1), name)
+        return tree.read(name, reading.MAX_BYTES + 1)
 
 
 def _names_pictures(tree: Tree, name: str) -> bool:
@@ -103,44 +99,33 @@ def _names_pictures(tree: Tree, name: str) -> bool:
 
 
 def _labels_in(
-    tree: Tree, name: str, finder: TreeFinder, classes: Collection[str], data: DataSettings
+    tree: Tree, name: str, places: dict[str, Place], classes: Collection[str], data: DataSettings
 ) -> dict[str, Place]:
-    content = _text(tree, name)
-    if name.lower().endswith((".json", ".jsonl")):
-        found = ((finder.find(file), place) for file, place in _json_labels(content, name, data))
-        return {path: place for path, place in found if path}
-    entries, heading = tables.labels_in(content, data.replace(source=name), finder, classes)
-    labels = [entry.label for entry in entries.values()]
+    split = split_in(os.path.basename(name))
+    finder = TreeFinder(
+        os.path.dirname(name), [x for x in places if split and places[x].split == split] or places
+    )
+    table = table_in(tree, name, data)
+    if not (files := file_columns.find(table, data.replace(kind="pictures"), lambda _: [(0, finder)])):
+        return {}
+    entries, heading, _ = lists.read(files, data, classes)
+    labels = [entry.label or "" for entry in entries.values()]
     is_plain = data.label or normalized(heading) in LABEL_NAMES or set(labels) <= set(classes)
     # Any other column may be a photographer or a score, which must not replace the folders' names.
-    may_be_labels = "label" in name.lower() or not heading
-    if not (
-        is_plain or (may_be_labels and len(set(labels)) < len(labels) and all(map(str.isdecimal, classes)))
-    ):
+    may_be_labels = ("label" in name.lower() or not heading) and len(set(labels)) < len(labels)
+    are_values = not table.content and any(re.fullmatch(r"(?s)[\[{].*|-?\d+\.\d+", x) for x in labels)
+    if are_values or not (is_plain or (may_be_labels and all(map(str.isdecimal, classes)))):
         return {}
-    return {
-        x: Place(entry.split, entry.label) for x, entry in entries.items() if entry.label and finder.find(x)
-    }
+    return {x: Place(entry.split, entry.label) for x, entry in entries.items() if entry.label and x in places}
 
 
-def _json_labels(content: str, name: str, data: DataSettings) -> Iterator[tuple[str, Place]]:
+def _json_table(content: bytes, name: str) -> reading.Table:
     """From objects, one for each picture, or from pairs of a file and its label."""
     try:
-        lines = filter(str.strip, content.split("\n"))
-        rows: Any = list(map(json.loads, lines)) if name.lower().endswith("l") else json.loads(content)
+        rows: Any = json.loads(text.decode_text(content, name))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{name} is not valid JSON ({error}).") from error
     rows = rows.get("labels", rows) if isinstance(rows, dict) else rows
-    for row in rows.items() if isinstance(rows, dict) else rows if isinstance(rows, list) else ():
-        split = None
-        if isinstance(row, dict):
-            file = next((x for x in row.values() if isinstance(x, str) and named_like_picture(x)), None)
-            split, row = (
-                split_called(str(row.get("split"))),
-                (file, row.get(datasets.label_feature(row, data))),
-            )
-        is_pair = isinstance(row, list | tuple) and len(row) == 2 and isinstance(row[0], str)
-        if is_pair and isinstance(row[1], str | int | float):
-            label = text.whole_number(str(row[1]))
-            if isinstance(row[1], str) or "." not in label:
-                yield str(row[0]), Place(split, label)
+    rows = list(map(list, rows.items())) if isinstance(rows, dict) else rows if isinstance(rows, list) else []
+    rows = [dict(zip(("file", "label"), x, strict=False)) if isinstance(x, list) else x for x in rows]
+    return reading.Table.of(pd.DataFrame([x for x in rows if isinstance(x, dict)], dtype=object), name)

@@ -15,7 +15,8 @@ from tpugan.data.settings import DataSettings
 from tpugan.data.sources import datasets
 from tpugan.data.sources.base import Contents, splits_of
 from tpugan.data.sources.datasets import Features, Record
-from tpugan.data.trees import Tree, UnreadableError
+from tpugan.data.sources.places import named_pictures
+from tpugan.data.trees import FEW, Tree, UnreadableError
 from tpugan.errors import UserError
 
 _NAME = re.compile(r"\.(tfrec(ords?)?|records?)(-\d+-of-\d+)?(\.gz)?$", re.IGNORECASE)
@@ -43,13 +44,15 @@ def records(tree: Tree, splits: Mapping[str, str | None]) -> Iterator[Record]:
 
 
 def record_files(tree: Tree) -> list[str]:
-    """The tree's TFRecord files, unless most of its files are pictures."""
-    if sum(map(decoding.named_like_picture, tree.names)) > len(tree.names) / 2:
+    """The tree's TFRecord files, unless it is a folder of pictures."""
+    if len(named_pictures(tree)) > max(FEW, len(tree.names) / 2):
         return []
-    return [name for name in tree.names if is_record_file(tree, name)]
+    return [
+        name for name in tree.names if not decoding.named_like_picture(name) and _is_record_file(tree, name)
+    ]
 
 
-def is_record_file(tree: Tree, name: str) -> bool:
+def _is_record_file(tree: Tree, name: str) -> bool:
     """By its name, or because it starts with a 64-bit length, a checksum and an Example's first tag."""
     if _NAME.search(name):
         return True

@@ -7,8 +7,7 @@ from tpugan.errors import UserError
 _AS_FILES = "Save the pictures as files, in a folder for each class, or a table of numbers as CSV."
 _AS_ARRAYS = "Save the pictures as 16-bit PNG files, or as one .npy of shape [N, H, W] or [N, H, W, C]."
 _FORMATS = {
-    (".parquet",): ("Parquet", _AS_FILES),
-    (".arrow", ".feather"): ("Arrow", _AS_FILES),
+    (".arrow", ".feather"): ("Arrow", "Save the data set as Parquet."),
     (".mdb",): ("LMDB", _AS_FILES),
     (".h5", ".hdf5"): ("HDF5", _AS_ARRAYS),
     (".mat",): ("MATLAB's format", _AS_ARRAYS),
@@ -18,9 +17,9 @@ _FORMATS = {
 }
 
 
-def refuse(path: str, names: Iterable[str]) -> None:
+def refuse(path: str, names: Iterable[str], more: str = "") -> None:
     for name in names:
         for endings, (kind, advice) in _FORMATS.items():
             if name.lower().endswith(endings):
                 where = path if path.endswith(name) else f"{name} in {path}"
-                raise UserError(f"{kind} is not read, and that is the format of {where}. {advice}")
+                raise UserError(f"{kind} is not read, and that is the format of {where}. {advice}{more}")

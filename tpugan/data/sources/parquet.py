@@ -1,0 +1,124 @@
+"""Parquet files that hold pictures, as Hugging Face's `datasets` writes them. They are read a few rows at a time."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tpugan.data import trees
+from tpugan.data.decoding import starts_like_picture
+from tpugan.data.settings import DataSettings
+from tpugan.data.sources import arrays, base, datasets, masks
+from tpugan.data.sources.base import Contents, Example, Value, some_of
+from tpugan.data.sources.places import Place, all_labelled, named_pictures, parts
+from tpugan.data.sources.side_files import MEANT_AS_LABELS
+from tpugan.data.trees import Tree
+from tpugan.errors import UserError
+
+_BATCH_ROWS = 32
+
+
+def read(tree: Tree, data: DataSettings) -> Contents | None:
+    pictures = {name: columns for name in tree.names if (columns := picture_columns(tree, name))}
+    if not pictures:
+        return None
+    splits, notes = parts(list(pictures), data)
+    firsts = {name: dict.fromkeys(next(_rows(tree, name, None))) for name in splits}
+    first = min(splits, key=lambda name: splits[name] not in ("train", None))
+    image = datasets.image_feature(dict.fromkeys(pictures[first], b""), data)
+    fields = {"image": image} | {key: key for key in pictures[first] if key == "target" != image}
+    own_masks = [
+        x for x in pictures[first] if x != image and masks.NAME.fullmatch(x) and data.masks is not False
+    ]
+    fields = base.with_masks(fields, own_masks)
+    label, class_names = _label_column(
+        tree, first, [x for x in firsts[first] if x not in pictures[first]], data
+    )
+    places: dict[str, Place] = {}
+    for name, split in splits.items():
+        datasets.require_features(name, firsts[name], fields.values())
+        for index, row in enumerate(
+            _rows(tree, name, [x for x in (label, "split") if x and x in firsts[name]])
+        ):
+            value = None if row.get(label) is None else arrays.label_of(row[label])
+            is_withheld = value == -1 and class_names
+            stated = base.folder_split(str(row.get("split")))
+            places[f"{name}/{index}"] = Place(split or stated, None if is_withheld else value)
+    places, unlabelled = all_labelled(places, data, may_add_class=False)
+
+    def examples(name: str) -> Iterator[Example]:
+        for index, row in enumerate(_rows(tree, name, list(fields.values()))):
+            if place := places.get(f"{name}/{index}"):
+                values = {
+                    x: _picture(row[key]) for x, key in fields.items() if row[key] or key not in own_masks
+                }
+                yield Example(f"{name}/{index}", values, place.label, place.split)
+
+    rows = itertools.chain.from_iterable(map(examples, splits))
+    return Contents(rows, len(places), class_names, notes + unlabelled, has_masks=bool(own_masks))
+
+
+def picture_columns(tree: Tree, name: str) -> list[str]:
+    """Those of a Parquet file that has any, going by its first row."""
+    if not name.lower().endswith(".parquet") or (MEANT_AS_LABELS.search(name) and named_pictures(tree)):
+        return []
+    with _opened(tree, name) as file:
+        kinds = {x.name: x.type for x in file.schema_arrow}
+    files = [
+        x
+        for x, kind in kinds.items()
+        if pa.types.is_struct(kind) and {y.name for y in kind} == {"bytes", "path"}
+    ]
+    binary = [x for x, kind in kinds.items() if kind in (pa.binary(), pa.large_binary())]
+    first = next(_rows(tree, name, binary), None)
+    return [] if first is None else files + [x for x in binary if starts_like_picture(first[x])]
+
+
+def _label_column(
+    tree: Tree, name: str, columns: list[str], data: DataSettings
+) -> tuple[str | None, tuple[str, ...]]:
+    """With its class names, if `datasets` recorded them."""
+    with _opened(tree, name) as file:
+        stated = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        features = stated.get("info", {}).get("features", {})
+        classes = {key: tuple(features[key]["names"]) for key in columns if "names" in features.get(key, ())}
+    label = datasets.label_feature(columns, data)
+    if not label and len(classes) > 1 and data.uses_labels:
+        raise UserError(
+            f"{data.source} has the labels {some_of([*classes])}. Say which with the setting `label`."
+        )
+    label = label or next(iter(classes), None)
+    return label, classes.get(label or "", ())
+
+
+def _picture(cell: Any) -> Value:
+    """A row that has none is reported as an empty file."""
+    return (cell["bytes"] if isinstance(cell, dict) else cell) or b""
+
+
+def _rows(tree: Tree, name: str, columns: list[str] | None) -> Iterator[dict[Any, Any]]:
+    with _opened(tree, name) as file:
+        if columns == []:
+            yield from itertools.repeat({}, file.metadata.num_rows)
+            return
+        for group in range(file.num_row_groups):
+            for batch in file.iter_batches(_BATCH_ROWS, [group], columns, use_threads=False):
+                yield from batch.to_pylist()
+
+
+@contextlib.contextmanager
+def _opened(tree: Tree, name: str) -> Iterator[pq.ParquetFile]:
+    location = tree.location(name)
+    try:
+        with trees.open_file(location) if location else pa.BufferReader(base.read_whole(tree, name)) as file:
+            # Without a buffer, a whole group of rows is read at once, and a file may have only one.
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    except (pa.ArrowException, OSError, ValueError, AttributeError, TypeError) as error:
+        raise UserError(
+            f"{name} in {tree.path} cannot be read as Parquet ({error}). Fetch it again. "
+            "In a clone of a repository, run `git lfs pull`."
+        ) from error

@@ -1,0 +1,28 @@
+"""Finds the tables of a folder or an archive whose rows are the examples."""
+
+from tpugan.data import trees
+from tpugan.data.decoding import named_like_picture
+from tpugan.data.settings import DataSettings
+from tpugan.data.sources import file_columns, numbers, places, side_files
+from tpugan.data.sources.base import Contents
+from tpugan.data.sources.places import named_pictures
+from tpugan.data.tables import reading
+
+
+def read(tree: trees.Tree, data: DataSettings) -> Contents | None:
+    names, pictures = list(filter(reading.is_table_name, tree.names)), named_pictures(tree)
+    as_parquet = [name for name in names if name.lower().endswith(".parquet")]
+    if pictures:
+        are_asides = (
+            len(pictures) <= trees.FEW and data.kind != "pictures" and (as_parquet or tree.has_readme)
+        )
+        names = [name for name in names if are_asides and not side_files.MEANT_AS_LABELS.search(name)]
+    splits, notes = places.parts([name for name in names if name in (as_parquet or names)], data)
+    parts = [(side_files.table_in(tree, name, data), split) for name, split in splits.items()]
+    cells = (
+        cell for table, _ in parts for column in file_columns.sample_of(table).values() for cell in column
+    )
+    if sum(len(table.cells) for table, _ in parts) <= len(pictures) or any(map(named_like_picture, cells)):
+        return None
+    contents = numbers.read(parts[0][0].content, data)
+    return contents._replace(notes=[*contents.notes, *notes])
