@@ -184,7 +184,11 @@ def test_a_side_file_that_misses_a_picture_still_gives_its_labels(write, held):
 
 @pytest.mark.parametrize("name", ["x_train.npy", "train-000.tar"])
 def test_a_plot_beside_packed_pictures_is_left_out(name, write, png):
-    packed = npy(np.zeros((5, 4, 4), np.uint8)) if "npy" in name else tar_of({f"{n}.png": png(n) for n in range(5)})
+    packed = (
+        npy(np.zeros((5, 8, 8), np.uint8))
+        if "npy" in name
+        else tar_of({f"{n}.png": png(n) for n in range(5)})
+    )
     prepared = prepare(Data(write({name: packed, "plot.png": 9})))
     assert sum(prepared.counts.values()) == 5
     assert noted(prepared, "Left out", "plot.png")

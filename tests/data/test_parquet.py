@@ -29,7 +29,12 @@ def pictures(png):
 @pytest.fixture
 def repository(pictures, png):
     def make(path="data/{split}-{part:05}-of-00002.parquet"):
-        parts = [("train", [1, 2], [1, 0]), ("train", [3], [1]), ("validation", [4], [0]), ("test", [5], [-1])]
+        parts = [
+            ("train", [1, 2], [1, 0]),
+            ("train", [3], [1]),
+            ("validation", [4], [0]),
+            ("test", [5], [-1]),
+        ]
         contents = {
             path.format(split=split, part=part): parquet(["labels"], img=pictures(*levels), labels=labels)
             for part, (split, levels, labels) in enumerate([*parts, ("unsupervised", [6], [-1])])
@@ -39,12 +44,15 @@ def repository(pictures, png):
     return make
 
 
-@pytest.mark.parametrize("path", ["data/{split}-{part:05}-of-00002.parquet", "default/{split}/{part}.parquet"])
+@pytest.mark.parametrize(
+    "path", ["data/{split}-{part:05}-of-00002.parquet", "default/{split}/{part}.parquet"]
+)
 def test_a_repository_gives_its_splits_and_class_names(path, repository, write, held):
     prepared = prepare(Data(write(repository(path))))
     assert (held(prepared), list(prepared.spec.class_names)) == (EXPECTED, NAMES)
     assert [note.partition(" (")[0] for note in prepared.notes] == [
-        f"Left out {what}" for what in ("files of other splits", "pictures that have no label", "pictures beside the data")
+        f"Left out {what}"
+        for what in ("files of other splits", "pictures that have no label", "pictures beside the data")
     ]
 
 
@@ -55,7 +63,13 @@ def test_the_hub_a_zip_and_a_bucket_give_what_the_folder_gives(repository, write
     for name, content in repository().items():
         files.write_bytes(f"ram://{tmp_path.name}/{name}", content)
     archive = shutil.make_archive(tmp_path / "animals", "zip", folder)
-    sources = (folder, archive, f"ram://{tmp_path.name}", "hf://owner/animals", "hf://datasets/owner/animals/data")
+    sources = (
+        folder,
+        archive,
+        f"ram://{tmp_path.name}",
+        "hf://owner/animals",
+        "hf://datasets/owner/animals/data",
+    )
     assert len({prepare(Data(source)).fingerprint for source in sources}) == 1
 
 
@@ -80,14 +94,16 @@ def test_one_file_with_bare_bytes_words_and_a_missing_picture(write, png, held):
     content = parquet(jpg=[png(1), png(2), None], label=["b", "a", "a"], caption=["x", "y", "z"])
     prepared = prepare(Data(write({"test-0.parquet": content}) / "test-0.parquet", validation=0))
     assert held(prepared) == {1: ("train", "b"), 2: ("train", "a")}
-    assert list(prepared.unreadable) == ["test-0.parquet/2"]
+    assert list(prepared.unreadable) == ["2"]
 
 
 def test_targets_and_masks(write, pictures):
     columns = {"input": pictures(1, 2), "target": pictures(101, 102), "mask": [*pictures(255), None]}
     prepared = prepare(Data(write({"a.parquet": parquet(**columns)}), validation=0))
     batch, masks = (next(x.read("train", 2)) for x in (prepared, prepared.masks))
-    found = zip(*(x[:, 0, 0, 0].tolist() for x in (batch["image"], batch["target"], masks["image"])), strict=True)
+    found = zip(
+        *(x[:, 0, 0, 0].tolist() for x in (batch["image"], batch["target"], masks["image"])), strict=True
+    )
     assert sorted(found) == [(1, 101, 255), (2, 102, 0)]
 
 
@@ -103,14 +119,20 @@ def test_two_labels_or_two_pictures_need_a_choice(write, pictures, held):
 
 @pytest.mark.parametrize("name", ["data/train.parquet", "train.csv"])
 def test_a_table_is_not_read_as_the_pictures_of_its_readme(name, write):
-    table = parquet(a=[0.5, 1.5, 2.5], b=[1.5, 0.1, 7.5]) if "/" in name else "a,b\n0.5,1.5\n1.5,0.1\n2.5,7.5\n"
-    assert prepare(Data(write({name: table, "README.md": "", "a.png": 1, "b.png": 2}))).spec.image_shape == (2,)
+    table = (
+        parquet(a=[0.5, 1.5, 2.5], b=[1.5, 0.1, 7.5]) if "/" in name else "a,b\n0.5,1.5\n1.5,0.1\n2.5,7.5\n"
+    )
+    assert prepare(Data(write({name: table, "README.md": "", "a.png": 1, "b.png": 2}))).spec.image_shape == (
+        2,
+    )
 
 
 def test_parquet_may_label_pictures_that_lie_beside_it(write):
     table = parquet(file_name=["a.png", "b.png"], label=[7, 9])
     folder = write({"metadata.parquet": table, "a.png": 1, "b.png": 2})
-    assert prepare(Data(folder)).labels == prepare(Data(folder / "metadata.parquet")).labels == {"7": 1, "9": 1}
+    assert (
+        prepare(Data(folder)).labels == prepare(Data(folder / "metadata.parquet")).labels == {"7": 1, "9": 1}
+    )
 
 
 def test_a_damaged_file_is_not_passed_over(repository, write):

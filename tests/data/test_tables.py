@@ -89,7 +89,10 @@ def test_paths_may_be_absolute_or_in_a_bucket_but_not_from_the_working_folder(
 
 
 def test_paths_may_start_from_a_folder_above(write, held):
-    assert held(prepare(Data(write({**PICTURES, "lists/a/t.csv": TABLE}) / "lists/a/t.csv", validation=0))) == LABELS
+    assert (
+        held(prepare(Data(write({**PICTURES, "lists/a/t.csv": TABLE}) / "lists/a/t.csv", validation=0)))
+        == LABELS
+    )
 
 
 def test_a_listed_picture_in_a_test_folder_is_not_trained_on(write, held):

@@ -50,8 +50,12 @@ def safe_parts(path: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".", "..")]
 
 
+class _RemoteFile(tf.io.gfile.GFile):
+    closed = False  # Arrow asks.
+
+
 def open_file(path: str) -> IO[bytes]:
-    return open(path, "rb") if files.is_local(path) else tf.io.gfile.GFile(path, "rb")
+    return open(path, "rb") if files.is_local(path) else _RemoteFile(path, "rb")
 
 
 def read_file(path: str, limit: int = MAX_FILE_BYTES + 1) -> bytes:

@@ -17,6 +17,7 @@ from tpugan.errors import UserError
 
 _SAMPLE_ROWS = 60
 _MAX_COLUMNS = 100
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
 _PICTURE_HEADING = re.compile(r"(image|img|file|photo|picture)(id|name|path|no|number)?")
 
 
@@ -87,13 +88,12 @@ def _candidates(table: Table, data: DataSettings) -> dict[int, list[str]]:
             c: sample[c] for c in [c for c in named if not masks.NAME.fullmatch(headings.get(c, ""))] or named
         }
 
+    have_fractions = any(_FRACTION.fullmatch(whole_number(x)) for cells in sample.values() for x in cells)
+
     def may_be_ids(column: int, heading: str | None) -> bool:
-        if not _are_counts(sample[column]):
+        if not _are_numbers(sample[column]):
             return heading not in LABEL_NAMES
-        others = _other_columns(table, column)
-        is_bare = len(others) < 2 and not any(
-            re.fullmatch(r"-?\d*[.,]\d+", whole_number(x)) for c in others for x in sample[c]
-        )
+        is_bare = len(_other_columns(table, column)) < 2 and not have_fractions
         is_id = _is_stated(table, column, data) or (heading or "").endswith("id")
         return is_id or (is_bare and heading not in (*INDEX_NAMES, *LABEL_NAMES))
 
@@ -102,20 +102,20 @@ def _candidates(table: Table, data: DataSettings) -> dict[int, list[str]]:
 
 def _refuse_doubt(best: FileColumn, rivals: list[FileColumn], data: DataSettings) -> None:
     """Numbers fit numbered files by chance, and several folders may hold the same names."""
-    table, are_counts = best.table, _are_counts(sample_of(best.table)[best.column])
+    table, are_numbers = best.table, _are_numbers(sample_of(best.table)[best.column])
     for rival in rivals:
         if rival.finder is not best.finder:
             raise UserError(
                 f"The names in {table.name} fit both {best.finder.folder} and {rival.finder.folder}. "
                 "Put the right folder before each name, or move the list into it."
             )
-        if are_counts:
+        if are_numbers:
             raise UserError(
                 f"Columns {best.column + 1} and {rival.column + 1} of {table.name} could both number the "
                 "pictures. Name the right one, under a header row, with the setting `image`."
             )
     if (
-        are_counts
+        are_numbers
         and len(_other_columns(table, best.column)) > 1
         and not _is_stated(table, best.column, data)
     ):
@@ -125,8 +125,10 @@ def _refuse_doubt(best: FileColumn, rivals: list[FileColumn], data: DataSettings
         )
 
 
-def _are_counts(cells: list[str]) -> bool:
-    return 2 * sum(whole_number(cell).isdecimal() for cell in cells) > len(cells)
+def _are_numbers(cells: list[str]) -> bool:
+    return 2 * sum(x.isdecimal() or bool(_FRACTION.fullmatch(x)) for x in map(whole_number, cells)) > len(
+        cells
+    )
 
 
 def _is_stated(table: Table, column: int, data: DataSettings) -> bool:

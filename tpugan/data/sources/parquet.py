@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from more_itertools import map_reduce
 
 from tpugan.data import trees
 from tpugan.data.decoding import starts_like_picture
@@ -38,28 +39,34 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     label, class_names = _label_column(
         tree, first, [x for x in firsts[first] if x not in pictures[first]], data
     )
-    places: dict[str, Place] = {}
-    for name, split in splits.items():
-        datasets.require_features(name, firsts[name], fields.values())
-        for index, row in enumerate(
-            _rows(tree, name, [x for x in (label, "split") if x and x in firsts[name]])
-        ):
-            value = None if row.get(label) is None else arrays.label_of(row[label])
-            is_withheld = value == -1 and class_names
-            stated = base.folder_split(str(row.get("split")))
-            places[f"{name}/{index}"] = Place(split or stated, None if is_withheld else value)
+    # An example is named by its row in its split, however that is cut into files.
+    by_split = map_reduce(splits, splits.get)
+
+    def rows(columns: list[str]) -> Iterator[tuple[str, str | None, dict[Any, Any]]]:
+        for split, names in by_split.items():
+            found = (_rows(tree, name, [x for x in columns if x in firsts[name]]) for name in names)
+            for index, row in enumerate(itertools.chain.from_iterable(found)):
+                yield f"{split}/{index}" if split else str(index), split, row
+
+    def place(split: str | None, row: dict[Any, Any]) -> Place:
+        value = None if row.get(label) is None else arrays.label_of(row[label])
+        is_withheld = value == -1 and class_names
+        return Place(split or base.folder_split(str(row.get("split"))), None if is_withheld else value)
+
+    places = {name: place(split, row) for name, split, row in rows([label or "", "split"])}
     places, unlabelled = all_labelled(places, data, may_add_class=False)
 
-    def examples(name: str) -> Iterator[Example]:
-        for index, row in enumerate(_rows(tree, name, list(fields.values()))):
-            if place := places.get(f"{name}/{index}"):
+    def examples() -> Iterator[Example]:
+        for name, _, row in rows(list(fields.values())):
+            if name in places:
                 values = {
-                    x: _picture(row[key]) for x, key in fields.items() if row[key] or key not in own_masks
+                    x: _picture(row.get(key))
+                    for x, key in fields.items()
+                    if row.get(key) or key not in own_masks
                 }
-                yield Example(f"{name}/{index}", values, place.label, place.split)
+                yield Example(name, values, places[name].label, places[name].split)
 
-    rows = itertools.chain.from_iterable(map(examples, splits))
-    return Contents(rows, len(places), class_names, notes + unlabelled, has_masks=bool(own_masks))
+    return Contents(examples(), len(places), class_names, notes + unlabelled, has_masks=bool(own_masks))
 
 
 def picture_columns(tree: Tree, name: str) -> list[str]:
