@@ -1,6 +1,7 @@
 """`tpugan.export`: a checkpoint in a format that runs or loads without tpugan."""
 
 import dataclasses
+import hashlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from tpugan.serving.export import check_out_folder, export_functions
 from tpugan.serving.runner import Runner
 from tpugan.state import STEP, Weights
 
-# Lists the files of a folder of weights, so that a later export replaces only what an earlier one wrote.
+# Has the hash of each file of a folder of weights, so that a later export replaces only what an earlier one wrote.
 LIST_FILE = "tpugan-export.json"
 # Each takes a run, the weights of one checkpoint, and the folder to fill.
 WRITERS: dict[str, Callable[[TrainedRun, Weights, str], None]] = {
@@ -57,7 +58,7 @@ def export(
         return Export(runner.step, out, format, export_functions(runner, out, format, signature))
     if signature:
         raise UserError(f"--signature is for saved_model and onnx. The format {format} holds whole networks.")
-    _require_replaceable(out)
+    _require_earlier_export(out, format)
     run = TrainedRun(model_dir, trust_code)
     if files.is_within(run.folder, out):
         raise UserError(f"{out} holds the run that is to be exported. Choose another --out.")
@@ -65,17 +66,26 @@ def export(
     step = int(weights[STEP])
     with files.writing_folder(out) as partial:
         WRITERS[format](run, weights, partial)
-        listed = {"format": format, "step": step, "files": files.paths_in(partial)}
-        files.write_json(os.path.join(partial, LIST_FILE), listed)
+        hashes = {name: _hash(partial, name) for name in files.paths_in(partial)}
+        files.write_json(os.path.join(partial, LIST_FILE), {"format": format, "step": step, "files": hashes})
     return Export(step, out, format)
 
 
-def _require_replaceable(out: str) -> None:
+def _hash(folder: str, name: str) -> str:
+    return hashlib.sha256(files.read_bytes(os.path.join(folder, name))).hexdigest()
+
+
+def _require_earlier_export(out: str, format: str) -> None:
+    """Or an empty folder, or none. The whole folder is replaced, so an edited model card would be lost."""
     files.require_folder(out, "--out")
     path = os.path.join(out, LIST_FILE)
-    listed = files.read_json(path) if files.is_file(path) else {}
-    own = [LIST_FILE, *listed.get("files", ())] if isinstance(listed, dict) else []
-    if others := [name for name in files.paths_in(out) if name not in own]:
-        raise UserError(
-            f"{out} holds {others[0]}, which tpugan-export did not write. Choose a new or empty folder."
-        )
+    listed = files.read_json(path) if files.is_file(path) else None
+    is_same_format = isinstance(listed, dict) and listed.get("format") == format
+    hashes = listed["files"] if is_same_format and isinstance(listed.get("files"), dict) else {}
+    for name in files.paths_in(out):
+        is_own = name in hashes and hashes[name] == _hash(out, name)
+        if not (is_own or (hashes and name == LIST_FILE)):
+            cause = (
+                "was changed after its export" if name in hashes else f"is no part of an export as {format}"
+            )
+            raise UserError(f"{name} in {out} {cause}. Choose a new or empty folder.")
