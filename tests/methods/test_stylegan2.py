@@ -1,5 +1,7 @@
 """StyleGAN2 against the paper's formulas, in NumPy: each example gets a kernel of its own, as the paper has it."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -32,7 +34,9 @@ def disturbed(model):
     """A state whose biases and noise strengths have left their starts, and its weights in float64."""
     state = start(model, PICTURES)
     weights = {
-        name: x for name, x in state.read().items() if name.startswith(("generator/", "discriminator/"))
+        name: x
+        for name, x in state.read().items()
+        if name.startswith(("generator/", "discriminator/")) and not re.search("noises/./constant", name)
     }
     state.assign({k: x + 0.3 * normal(*x.shape, seed=n) for n, (k, x) in enumerate(sorted(weights.items()))})
     return state, {name: x.astype(float) for name, x in state.read().items()}
@@ -124,6 +128,29 @@ def test_the_generator_mixes_styles_and_modulates_each_example_s_kernel():
     styles = [[first[row]] * (row + 1) + [second[row]] * (3 - row) for row in range(4)]
     expected = [synthesis(weights, *example) for example in zip(styles, noises, strict=True)]
     np.testing.assert_allclose(generated, expected, atol=2e-5)
+
+
+def test_outside_training_every_example_gets_the_stored_noise():
+    state, weights = disturbed(tiny())
+    styles, noises = normal(4, 5), [weights[f"generator/synthesis/noises/{x}/constant"] for x in range(3)]
+    assert noises[2].std() == pytest.approx(1, abs=0.3)
+    expected = synthesis(weights, styles, [x[..., None] for x in noises])
+    generated = state.networks.generator({"styles": tf.stack([styles] * 2)})
+    np.testing.assert_allclose(generated, [expected] * 2, atol=2e-5)
+
+
+@pytest.mark.both_versions
+def test_the_discriminator_s_first_layers_can_be_frozen():
+    frozen = NETWORKS["discriminator"].replace(frozen_layers=3)
+    state, before = disturbed(tiny(discriminator=frozen, path_length=0))
+    step(state)
+    kernels = {x: values for x, values in state.read().items() if re.fullmatch("discriminator/.*kernel", x)}
+    still = {name for name, values in kernels.items() if (values == before[name]).all()}
+    assert still == {
+        f"discriminator/{x}/kernel" for x in ("from_picture", "blocks/0/first", "blocks/0/second")
+    }
+    with pytest.raises(UserError, match="frozen_layers must be 4 at most"):
+        frozen.replace(frozen_layers=5)(PICTURES)
 
 
 @pytest.mark.both_versions

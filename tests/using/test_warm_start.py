@@ -19,7 +19,9 @@ from tpugan.training.loop import TrainingLoop
 
 
 def initial(model, spec):
-    return State.initial(small_experiment(model).setup(spec)).read()
+    """The first arguments of `warm_started`."""
+    setup = small_experiment(model).setup(spec)
+    return setup, State.initial(setup).read()
 
 
 def train(folder, **options):
@@ -30,23 +32,23 @@ def train(folder, **options):
 @pytest.mark.both_versions
 def test_with_other_classes_only_what_depends_on_them_is_skipped(run):
     source = TrainedRun(run("conditional"))
-    fresh, stored = initial(source.setup.model, prepare(runs.pets(tuple("abcde"))).spec), source.weights()
-    weights, report = warm_started(fresh, run("conditional"))
-    for name in fresh:
-        is_network = name != STEP and not name.startswith("optimizers/")
-        fits = is_network and fresh[name].shape == stored[name].shape
-        np.testing.assert_array_equal(weights[name], (stored if fits else fresh)[name], name)
-        assert (name in report.skipped) == (is_network and not fits)
-    assert 0 < len(report.skipped) < len(report.copied)
+    setup, fresh = initial(source.setup.model, prepare(runs.pets(tuple("abcde"))).spec)
+    (weights, report), stored = warm_started(setup, fresh, run("conditional")), source.weights()
+    assert list(report.skipped) == ["discriminator/projection/embedding/kernel"]
     for name, why in report.skipped.items():
         assert why == f"its shape is {list(fresh[name].shape)}, and was {list(stored[name].shape)}"
-        assert fresh[name].shape[0] - stored[name].shape[0] == 5 - 3
+    for name in fresh:
+        is_taken = name != STEP and not name.startswith("optimizers/") and name not in report.skipped
+        expected = (stored if is_taken else fresh)[name]
+        if expected.shape != fresh[name].shape:  # The generator's first layer keeps what reads the latent.
+            expected = np.pad(expected[:-3], [(0, 5), (0, 0)])
+        np.testing.assert_array_equal(weights[name], expected, name)
 
 
 @pytest.mark.both_versions
 def test_a_larger_picture_keeps_the_layers_that_moved(tmp_path):
     stored = latest_weights(runs.save_run(tmp_path, small_gan(), FACES.replace(size=(16, 16))))
-    weights, report = warm_started(initial(small_gan(), describe(FACES.replace(size=(32, 32)))), tmp_path)
+    weights, report = warm_started(*initial(small_gan(), describe(FACES.replace(size=(32, 32)))), tmp_path)
     for new, old in [
         ("generator/layers/7", "generator/layers/4"),
         ("generator/layers/10", "generator/layers/7"),
@@ -61,7 +63,7 @@ def test_a_run_that_shares_no_layer_is_refused(run, tmp_path):
         generator=tpugan.networks.DCGANGenerator(6), discriminator=tpugan.networks.DCGANDiscriminator(6)
     )
     with pytest.raises(UserError, match="No layer of"):  # Though the output's bias fits.
-        warm_started(initial(wider, describe(FACES)), run("averaged"))
+        warm_started(*initial(wider, describe(FACES)), run("averaged"))
     with pytest.raises(
         UserError, match="It has discriminator and generator, and this has decoder and encoder"
     ):
@@ -74,7 +76,8 @@ def test_a_run_that_shares_no_layer_is_refused(run, tmp_path):
 def test_one_checkpoint_can_be_named(run, tmp_path):
     shutil.copytree(run("dense_gan"), tmp_path, dirs_exist_ok=True)
     fresh = latest_weights(runs.save_run(tmp_path, runs.DenseGAN(), step=9))
-    assert [warm_started(fresh, tmp_path / name)[1].step for name in ("", "model.ckpt-5")] == [9, 5]
+    setup = TrainedRun(tmp_path).setup
+    assert [warm_started(setup, fresh, tmp_path / name)[1].step for name in ("", "model.ckpt-5")] == [9, 5]
 
 
 @pytest.mark.slow

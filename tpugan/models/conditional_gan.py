@@ -7,6 +7,7 @@ import tensorflow as tf
 from tpugan.config import NonNegative
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
+from tpugan.models.carrying import Arrays, Carried, labelled_generators
 from tpugan.models.gan import GAN
 from tpugan.models.model import Batch, Tensors
 from tpugan.models.network import Networks
@@ -32,6 +33,10 @@ class ConditionalGAN(GAN, kw_only=True):
     def validate(self) -> None:
         super().validate()
         self.require("classifier", self.projection or self.classifier > 0, "above 0 when projection is off")
+
+    def carry_over(self, data: DataSpec, initial: Arrays, stored: Arrays) -> dict[str, Carried]:
+        labelled = labelled_generators(initial, stored, self.latent_size, data.class_count)
+        return {**labelled, **super().carry_over(data, initial, stored)}
 
     def generator_inputs(self, batch: Batch) -> Tensors:
         return {"latent": super().generator_inputs(batch), "label": batch["label"]}

@@ -16,11 +16,12 @@ from tpugan.layers.stored import Stored
 from tpugan.losses import Loss, NonSaturating, generator_loss, mean_per_example
 from tpugan.models.averaging import EMA
 from tpugan.models.capabilities import Capabilities
+from tpugan.models.carrying import Arrays, Carried, style_discriminator, style_generators
 from tpugan.models.model import Batch, Model, Objective, Tensors, latent_of, require_same_shape
 from tpugan.models.network import Network, Networks
 from tpugan.models.pairing import Pairing
 from tpugan.models.units import to_model
-from tpugan.networks import DCGANDiscriminator, DCGANGenerator
+from tpugan.networks import DCGANDiscriminator, DCGANGenerator, StyleGAN2Discriminator, StyleGAN2Generator
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.heads import Heads, is_stack
 from tpugan.optimizers import Adam, Optimizer
@@ -85,6 +86,17 @@ class GAN(Model, kw_only=True):
             return {}
         fitted = self.pairing.fit(data, self._takes_labels, lambda x: to_model(self, data.spec, "image", x))
         return {f"pairing/{path}": values for path, values in fitted.items()}
+
+    def carry_over(self, data: DataSpec, initial: Arrays, stored: Arrays) -> dict[str, Carried]:
+        carried = {}
+        if isinstance(self.generator, StyleGAN2Generator) and "generator/synthesis/constant" in stored:
+            carried.update(style_generators(initial, stored, self.latent_size))
+        if (
+            isinstance(self.discriminator, StyleGAN2Discriminator)
+            and "discriminator/from_picture/kernel" in stored
+        ):
+            carried.update(style_discriminator(initial, stored))
+        return carried
 
     def objectives(self) -> Mapping[str, Objective]:
         return {

@@ -12,6 +12,7 @@ from tpugan.data.cache import Prepared
 from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.models.capabilities import Batch, Capabilities
+from tpugan.models.carrying import Arrays, Carried
 from tpugan.models.network import Networks
 from tpugan.optimizers import Optimizer
 
@@ -81,6 +82,10 @@ class Model(Config, kw_only=True):
 
         Training asks once, before a run's first step. From then on the checkpoints hold them.
         """
+        return {}
+
+    def carry_over(self, data: DataSpec, initial: Arrays, stored: Arrays) -> dict[str, Carried]:
+        """What a branch or a warm start takes from another run's `stored` weights, beyond those that simply fit."""
         return {}
 
     def objectives(self) -> Mapping[str, Objective]:

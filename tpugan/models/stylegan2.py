@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow as tf
 
 from tpugan import replicas, step_context, tpu_random
@@ -13,6 +14,7 @@ from tpugan.errors import UserError
 from tpugan.layers.stored import Stored
 from tpugan.models.averaging import EMA
 from tpugan.models.capabilities import Capabilities
+from tpugan.models.carrying import Arrays, Carried
 from tpugan.models.gan import GAN
 from tpugan.models.model import Batch, Tensors
 from tpugan.models.network import Networks
@@ -66,6 +68,14 @@ class StyleGAN2(GAN, kw_only=True):
         # For each class, the running sum of its styles and then their running count.
         totals = (data.class_count if self.conditional else 1, self.generator.style_size + 1)
         return {**super().make_networks(data), "style_totals": Stored(totals), "mean_path_length": Stored()}
+
+    def carry_over(self, data: DataSpec, initial: Arrays, stored: Arrays) -> dict[str, Carried]:
+        carried, name = super().carry_over(data, initial, stored), "style_totals/value"
+        if name in stored and stored[name].shape[1:] == initial[name].shape[1:]:
+            is_same = len(stored[name]) == len(initial[name])  # Other classes start from the mean of all.
+            totals = stored[name] if is_same else np.tile(stored[name].mean(0), (len(initial[name]), 1))
+            carried[name] = Carried(totals, name)
+        return carried
 
     def periods(self) -> Collection[int]:
         return {*super().periods(), self.path_length_every if self.path_length else 1}

@@ -9,7 +9,7 @@ from tpugan import files
 from tpugan.data.text import natural_order
 from tpugan.errors import UserError
 from tpugan.run.branching import Source
-from tpugan.state import OPTIMIZERS, STEP, Weights
+from tpugan.state import OPTIMIZERS, STEP, Setup, Weights
 
 FORMAT = 1
 WARM_START_FILE = "warm_start.json"
@@ -39,7 +39,7 @@ class WarmStart:
         )
 
 
-def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weights, WarmStart]:
+def warm_started(setup: Setup, initial: Weights, source: str | os.PathLike[str]) -> tuple[Weights, WarmStart]:
     """`initial`, with the networks' variables that fit taken from `source`: a run, or one of its checkpoints.
 
     The step and the optimizers start afresh.
@@ -53,6 +53,13 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
         pairings = [{layer: layer for layer in layers if layer in other}, _paired_by_shape(layers, other)]
         options = [_fitting(pairs, layers, other) for pairs in pairings]
         copied.update(max(options, key=lambda option: sum(initial[name].size for name in option)))
+    carried = setup.model.carry_over(setup.data, initial, stored)
+    copied = {name: origin for name, origin in copied.items() if name not in carried}
+    taken = {
+        **{name: stored[origin] for name, origin in copied.items()},
+        **{name: x.values for name, x in carried.items()},
+    }
+    copied.update({name: x.origin for name, x in carried.items() if x.origin})
     # An output's bias fits almost any model, so at least one whole layer must match.
     our_layers = [layer for layers in ours.values() for layer in layers.items()]
     if not any(all(f"{path}/{leaf}" in copied for leaf in leaves) for path, leaves in our_layers):
@@ -70,7 +77,7 @@ def warm_started(initial: Weights, source: str | os.PathLike[str]) -> tuple[Weig
     skipped = {name: reason(name) for name in _variables(ours) if name not in copied}
     unused = [name for name in _variables(theirs) if name not in copied.values()]
     report = WarmStart(source, int(stored[STEP]), copied, skipped, unused)
-    return {**initial, **{name: stored[origin] for name, origin in copied.items()}}, report
+    return {**initial, **taken}, report
 
 
 def _networks(weights: Weights) -> dict[str, Layers]:

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.experiment import Recipe
+from tpugan.models.carrying import refitted
 from tpugan.report import REPORT_FILE
 from tpugan.run.branching import Source, branched
 from tpugan.run.checkpoints import Checkpoints
@@ -124,14 +125,21 @@ def _require_branch_of(source: Source, parent: Parent | None, folder: str) -> No
 
 def _begin(job: Job, warm_start: str | os.PathLike[str] | None) -> Start:
     state = _initial_state(job, strict=True)
-    weights, warm = warm_started(state.read(), warm_start) if warm_start else (state.read(), None)
+    weights, warm = (
+        warm_started(state.setup, state.read(), warm_start) if warm_start else (state.read(), None)
+    )
     return Start(state, with_data_weights(weights, job.experiment.model, job.prepared), warm=warm)
 
 
 def _branch(job: Job, recipe: Recipe, source: Source) -> Start:
     earlier, stored = Record.read(source.folder), source.weights("--branch_from")
     step, state = int(stored[STEP]), _initial_state(job, strict=True)
-    weights, notes = branched(with_data_weights(state.read(), job.experiment.model, job.prepared), stored)
+    initial = with_data_weights(state.read(), job.experiment.model, job.prepared)
+    stored, notes = refitted(
+        initial, stored, job.experiment.model.carry_over(job.prepared.spec, initial, stored)
+    )
+    weights, more_notes = branched(initial, stored)
+    notes += more_notes
     if earlier.data_fingerprint != job.prepared.fingerprint:  # The parent's statistics are of other data.
         weights = with_data_weights(weights, job.experiment.model, job.prepared)
     theirs = LoopState.read(Checkpoints(source.folder).prefix(step))
