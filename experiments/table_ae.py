@@ -1,4 +1,4 @@
-"""A dense autoencoder for a table of numbers, or for signals, in under a minute of a CPU.
+"""A dense autoencoder for a table, or for signals, in under a minute of a CPU.
 
 tpugan-train --experiment=table_ae --data=TABLE.csv [--set=model.encoder.code_size=8]
 """

@@ -1,4 +1,4 @@
-"""A dense GAN for a table of numbers, or for signals, in about a minute of a CPU.
+"""A dense GAN for a table, or for signals, in about a minute of a CPU.
 
 tpugan-train --experiment=table_gan --data=TABLE.csv
 """
@@ -22,7 +22,7 @@ experiment = Experiment(
         discriminator_optimizer=adam,
         joint=True,
     ),
-    Data("toy_points", kind="numbers"),
+    Data("toy_points", kind="numbers", learn_label=True),
     batch_size=128,
     steps=10_000,
 )

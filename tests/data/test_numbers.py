@@ -34,8 +34,10 @@ def in_order(prepared):
         table(header=",x,y,größe", first="{},"),
         table(header="x,y,größe\nmm,kg,s"),
         table(" ", first='"{}" '),
+        table(header="no,x,y,größe", first="{},") + "Total,1,2,3\n",
+        table() + ",".join(map(str, ROWS.sum(0).round(4))),
     ],
-    ids=["plain", "german excel", "unicode text", "title", "numpy", "pandas", "units", "R"],
+    ids=["plain", "german excel", "unicode text", "title", "numpy", "pandas", "units", "R", "totals", "sums"],
 )
 def test_a_table_is_read_however_it_was_saved(content, write):
     prepared = prepare(Data(write({"t.csv": content}) / "t.csv"))
@@ -53,14 +55,12 @@ def test_columns_are_standardised_by_the_training_rows_alone(write):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("1.5,\n", r"line 4 \(row 3\), column 'b' is missing"),
-        ("NaN,2\n", r"line 4 \(row 3\), column 'a' is missing"),
-        ("1,2 kg\n", r"line 4 \(row 3\), column 'b' holds '2 kg'"),
+        ("1,2 kg\n", "line 4, column 'b' holds '2 kg'"),
         ("1,inf\n", "column 'b' holds 'inf'"),
         ("1,1e40\n", "column 'b' .* limit"),
         ("1,2,3\n", "line 4 has 3 cells"),
-        ('1,"1,234"\n', "line 4, column 'b': 1,234 may have decimals or thousands"),
-        ('1.5,"2,5"\n', "column 'b' .* other decimal mark"),
+        ('1,"1,234"\n', "line 4, column 'b' holds '1,234', which may have decimals or thousands"),
+        ('1,1.5\n1,"2,5"\n', "line 5, column 'b' .* other decimal mark"),
     ],
 )
 def test_a_bad_cell_is_named(rows, message, write):
@@ -71,10 +71,8 @@ def test_a_bad_cell_is_named(rows, message, write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b\nNA,NA\n1,2\n", "line 2 .* missing"),
-        ('a\n1.5\n""\n2.5\n', "line 3, column 'a' is missing"),
-        ("a,b\n1,5%\n2,5%\n", "column 'b' holds '5%'"),
-        ("a,label\n1,0.5\n2,0.7\n", "holds fractions"),
+        ("a,when\n1,01/02/2024\n2,03/02/2024\n", "line 2, column 'when' .* data.types=when=day_first"),
+        ("a,split\n1,train\n2,later\n", "line 3, column 'split' holds 'later'"),
         ("length\n0,126\n1,5\n", "two numbers, or one with a decimal comma"),
     ],
 )

@@ -5,11 +5,12 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from tpugan.cli.command import Command, Outcome, parse_size
-from tpugan.console import say
+from tpugan.console import one_line, say
 from tpugan.errors import UserError, brief
 
 if TYPE_CHECKING:
     from tpugan.data import Prepared
+    from tpugan.data.tables.columns import Column
 
 _LISTED = 20
 
@@ -33,6 +34,10 @@ command.flag("channels", int, None, "1 for grey, 3 for colour, 4 to keep transpa
 command.flag("resize", str, "crop", "crop the centre, fit on white, or stretch.")
 command.flag("label", str, None, "The attribute, column or feature to use as the label.")
 command.flag("keep_classes", str, "", "The only classes to use, with commas between them.")
+command.flag("ignore", str, "", "A table's columns to leave out, with commas between them.")
+command.flag(
+    "types", str, "", "COLUMN=TYPE for a table's columns, such as zip=category, with commas between."
+)
 command.flag("image", str, None, "The column, array or feature that holds the picture.")
 command.flag("validation", float, 0.05, "The share to hold out, if the source holds none out.")
 command.flag("validate_on_test", bool, False, "Train on all but the test split, and validate on that.")
@@ -55,7 +60,8 @@ def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options
     command.require("data")
     shape = parse_size(size)
     options["range"] = _parse_range(options["range"])
-    options["keep_classes"] = tuple(filter(None, options["keep_classes"].split(",")))
+    for name in ("keep_classes", "ignore", "types"):
+        options[name] = tuple(filter(None, options[name].split(",")))
     if options.pop("validate_on_test"):
         options["validation"] = "test"
     command.import_tensorflow()
@@ -73,6 +79,9 @@ def main(data: str, size: str | None, out: str, dump: str, sheet: str, **options
         "labels": prepared.labels,
         "masks": prepared.masks is not None,
         "shape": prepared.spec.image_shape,
+        "columns": [
+            {"name": x.name, "type": x.type, "empty": x.empty} for x in prepared.spec.field("image").table
+        ],
         "notes": prepared.notes,
         "fingerprint": prepared.fingerprint,
         "path": prepared.path,
@@ -109,4 +118,15 @@ def _summary(prepared: "Prepared") -> list[str]:
         "Labels": counted(prepared.labels) or "none",
         "Cache": prepared.path,
     }
-    return [f"{title:12}{line}" for title, line in lines.items()]
+    columns = [
+        f"{'' if place else 'Columns':12}{one_line(column.name) or place + 1}: {_described(column)}"
+        for place, column in enumerate(prepared.spec.field("image").table)
+    ]
+    return [*(f"{title:12}{line}" for title, line in lines.items()), *columns]
+
+
+def _described(column: "Column") -> str:
+    from tpugan.data.sources.base import some_of
+
+    labels = f" ({some_of([*filter(None, column.labels)], 4)})" if any(column.labels) else ""
+    return column.type + labels + (f", {100 * column.empty:.3g}% empty" if column.empty else "")

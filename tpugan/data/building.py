@@ -46,7 +46,10 @@ def build(data: DataSettings, read: Callable[[], Contents], folder: str) -> cach
         first, examples = spy(contents.examples, _FIRST_EXAMPLES)
         fields = encoding.fields_for(data, first, contents.has_masks)
         if contents.is_numbers:
-            fields = (fields[0].replace(standardized=True, columns=contents.columns), *fields[1:])
+            fields = (
+                fields[0].replace(standardized=True, columns=contents.columns, table=contents.table),
+                *fields[1:],
+            )
         guess = Encoder(data, fields).guessing_from(first)
         decoded = _decode(guess, examples, contents.total, scratch)
         if (encoder := guess.settled(decoded.extents)) != guess:

@@ -245,6 +245,7 @@ class Prepared:
         """A hash of the content that a run reads. It does not depend on paths or times."""
         fields: list[Any] = [(field.name, field.shape, field.dtype) for field in self.spec.fields]
         fields += [(x.name, x.range, x.standardized) for x in self.spec.fields if x.range or x.standardized]
+        fields += self.spec.field("image").encoding
         segments = [
             (segment.examples, segment.sha256, split)
             for split in self.counts

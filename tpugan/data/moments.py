@@ -6,6 +6,7 @@ import numpy as np
 
 from tpugan.data.resizing import to_image
 from tpugan.data.spec import Field
+from tpugan.data.tables.columns import FLAG_DEVIATION
 
 # Below this share of its mean, a deviation is rounding noise.
 _NOISE = 1e-6
@@ -29,4 +30,5 @@ def of(field: Field, sums: np.ndarray, examples: int) -> tuple[list[float], list
     deviation = np.sqrt(np.maximum(sums[1] / count / span**2 - mean**2, 0))
     if field.standardized:
         deviation[deviation <= _NOISE * np.abs(mean)] = 1
+        deviation[np.flatnonzero([x for column in field.table for x in column.is_flag])] = FLAG_DEVIATION
     return (mean - black / span + (field.offset or 0)).tolist(), deviation.tolist()

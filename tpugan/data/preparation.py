@@ -21,6 +21,8 @@ from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
 from tpugan.data.sources.base import LEFT_OUT, Contents, some_of
 from tpugan.data.spec import DataSpec, Field
+from tpugan.data.tables import reading
+from tpugan.data.tables.columns import Column
 from tpugan.errors import UserError
 
 
@@ -44,6 +46,9 @@ class Data(DataSettings):
     mirror: flips half of the training pictures left to right, and a pair together.
     kind: whether arrays or a table hold "pictures", or "numbers" to standardise. None goes by their shape.
     keep_classes: the names of the only classes to use, such as the good parts. Empty is all.
+    ignore: the columns of a table to leave out.
+    types: "COLUMN=TYPE" for each column of a table whose type should not be told from its cells.
+    learn_label: keeps a table's label among its columns too, so that samples have it.
     splits, masks: whether folders and files that are named like splits, or like masks, are such. None goes by
         what stands beside them, and refuses where that leaves a doubt.
     """
@@ -79,6 +84,19 @@ class Data(DataSettings):
         return _store(data, lambda: arrays.contents_of(data, images, labels, targets), class_names)
 
     @classmethod
+    def from_frame(cls, frame: Any, **settings: Any) -> "Data":
+        """Saves a table under TPUGAN_HOME, and returns the `Data` of that file.
+
+        frame: a pandas DataFrame. An index that has a name, or is more than row numbers, counts as a column.
+        settings: any of `Data`'s but `source`.
+        """
+        content = reading.parquet_bytes(frame)
+        path = f"{files.home()}/frames/{hashlib.sha256(content).hexdigest()[:16]}.parquet"
+        if not files.is_file(path):
+            files.write_bytes(path, content)
+        return cls(path, **settings)
+
+    @classmethod
     def from_dataset(cls, dataset: Any, *, class_names: Sequence[str] = (), **settings: Any) -> "Data":
         """Prepares a `tf.data.Dataset`, and returns the `Data` of its cache.
 
@@ -96,7 +114,7 @@ class _DataOfRun(Data):
     """
 
     ranges: dict[str, Range] = dataclasses.field(default_factory=dict)  # type: ignore[misc]
-    columns: tuple[str, ...] = ()  # type: ignore[misc]
+    columns: tuple[Column, ...] = ()  # type: ignore[misc]
     offset: tuple[float, ...] | None = None  # type: ignore[misc]
     uses_labels: bool = True  # type: ignore[misc]
     is_for_run: ClassVar[bool] = True

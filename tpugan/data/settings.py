@@ -3,6 +3,7 @@
 from typing import ClassVar, Literal
 
 from tpugan.config import Config
+from tpugan.data.tables.columns import Column
 
 Resize = Literal["crop", "fit", "stretch"]
 Range = tuple[float, float]  # The values of black and white.
@@ -10,6 +11,7 @@ MAX_SIDE = 4096
 MAX_CLASSES = 100_000
 # How sources are read. Raise this when the same files and settings would give other records.
 READING = 5
+_TYPES = ("number", "integer", "date", "day_first", "month_first", "time", "category", "name")
 
 
 class DataSettings(Config):
@@ -32,10 +34,13 @@ class DataSettings(Config):
     keep_classes: tuple[str | int, ...] = ()
     splits: bool | None = None
     masks: bool | None = None
+    ignore: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+    learn_label: bool = False
 
     # No settings, but what a run knows of its data. See `preparation.like_run`.
     ranges: ClassVar[dict[str, Range]] = {}
-    columns: ClassVar[tuple[str, ...]] = ()
+    columns: ClassVar[tuple[Column, ...]] = ()
     offset: ClassVar[tuple[float, ...] | None] = None
     uses_labels: ClassVar[bool] = True
     is_for_run: ClassVar[bool] = False  # Then the settings are fixed, and no advice may name one.
@@ -51,6 +56,8 @@ class DataSettings(Config):
         self.require("size", sides_fit, f"a height and a width from 1 to {MAX_SIDE}")
         self.require("channels", self.channels in (None, 1, 3, 4), "1, 3 or 4")
         self.require("validation", 0 <= self.held_out_share < 1, "at least 0 and below 1")
+        are_types = all("=" in x and x.rpartition("=")[2] in _TYPES for x in self.types)
+        self.require("types", are_types, f"COLUMN=TYPE for each, with the types {', '.join(_TYPES)}")
         is_range = self.range is None or -1e30 < self.range[0] < self.range[1] < 1e30
         self.require("range", is_range, "the value of black, then the higher one of white")
         self.require(

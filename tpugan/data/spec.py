@@ -6,6 +6,7 @@ import numpy as np
 
 from tpugan.config import Config
 from tpugan.data.settings import Range
+from tpugan.data.tables.columns import Column
 from tpugan.errors import UserError
 
 # Keys that a stream adds to each batch, beside the data's own fields.
@@ -32,9 +33,10 @@ class Field(Config):
     range: black and white in the user's own units, if `Data` set `dtype` or `range`. Then a `float32` field holds
         pixels too, in those units.
     standardized: whether the step subtracts the data's `mean` and divides by its `deviation`.
-    columns: the headers of the table that it came from.
+    columns: the headers of the columns that it holds, if it came from a table.
     offset: by column, for numbers whose digits float32 would lose. They are stored and served as `float64`, and
         a stream subtracts this and gives `float32`.
+    table: all of that table's columns, with their types. Without it, each of `columns` is any number.
     """
 
     name: str
@@ -44,11 +46,14 @@ class Field(Config):
     standardized: bool = False
     columns: tuple[str, ...] = ()
     offset: tuple[float, ...] = ()
+    table: tuple[Column, ...] = ()
 
     def validate(self) -> None:
         self.require(
             "offset", not self.offset or (len(self.offset),) == self.shape[-1:], "one for each column"
         )
+        width = sum(column.width for column in self.table)
+        self.require("table", not self.table or (width,) == self.shape, "as wide as the vector")
         self.require("range", self.range is None or self.range[0] < self.range[1], "black, then white")
 
     @property
@@ -71,15 +76,30 @@ class Field(Config):
         return self.holds_pixels and len(self.shape) == 3
 
     @property
+    def typed_columns(self) -> tuple[Column, ...]:
+        """Those that the vector holds."""
+        return tuple(x for x in self.table if x.width) or tuple(map(Column, self.columns))
+
+    @property
+    def encoding(self) -> list[tuple[object, ...]]:
+        """What the slots mean, where they are more than a column's number."""
+        typed = (x for x in self.table if x.width and not x.is_plain)
+        return [(x.name, x.type, x.labels, x.width, x.spike, x.scale) for x in typed]
+
+    @property
     def description(self) -> str:
         units = " from {:g} to {:g}".format(*self.range) if self.range else ""
         return f"{self.dtype} examples of shape {self.shape}{units}"
 
     def fits(self, other: "Field") -> bool:
         """Whether a model of this field can take the other's examples. Arrays have no headers to compare."""
-        return self.replace(columns=other.columns and self.columns) == other.replace(
-            columns=self.columns and other.columns
-        )
+        if (
+            self.columns
+            and other.columns
+            and (self.columns, self.encoding) != (other.columns, other.encoding)
+        ):
+            return False
+        return self.replace(columns=(), table=()) == other.replace(columns=(), table=())
 
     @property
     def model_dtype(self) -> str:

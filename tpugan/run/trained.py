@@ -82,7 +82,7 @@ class TrainedRun:
         return like_run(
             settings.located(),
             ranges=ranges,
-            columns=trained.columns,
+            columns=trained.table or trained.typed_columns,
             offset=trained.offset,
             uses_labels=labelled,
         )

@@ -88,7 +88,13 @@ class FromExamples(Writer):
             arrays = self._concatenated([output])[output]
             is_own = self.like.standardized and arrays.shape[1:] == self.like.shape
             if is_own and output in self.runner.state.capabilities.shown:
-                return self.write_arrays(units.to_served(model, self.runner.setup.data, "image", arrays))
+                rows = units.to_served(model, self.runner.setup.data, "image", arrays)
+                if not self.like.table:
+                    return self.write_arrays(rows)
+                labels = [
+                    self._examples.spec.class_names[x] for x in self._examples.labels().get("label", ())
+                ]
+                return self.write_arrays(rows, labels, self._examples.row_names())
             return self.write_one("samples.npy", count, arrays)
         if self.view == "grid":
             shown = self._concatenated(self._shown)

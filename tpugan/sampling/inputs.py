@@ -93,6 +93,13 @@ class Examples:
             labels[list(numbers.values())] = self._prepared.labels_of(split)[list(numbers)]
         return {"label": labels}
 
+    def row_names(self) -> list[str]:
+        """What the source calls each example. Held-out ones have only numbers in `names`."""
+        names = np.empty(len(self.names), object)
+        for split, numbers in self._numbers.items():
+            names[list(numbers.values())] = np.array([*self._prepared.names(split)], object)[list(numbers)]
+        return names.tolist()
+
     def served(self, name: str, stored: np.ndarray) -> np.ndarray:
         """A field's stored values, in the units that a signature takes."""
         field = self.spec.field(name)

@@ -11,6 +11,8 @@ from tpugan import console
 from tpugan.data import pictures
 from tpugan.data.pictures import FileFormat
 from tpugan.data.spec import Field, is_picture_shape
+from tpugan.data.tables import columns
+from tpugan.data.tables.columns import Column
 from tpugan.errors import UserError
 from tpugan.sampling.folder import Destination, SampleFolder
 from tpugan.serving.runner import Runner
@@ -90,15 +92,24 @@ class Writer:
             return self.write_one("grid.png", len(stems), pictures.sheet(self.to_levels(results)))
         return self.write_arrays(results, labels)
 
-    def write_arrays(self, arrays: np.ndarray, labels: Sequence[str] = ()) -> Samples:
+    def write_arrays(
+        self, arrays: np.ndarray, labels: Sequence[str] = (), names: Sequence[str] = ()
+    ) -> Samples:
+        """A table also gets the `labels` and the `names` of its rows, where it has columns for them."""
         if not self.like.columns or arrays.shape[1:] != self.like.shape:
             return self.write_one("samples.npy", len(arrays), arrays)
-        # Through text, so that a number has only the digits that float32 holds.
-        rows: list[list[Any]] = [[*self.like.columns], *([float(str(x)) for x in row] for row in arrays)]
-        if labels:
-            heading = self.runner.setup.data.field("label").columns
-            rows = [[*row, label] for row, label in zip(rows, [*heading, *labels], strict=True)]
-        return self.write_one("samples.csv", len(arrays), rows)
+        table = self.like.table or self.like.typed_columns
+        if labels and not self.like.table:
+            table += tuple(Column(name, "label") for name in self.runner.setup.data.field("label").columns)
+        decoded = (cells for _, cells in columns.decode(table, arrays).items())
+        naming = columns.naming(table)
+        beside = {"label": labels, "name": names}
+        written = [
+            [x.name, *(x.written(next(decoded)) if x.width else beside[x.type])]
+            for x in table
+            if x.width or (x.type == "label" and labels) or (x is naming and names)
+        ]
+        return self.write_one("samples.csv", len(arrays), zip(*written, strict=True))
 
     def write_each(self, stems: Sequence[str], batches: Batches) -> Samples:
         saved = FileFormat.of(self.like)

@@ -1,5 +1,6 @@
 """A checkpoint's functions as a SavedModel or an ONNX file, which run without tpugan."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable
@@ -43,6 +44,7 @@ def export_functions(
         "step": runner.step,
         "class_names": list(runner.setup.data.class_names),
         **{key: list(value) for key, value in (("range", image.range), ("columns", image.columns)) if value},
+        **({"table": [dataclasses.asdict(x) for x in image.typed_columns]} if image.table else {}),
         "signatures": described,
     }
     if format == "onnx":

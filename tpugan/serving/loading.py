@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tpugan.errors import UserError
 from tpugan.run.trained import TrainedRun
+from tpugan.serving import frames
 from tpugan.serving.arguments import checked, whole_number
 from tpugan.serving.runner import Runner
 from tpugan.serving.tiling import Tiler
@@ -28,6 +29,7 @@ class TrainedModel:
     """Every array has a batch axis first. Pictures go in as uint8, or as floats from 0 to 1, and come out as
     float32 from 0 to 1. If `Data` set `dtype` or `range`, both are in the data's own units, as numbers always are.
     Pictures of another size, or a list of files, are prepared as the training data was.
+    A model of a table takes and gives DataFrames. An array that it is given holds encoded rows.
 
     `model` is the experiment's model, `capabilities` what it can do, `data` its data's spec, and
     `step` the checkpoint's.
@@ -53,7 +55,7 @@ class TrainedModel:
         truncation: float = 1.0,
         latent: Any = None,
         start: int = 0,
-    ) -> np.ndarray:
+    ) -> Any:
         """Samples `start` to `start + count - 1` of `seed`, or one for each row of `latent`.
 
         `seed` is by default the run's. `label` is a class's name or number, or one for each sample. A `latent`
@@ -61,7 +63,11 @@ class TrainedModel:
         less varied.
         """
         self._runner.require_label(latent, label)
-        return self._runner.generate(_index(start, count, latent, label), seed, label, truncation, latent)
+        index = _index(start, count, latent, label)
+        samples = self._runner.generate(index, seed, label, truncation, latent)
+        if label is None and self.capabilities.is_conditional:
+            label = index % self.data.class_count
+        return frames.to_rows(self.data, samples, label)
 
     def styles(
         self,
@@ -98,9 +104,9 @@ class TrainedModel:
             return found["code"], found["variance"]
         return self._runner.call("encode", {"image": images})["code"]
 
-    def decode(self, code: Any) -> np.ndarray:
+    def decode(self, code: Any) -> Any:
         """The picture for each code."""
-        return self._runner.call("decode", {"code": code})["output"]
+        return frames.to_rows(self.data, self._runner.call("decode", {"code": code})["output"])
 
     def tokenize(self, images: Any) -> np.ndarray:
         """Each picture's grid of indices into the codes, which number `capabilities.vocabulary`."""
@@ -114,9 +120,12 @@ class TrainedModel:
         """Each picture's anomaly `score`, and a `map` [N, H, W, 1] of where it comes from."""
         return self._runner.call("detect", {"image": images})
 
-    def reconstruct(self, images: Any, **fields: Any) -> np.ndarray:
+    def reconstruct(self, images: Any, **fields: Any) -> Any:
         """What an autoencoder gives back for each picture. `fields` are any others that it reads."""
-        return self._apply("reconstruct", images, fields)
+        output = self._apply("reconstruct", images, fields)
+        return (
+            frames.reconstructed(self.data, images, output) if frames.is_frame(self.data, images) else output
+        )
 
     def translate(self, images: Any, **fields: Any) -> np.ndarray:
         """What a picture-to-picture model makes of each picture. `fields` are any others that it reads."""

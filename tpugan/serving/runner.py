@@ -16,7 +16,7 @@ from tpugan.errors import UserError
 from tpugan.run.migrations import shrinks_latents
 from tpugan.run.resuming import check_same_variables
 from tpugan.run.trained import TrainedRun
-from tpugan.serving import coding
+from tpugan.serving import coding, frames
 from tpugan.serving.arguments import checked, class_numbers, whole_number
 from tpugan.serving.preparer import Preparer
 from tpugan.serving.signatures import Signature, Signatures
@@ -126,6 +126,9 @@ class Runner:
                 f"This model's {name} takes {' and '.join(signature.inputs) or 'no arrays'}, "
                 f"but was given {' and '.join(given) or 'none'}."
             )
+        given = {
+            key: frames.to_vectors(self.setup.data, x) if key == "image" else x for key, x in given.items()
+        }
         specs = (
             {key: self.input_spec(name) for key in given} if self.takes_any_size(name) else signature.inputs
         )

@@ -14,6 +14,7 @@ from tpugan.console import one_line
 from tpugan.data import archives, trees
 from tpugan.data.levels import Deep
 from tpugan.data.settings import DataSettings
+from tpugan.data.tables.columns import Column
 from tpugan.errors import UserError, unknown_name
 
 DEFAULT_SIZE = (64, 64)
@@ -63,6 +64,7 @@ class Contents(NamedTuple):
     mean_picture: np.ndarray | None = None  # From 0 to 1, if the source brings one.
     is_numbers: bool = False  # Whether `image` is to be standardised.
     columns: tuple[str, ...] = ()  # A table's headers.
+    table: tuple[Column, ...] = ()
     label_column: str | None = None
     has_masks: bool = False  # Whether any example has values from `with_masks`.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from more_itertools import rstrip
 
 # What spreadsheets, pandas, R and databases write for no value.
-MISSING = r"|\?|NaN|nan|NaT|NULL|null|<NA>|\\N|#?[Nn]/[Aa]|#(?:DIV/0|VALUE|REF|NUM|NULL|NAME)[!?]"
+MISSING = r"(?:|\?|NaN|nan|NaT|NULL|null|<NA>|\\N|#?[Nn]/[Aa]|#(?:DIV/0|VALUE|REF|NUM|NULL|NAME)[!?])"
 _KINDS = {
     "missing": re.compile(rf"{MISSING}|NA|-"),
     "number": re.compile(r"\W*\d[\W\dTZ]*([eE][-+]?\d+)?"),
@@ -80,7 +80,7 @@ def find(rows: Rows, comments: Rows, headings: Iterable[str | None], is_spaced: 
         if len(names := names[is_spaced and not names[:1] > [""] :]) >= width:
             return header(names, line) if len(names) == width or not is_spaced else Header([], 0, first)
     others = [row for line, row in rows.items() if line > first and row != rows[first]]
-    if first not in rows or not others:
+    if first not in rows or not (others or is_known(first)):
         return Header([], 0, first)
     recurring = sum(any(row[c : c + 1] == [cell] for row in others) for c, cell in enumerate(rows[first]))
     if not fits[first] and {*usual} == {"word"} and 2 * recurring <= width:

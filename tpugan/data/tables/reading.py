@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from tpugan.data.tables import headers
 from tpugan.data.text import decode_text
@@ -86,7 +87,7 @@ def read(content: bytes, name: str, headings: Iterable[str | None] = ()) -> Tabl
         if len(content) > MAX_BYTES:
             raise UserError(f"{name} is over the {MAX_BYTES >> 20} MiB limit of a list or a table.")
         if content.startswith(b"PAR1"):
-            return Table.of(pd.read_parquet(pa.BufferReader(content)), name)
+            return Table.of(pq.ParquetFile(pa.BufferReader(content)).read().to_pandas(), name)
         text = decode_text(content, name)
         if text.startswith('{"') or name.lower().removesuffix(".gz").endswith(".jsonl"):
             options = {"dtype": False, "convert_dates": False, "convert_axes": False, "precise_float": True}
@@ -96,8 +97,17 @@ def read(content: bytes, name: str, headings: Iterable[str | None] = ()) -> Tabl
         raise
     except (ValueError, TypeError, OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
         if match := re.search(r"inside string starting at row (\d+)", str(error)):
-            raise UserError(f"{name}, line {int(match[1]) + 1}: a quotation mark is left open.") from error
+            raise UserError(f"{name}, line {match[1]}: a quotation mark is left open.") from error
         raise UserError(f"{name} cannot be read as a table: {str(error).strip()}") from error
+
+
+def parquet_bytes(frame: pd.DataFrame) -> bytes:
+    if not isinstance(frame, pd.DataFrame):
+        raise UserError(f"A table must be a pandas DataFrame, not {type(frame).__name__}.")
+    table, file = Table.of(frame, "frame"), io.BytesIO()
+    cells = [text_of(x) if x.dtype == object else x for _, x in table.cells.items()]  # Those may mix types.
+    pq.write_table(pa.table(list(map(pa.array, cells)), table.header), file)
+    return file.getvalue()
 
 
 class _ByLine(io.StringIO):

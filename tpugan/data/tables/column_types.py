@@ -1,0 +1,122 @@
+"""Tells a column's type from its header and its cells, and measures what its values may be."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from tpugan.data.tables.cells import ORDERS, Cells
+from tpugan.data.tables.columns import Column
+from tpugan.errors import UserError
+
+MAX_CATEGORIES = 10_000
+_FEW = 20  # Values, which must then recur, for a column to have only those.
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|key)|index|no|row|name|unnamed: \d+)|.*[a-z]I[Dd]|")
+_CODE = re.compile(r"(.*[\W_])?(zip|zip.?code|post(al)?.?code|phone)", re.IGNORECASE)
+
+
+def type_of(cells: Cells) -> str:
+    """A column's own type, as the setting `types` would give it."""
+    count, is_identifier = len(cells.series), _IDENTIFIER.fullmatch(cells.name)
+    if isinstance(cells.series.dtype, pd.CategoricalDtype) and not is_identifier:
+        return "category"
+    if cells.series.dtype.kind != "b" and _is_mostly(cells, numbers := cells.numbers()):
+        is_whole = not (numbers > np.floor(numbers)).any()
+        # Leading zeros, or more digits than a float holds, mark a code.
+        if not (
+            is_whole
+            and (is_identifier or _CODE.fullmatch(cells.name) or cells.matches(r"0\d{2,}|\d{16,}").any())
+        ):
+            return "number"
+    elif not cells.faults(cells.truths).any() and len({*cells.words} - {""}) > 1 == np.ptp(
+        _filled(cells.truths)
+    ):
+        return "boolean"
+    elif _is_mostly(cells, cells.times):
+        return "time"
+    elif _is_mostly(cells, cells.dates()[0]):
+        return "date"
+    filled = cells.words[cells.words != ""]
+    distinct = len(set(filled))
+    if distinct == count and (count > 4 or is_identifier):
+        return "name"
+    return "text" if distinct > min(max(_FEW, len(filled) / 2), MAX_CATEGORIES) else "category"
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]
+
+
+def _is_mostly(cells: Cells, values: np.ndarray) -> bool:
+    """A few faults are slips, which are refused later. Among few values, as in 1, 2 and 3+, they are categories."""
+    faults, count = cells.faults(values).sum(), len(_filled(values))
+    if not faults:
+        return count > 0
+    return faults < count and faults <= max(1, count / 20) and (faults == 1 or len(cells.spellings) > _FEW)
+
+
+def measured(cells: Cells, kind: str, is_trained: np.ndarray) -> tuple[Column, np.ndarray]:
+    """The column of a type, with the range and the categories of the training rows. And those rows' values."""
+    if kind == "category":
+        counts = pd.Series(cells.words[is_trained]).value_counts(sort=False)
+        labels = tuple(sorted(counts.index, key=lambda label: (-counts[label], label)))
+        if len(labels) > MAX_CATEGORIES:
+            raise UserError(f"The column {cells.name!r} is over the limit of {MAX_CATEGORIES:,} categories.")
+        is_constant, empty = len({*labels} - {""}) < 2, counts.get("", 0) / counts.sum()
+        return Column(cells.name, "constant" if is_constant else "category", labels, empty), np.empty(0)
+    column = _bare_column(cells, kind)
+    values = _filled(column.values(cells)[is_trained])
+    if not len(values):
+        return measured(cells, "category", is_trained)
+    distinct = np.unique(values)
+    step, decimals = _grid(distinct)
+    if kind == "integer" and (decimals or not step):
+        raise cells.refusal(column.values(cells) % 1 > 0, "which is not a whole number.")
+    if kind == "number" and step and not decimals:
+        column = column.replace(type="boolean" if distinct.tolist() == [0, 1] else "integer")
+    has_levels = len(distinct) <= min(_FEW, len(values) / 5)
+    column = column.replace(
+        type="constant" if len(distinct) == 1 and kind == "number" else column.type,
+        empty=1 - len(values) / is_trained.sum(),
+        low=distinct[0],
+        high=distinct[-1],
+        usual=np.median(values),
+        levels=distinct.tolist() if has_levels else (),
+        step=step,
+        decimals=decimals,
+    )
+    return column, values
+
+
+def _bare_column(cells: Cells, kind: str) -> Column:
+    if kind == "date" or kind in ORDERS:
+        is_utc = bool(cells.matches(r".*:\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)").any())
+        return Column(
+            cells.name, "date", order=cells.dates(kind if kind in ORDERS else None)[1], is_utc=is_utc
+        )
+    if kind == "boolean":
+        return Column(cells.name, "boolean", tuple(cells.words[np.argmax(cells.truths == x)] for x in (0, 1)))
+    return Column(cells.name, kind)
+
+
+def _grid(distinct: np.ndarray) -> tuple[float, int]:
+    """The greatest step that reaches every value, and their decimals. Weights may go by 25, and dates by the day."""
+    for decimals in range(10):
+        if np.abs(distinct).max() * 10**decimals < 2**62 and (distinct.round(decimals) == distinct).all():
+            units = (distinct * 10**decimals).round().astype(np.int64)
+            return max(int(np.gcd.reduce(units - units[0])), 1) / 10**decimals, decimals
+    return 0, 0
+
+
+def reshaped(column: Column, values: np.ndarray) -> Column:
+    """With a flag for a spike, and a scale for a long tail, since a network's smooth output hits neither."""
+    if column.type not in ("number", "integer") or column.levels:
+        return column
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) > _FEW and counts.max() > len(values) / 4:
+        spike = distinct[counts.argmax()]
+        values = values[values != spike]
+        column = column.replace(spike=spike, usual=np.median(values))
+    if len(distinct) > _FEW and values.std() > 2 * np.median(np.abs(values)):
+        column = column.replace(scale=np.quantile(np.abs(values[values != 0]), 0.1))
+    return column
