@@ -34,10 +34,25 @@ def in_order(prepared):
         table(header=",x,y,größe", first="{},"),
         table(header="x,y,größe\nmm,kg,s"),
         table(" ", first='"{}" '),
+        "x,y,größe,\n" + "".join(f"{x},{y},{z},{n}\n" for n, (x, y, z) in enumerate(ROWS)),
+        table("\xa0"),
         table(header="no,x,y,größe", first="{},") + "Total,1,2,3\n",
         table() + ",".join(map(str, ROWS.sum(0).round(4))),
     ],
-    ids=["plain", "german excel", "unicode text", "title", "numpy", "pandas", "units", "R", "totals", "sums"],
+    ids=[
+        "plain",
+        "german excel",
+        "unicode text",
+        "title",
+        "numpy",
+        "pandas",
+        "units",
+        "R",
+        "index last",
+        "pasted",
+        "totals",
+        "sums",
+    ],
 )
 def test_a_table_is_read_however_it_was_saved(content, write):
     prepared = prepare(Data(write({"t.csv": content}) / "t.csv"))

@@ -1,26 +1,10 @@
-"""Text files and tables, however an editor or a spreadsheet saved them."""
+"""Text, however an editor or a spreadsheet saved it."""
 
-import csv
-import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
-from typing import NamedTuple
 
 from tpugan.errors import UserError
-
-DELIMITERS = ("\t", ",", ";", "|", " ")  # A space stands for any run of white space.
-LAST_SPACE = "last space"  # Leaves the spaces in a path that one word follows.
-_PADDING = " \t\xa0\u200b\ufeff\x1a"
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    def cell(self, column: int) -> str:
-        return self.cells[column] if column < len(self.cells) else ""
 
 
 def decode_text(content: bytes, name: str) -> str:
@@ -33,43 +17,6 @@ def decode_text(content: bytes, name: str) -> str:
     if "\0" in text:
         raise UserError(f"{name} is not a text file. Save a list or a table as plain text or CSV, in UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def delimiter_of(line: str) -> str:
-    """The delimiter of one row of a table. A row of one cell counts as space-separated."""
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(DELIMITERS)
-    unquoted = re.sub(r"[\"']", "", line)  # The sniffer would take a space beside a quote for the delimiter.
-    return sniffer.sniff(f"{unquoted.strip()} ", "".join(DELIMITERS)).delimiter
-
-
-def rows(text: str, delimiter: str | None, name: str) -> Iterator[Row]:
-    """The non-blank rows, without padding or empty last cells. With no delimiter, a line is one cell."""
-    for line, cells in _split(text, delimiter, name):
-        cells = [cell.strip(_PADDING) for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield Row(line, cells)
-
-
-def _split(text: str, delimiter: str | None, name: str) -> Iterator[tuple[int, list[str]]]:
-    if delimiter in (None, " ", LAST_SPACE):
-        for number, line in enumerate(io.StringIO(text), 1):
-            if delimiter == " ":
-                cells = re.findall(r'"[^"]*"|\S+', line)
-            else:
-                cells = line.strip().rsplit(None, 1 if delimiter else 0)
-            yield number, [cell.strip('"') for cell in cells]
-        return
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter or ",", skipinitialspace=True)
-    start = 1
-    try:
-        for cells in reader:
-            yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{name}, line {start}: {error}. Is a quotation mark left open?") from error
 
 
 def whole_number(cell: str) -> str:

@@ -21,8 +21,8 @@ from tpugan.data.sources import (
     hub,
     listed_files,
     lists,
+    measurements,
     mnist,
-    numbers,
     paddle_ball,
     pairs,
     parquet,
@@ -107,7 +107,7 @@ def _table_source(path: str, data: DataSettings) -> Source:
     finders = functools.partial(listed_files.finders, path)
     if data.kind != "numbers" and (listed := file_columns.find(read(), data, finders)):
         return lists.source(listed, data)
-    return Source(trees.signature([path]), lambda: numbers.read(read().content, data))
+    return Source(trees.signature([path]), lambda: measurements.contents_of([(read(), None)], data))
 
 
 def _read_tree(tree: trees.Tree, data: DataSettings) -> Contents:

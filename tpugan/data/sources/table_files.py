@@ -3,7 +3,7 @@
 from tpugan.data import trees
 from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources import file_columns, numbers, places, side_files
+from tpugan.data.sources import file_columns, measurements, places, side_files
 from tpugan.data.sources.base import Contents
 from tpugan.data.sources.places import named_pictures
 from tpugan.data.tables import reading
@@ -24,5 +24,5 @@ def read(tree: trees.Tree, data: DataSettings) -> Contents | None:
     )
     if sum(len(table.cells) for table, _ in parts) <= len(pictures) or any(map(named_like_picture, cells)):
         return None
-    contents = numbers.read(parts[0][0].content, data)
+    contents = measurements.contents_of(parts, data)
     return contents._replace(notes=[*contents.notes, *notes])

@@ -118,8 +118,9 @@ class _ByLine(io.StringIO):
 
 
 def _delimited(text: str, name: str, headings: Iterable[str | None]) -> Table:
-    delimiter, width = _delimiter_of(text[:1_000_000])
+    delimiter, width = _delimiter_of(text[:1_000_000].replace("\xa0", " "))
     if delimiter == " ":
+        text = text.replace("\xa0", " ")
         width = max(len(line.split()) for line in text.split("\n"))
     if width * text.count("\n") > MAX_BYTES:
         raise UserError(f"{name} is no table: its longest row has {width:,} cells, and most have far fewer.")
@@ -142,6 +143,9 @@ def _delimited(text: str, name: str, headings: Iterable[str | None]) -> Table:
         dict(zip(x.index, x.to_numpy().tolist(), strict=True)) for x in (cells[:_SAMPLE_ROWS], comments[:999])
     ]
     found = headers.find(rows[0], rows[1], headings, is_spaced=delimiter == " ")
+    if found.names[:1] == [""] and rows[0].get(found.line, [""])[0] and delimiter not in (" ", None):
+        is_last = text.split("\n", found.line)[found.line - 1].rstrip(' "').endswith(str(delimiter))
+        found = found._replace(names=[*found.names[1:], ""]) if is_last else found  # The unnamed column.
     cells = cells[cells.index >= found.first_line]
     if found.line in rows[0]:  # Files that were joined repeat their header.
         cells = cells[(cells != rows[0][found.line]).any(axis=1)]
