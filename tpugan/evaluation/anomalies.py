@@ -53,6 +53,10 @@ class AnomalyScorer(Scorer):
             raise UserError(
                 f"--normal is for an autoencoder, and this is a {type(run.setup.model).__name__}."
             )
+        if run.left_out:
+            raise UserError(
+                f"--normal needs the {run.left_out[0]}, which a bundle leaves out. Score the run itself."
+            )
         super().__init__(run, cluster, dataclasses.replace(request, metrics=[]))
         self._asked, self._class_names = request.metrics, self._prepared.spec.class_names
         if not self._class_names:
@@ -108,7 +112,7 @@ class AnomalyScorer(Scorer):
         result = Result.of(
             int(weights[STEP]), checkpoint, self.conditions, chosen, Scores({}, per_class, warnings, record)
         )
-        if worst:
+        if worst and not self.run.bundle:
             with contextlib.suppress(RunError):  # Storing the scores reports a run that is read-only.
                 files.write_bytes(ScoreBook(self.run.folder).sheet_path(result), _sheet(worst))
         return result

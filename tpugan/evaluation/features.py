@@ -11,6 +11,7 @@ from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 from tpugan.metrics.extractors import NAMES, Extractor, open_extractor
 from tpugan.metrics.pixels import resized, with_channels
+from tpugan.run.bundles import run_folder
 from tpugan.run.record import RECORD_FILE
 from tpugan.run.scores import ScoreBook, digest
 from tpugan.run.trained import TrainedRun
@@ -22,7 +23,7 @@ _MAX_FEATURES = 2048
 
 def open_features(name: str | os.PathLike[str], trust_code: bool) -> Extractor:
     name = os.fspath(name)
-    if not _NOT_A_RUN.fullmatch(name) and files.is_file(f"{files.absolute(name)}/{RECORD_FILE}"):
+    if not _NOT_A_RUN.fullmatch(name) and files.is_file(f"{run_folder(name)}/{RECORD_FILE}"):
         return _run_extractor(TrainedRun(name, trust_code))
     return open_extractor(name)
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tpugan import files
 from tpugan.config.serialization import TYPE
 from tpugan.errors import UserError
 from tpugan.report.page import flat_settings
+from tpugan.run.bundles import run_folder
 from tpugan.run.record import Record
 from tpugan.run.resuming import CODE_HASH, describe
 
@@ -44,7 +44,7 @@ class SeedGroup:
 
 def run_folders(runs: str | Iterable[str | os.PathLike[str]]) -> list[str]:
     given = [x.strip() for x in runs.split(",") if x.strip()] if isinstance(runs, str) else runs
-    folders = list(dict.fromkeys(map(files.absolute, given)))
+    folders = list(dict.fromkeys(map(run_folder, given)))
     if not 1 <= len(folders) <= MAX_RUNS:
         raise UserError(f"--runs takes from 1 to {MAX_RUNS} model directories, with commas between.")
     return folders

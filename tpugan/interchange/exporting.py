@@ -8,7 +8,7 @@ from typing import Any
 
 from tpugan import files
 from tpugan.errors import UserError, require_known
-from tpugan.interchange import diffusers, stylegan2
+from tpugan.interchange import bundle, diffusers, stylegan2
 from tpugan.run.trained import TrainedRun
 from tpugan.serving import onnx_export
 from tpugan.serving.export import check_out_folder, export_functions
@@ -21,6 +21,7 @@ LIST_FILE = "tpugan-export.json"
 WRITERS: dict[str, Callable[[TrainedRun, Weights, str], None]] = {
     "diffusers": diffusers.write,
     "stylegan2": stylegan2.write,
+    "bundle": bundle.write,
 }
 
 
@@ -62,6 +63,10 @@ def export(
     run = TrainedRun(model_dir, trust_code)
     if files.is_within(run.folder, out):
         raise UserError(f"{out} holds the run that is to be exported. Choose another --out.")
+    if format == "stylegan2" and run.left_out:
+        raise UserError(
+            f"That format needs the {run.left_out[0]}, which a bundle leaves out. Export the run itself."
+        )
     weights = run.weights(checkpoint)
     step = int(weights[STEP])
     with files.writing_folder(out) as partial:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tpugan import files
 from tpugan.errors import UserError
+from tpugan.run.bundles import read_bundle, run_folder
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.state import OPTIMIZERS, Weights
 
@@ -21,7 +22,7 @@ class Source(NamedTuple):
 
     @classmethod
     def named(cls, given: str | os.PathLike[str]) -> "Source":
-        path = files.absolute(given)
+        path = run_folder(given)
         match = re.fullmatch(r"model\.ckpt-(\d+)(\.index)?", os.path.basename(path))
         return cls(os.path.dirname(path), int(match[1])) if match and not files.names_in(path) else cls(path)
 
@@ -43,6 +44,8 @@ class Source(NamedTuple):
         checkpoints = Checkpoints(self.folder)
         weights = checkpoints.read_latest() if self.step is None else checkpoints.read(self.step)
         assert weights
+        if read_bundle(self.folder):  # It keeps a network's average alone, so the network starts as that.
+            return {name.removeprefix(_AVERAGED): x for name, x in weights.items()} | weights
         return weights
 
 

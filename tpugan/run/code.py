@@ -40,7 +40,7 @@ class RunCode:
         source = read(os.path.join(run, CODE_FILE))
         if origins is None:
             return cls(source, folder, migrations.modules_left_behind(source, folder))
-        paths = {name: _module_path(run, name) for name in origins}
+        paths = {name: module_path(run, name) for name in origins}
         return cls(source, folder, {name: Module(origins[name], x, read(x)) for name, x in paths.items()})
 
     @property
@@ -58,7 +58,7 @@ class RunCode:
 
     def write(self, run: str) -> None:
         files.write_bytes(os.path.join(run, CODE_FILE), self.source)
-        paths = {_module_path(run, name): module for name, module in self.modules.items()}
+        paths = {module_path(run, name): module for name, module in self.modules.items()}
         for path, module in paths.items():
             files.write_bytes(path, module.code)
         for name in files.names_in(os.path.join(run, MODULES_FOLDER)):
@@ -91,5 +91,5 @@ def _trust_path(covered: tuple[object, ...]) -> str:
     return os.path.join(files.home(), "trusted", hashlib.sha256(repr(covered).encode()).hexdigest())
 
 
-def _module_path(run: str, name: str) -> str:
+def module_path(run: str, name: str) -> str:
     return os.path.join(run, MODULES_FOLDER, f"{name}.py")

@@ -66,6 +66,11 @@ class Origin(TypedDict):
 
 def require_usable(folder: str) -> None:
     """Refuses a model directory that is a file or cannot be reached. It need not exist yet."""
+    if folder.startswith("hf://"):
+        raise UserError(
+            f"{folder} is on Hugging Face, where no run can be written. To fine-tune it, give "
+            f"--branch_from={folder} --data=FOLDER and a new --model_dir."
+        )
     try:
         is_file = files.is_file(folder)
     except tf.errors.OpError as error:  # Such as a bucket without permission, or an unknown scheme.

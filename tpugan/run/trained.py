@@ -2,10 +2,11 @@
 
 import os
 
-from tpugan import console, files
+from tpugan import console
 from tpugan.data import Data, Prepared, prepare
 from tpugan.data.preparation import find_cache, like_run
 from tpugan.errors import UserError
+from tpugan.run.bundles import read_bundle, run_folder
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.record import Record
 from tpugan.run.scores import ScoreBook
@@ -14,8 +15,10 @@ from tpugan.state import Weights
 
 class TrainedRun:
     def __init__(self, model_dir: str | os.PathLike[str], trust_code: bool = False) -> None:
-        self.folder = files.absolute(model_dir)
+        self.folder = run_folder(model_dir)
         self.record = Record.read(self.folder)
+        self.bundle = read_bundle(self.folder)
+        self.left_out = self.bundle["left_out"] if self.bundle else []
         self.checkpoints = Checkpoints(self.folder)
         self.experiment = self.record.recipe(self.folder, trust_code).experiment
         self.setup = self.experiment.setup(self.record.spec)
@@ -24,7 +27,7 @@ class TrainedRun:
     def weights(self, checkpoint: str | int = "latest") -> Weights:
         """The variables of the `latest` or `best` checkpoint, or of the one at a step."""
         steps = self.checkpoints.steps()
-        if checkpoint == "latest" or not steps:
+        if checkpoint == "latest" or not steps or (self.bundle and checkpoint == "best"):
             weights = self.checkpoints.read_latest()
             if weights is None:
                 raise UserError(f"{self.folder} has no checkpoint yet. Train it first, with tpugan-train.")

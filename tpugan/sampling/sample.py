@@ -7,7 +7,7 @@ import numpy as np
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.run.resuming import CODE_HASH
-from tpugan.run.scores import digest
+from tpugan.run.scores import ScoreBook, digest
 from tpugan.run.trained import TrainedRun
 from tpugan.run.warm_start import WARM_START_FILE
 from tpugan.sampling.codes import StoredCodes
@@ -139,6 +139,8 @@ def _identity(run: TrainedRun) -> str:
     first_code = edits[0] if edits else record.stored_code(run.folder).hash
     warm_start = os.path.join(run.folder, WARM_START_FILE)
     origin = record.parent or (files.is_file(warm_start) and files.read_bytes(warm_start).hex())
-    data = record.data_fingerprint or record.origin
+    # Bundles of the same settings differ only in their weights.
+    bundled = ScoreBook(run.folder).checkpoint_hash(run.bundle["step"]) if run.bundle else None
+    data = bundled or record.data_fingerprint or record.origin
     ours = record.name, record.scored_model, data, first_code, origin
     return digest(*ours, experiment.seed, experiment.batch_size, experiment.precision)

@@ -37,7 +37,8 @@ class Runner:
         self.setup = dataclasses.replace(run.setup, precision="float32")
         self.model_name = type(self.setup.model).__name__
         self.state = State(self.setup, training=False)
-        check_same_variables(weights, self.state.variables, run.folder)
+        wanted = {k: v for k, v in self.state.variables.items() if k.partition("/")[0] not in run.left_out}
+        check_same_variables(weights, wanted, run.folder)
         self.state.assign(weights)
         self.signatures = Signatures(self.state)
         pictures = [x.name for x in self.setup.data.fields if x.is_picture and is_picture_shape(x.shape)]
