@@ -105,6 +105,8 @@ def _lines(result: "Evaluation") -> Iterator[str]:
     real = examples_in_words(count, record.get("real_split", record["split"]))
     if "pairs" in record:
         real = f"{console.counted(count, 'pair')} of pictures"
+    if "columns" in record:
+        real = f"{record['generated_count']:,} samples against {real}"
     if "extractor" in record:
         size = "x".join(map(str, record["real_shape"][:2]))
         noun = "samples" if result.metrics.keys() & GENERATED_METRICS else "reconstructions"
@@ -117,6 +119,8 @@ def _lines(result: "Evaluation") -> Iterator[str]:
         real += " (scored before)"
     yield real if result.step is None else f"Step {result.step}: {real}"
     yield from (f"  {name:<32}{value:.6g}" for name, value in result.metrics.items())
+    if worst := sorted(record.get("columns", ()), key=lambda column: -column["distance"])[:5]:
+        yield from _table("furthest column", {x["name"]: {"distance": x["distance"]} for x in worst})
     if result.per_class:
         yield from _table("class", result.per_class)
     if len(result.checkpoints) > 1:

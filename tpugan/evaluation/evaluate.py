@@ -33,11 +33,13 @@ from tpugan.evaluation.runs import (
     tables,
 )
 from tpugan.evaluation.scorer import Request, Scorer
+from tpugan.evaluation.table_samples import TableScorer, generates_rows
 from tpugan.evaluation.watch import new_checkpoints
 from tpugan.metrics.extractors.dinov2 import LARGE_REPOSITORY
 from tpugan.metrics.lpips import LPIPS_METRIC, LPIPSScore
 from tpugan.metrics.names import FD_DINOV2, FD_DINOV2_SAMPLES, GENERATED_METRICS
 from tpugan.report import Report, comparison
+from tpugan.run.bundles import read_bundle, run_folder
 from tpugan.run.checkpoints import UnreadableCheckpointError
 from tpugan.run.ranking import Criterion, parse_criterion, run_criterion
 from tpugan.run.record import Record
@@ -188,7 +190,7 @@ def evaluate(
             path = files.absolute(page or "comparison.html")
             return _compare_runs(run_folders(runs), evaluator_of, checkpoint, path)
         assert model_dir
-        with contextlib.closing(evaluator_of(files.absolute(model_dir))) as evaluator:
+        with contextlib.closing(evaluator_of(run_folder(model_dir))) as evaluator:
             if watch or checkpoint == "all":
                 return evaluator.score_several(watch)
             return evaluator.score_one(checkpoint, files.absolute(per_example) if per_example else None)
@@ -236,7 +238,10 @@ class _RunEvaluator:
         self._book = ScoreBook(self._folder)
         self._report = Report(self._folder, self._book)
         self._scorer: Scorer | None = None
-        self._has_ranked = self._is_read_only = False
+        # A bundle is for publishing, so nothing about the user's data is written into it.
+        self._has_ranked = self._is_read_only = self._is_bundle = read_bundle(self._folder) is not None
+        if self._is_bundle:
+            _refuse("a run with several checkpoints, not a bundle", best_by=self._criterion)
 
     @property
     def data_fingerprint(self) -> str:
@@ -263,6 +268,10 @@ class _RunEvaluator:
         return evaluation
 
     def score_several(self, watch: bool) -> Evaluation:
+        if self._is_bundle:
+            raise UserError(
+                f"{self._folder} is a bundle, with one checkpoint. Leave out --watch and --checkpoint."
+            )
         evaluations: dict[int, Evaluation] = {}
         steps = new_checkpoints(self._folder) if watch else self._open().run.checkpoints.steps()
         for step in steps:
@@ -292,7 +301,9 @@ class _RunEvaluator:
             self._scorer.close()
 
     def _new_scorer(self, run: TrainedRun) -> Scorer:
-        return (Scorer if self._request.normal is None else AnomalyScorer)(run, self._cluster, self._request)
+        if self._request.normal is not None:
+            return AnomalyScorer(run, self._cluster, self._request)
+        return (TableScorer if generates_rows(run.setup) else Scorer)(run, self._cluster, self._request)
 
     def _open(self) -> Scorer:
         """The scorer for the run as it is now: a trainer that resumes may have changed its settings."""
@@ -307,7 +318,7 @@ class _RunEvaluator:
         checkpoint = self._book.checkpoint_hash(step)
         stored = None if self._rescore else self._book.find(step, checkpoint, scorer.conditions)
         result = stored or scorer(weights, checkpoint)
-        if not stored:
+        if not (stored or self._is_bundle):
             with self._tolerating_read_only():
                 self._book.add(result)
         if not self._has_ranked and (self._criterion or (may_rank and scorer.ranks_by_default)):

@@ -23,7 +23,7 @@ from tpugan.metrics.names import FD_DINOV2, GENERATED_METRICS, RECONSTRUCTION_DI
 from tpugan.metrics.reconstruction import RECONSTRUCTION_METRICS
 from tpugan.run.scores import Result
 from tpugan.run.trained import TrainedRun
-from tpugan.state import STEP, Setup, Weights
+from tpugan.state import STEP, Setup, State, Weights
 from tpugan.steps.inference import NLL, call_metric_fn
 
 # Samples use a fixed batch size, since rounding varies with it and can change an 8-bit pixel.
@@ -47,6 +47,8 @@ class Request:
 
 class Scorer:
     """Its constructor checks the request against the run. The engine starts only when a score is needed."""
+
+    sample_metrics: Sequence[str] = GENERATED_METRICS
 
     def __init__(self, run: TrainedRun, cluster: Cluster, request: Request) -> None:
         self.run = run
@@ -72,9 +74,11 @@ class Scorer:
             request.data is None and self._split_name != image_sets.EVERY_SPLIT and self._split == held_out
         )
 
-        self._sampler, asked = image_sets.sampling_setup(run.setup), request.metrics
-        of_sets = {*(GENERATED_METRICS if self._sampler else ()), *RECONSTRUCTION_DISTANCES}
+        self._sampler, asked = self._sampling_setup(), request.metrics
+        of_sets = {*(self.sample_metrics if self._sampler else ()), *RECONSTRUCTION_DISTANCES}
         self._mean_names = asked and [name for name in asked if name not in of_sets]
+        if run.left_out:
+            self._mean_names = self._means_of_bundle()
         estimates = NLL in (asked or ()) and run.setup.capabilities.log_likelihood is not None
         self._setup = dataclasses.replace(run.setup, estimates_likelihood=estimates)
         self._metric_fn = self._with_lpips if LPIPS_METRIC in (asked or ()) else run.experiment.metric_fn
@@ -86,9 +90,11 @@ class Scorer:
         self._plan_reconstruction_distance()
         if not (self._sampler or self._distance) and (request.features.named or request.count):
             raise UserError(f"{self._no_samples()}, so leave out --features and --count.")
-        if run.setup.capabilities.sample and not is_picture_shape(run.setup.data.image_shape):
+        if run.setup.capabilities.sample and not (
+            self._sampler or is_picture_shape(run.setup.data.image_shape)
+        ):
             self.warnings.append(
-                "Only pictures are compared with real ones, so these means do not say how good the samples are."
+                "Only pictures and tables are compared with real ones, so these means do not judge the samples."
             )
         self.conditions = scoring_conditions(
             model_hash(run.folder, run.record, run.experiment) + "".join(request.lpips.hashes.values()),
@@ -142,11 +148,34 @@ class Scorer:
         )
         return prepared, request.split or ("validation" if was_trained_on else image_sets.EVERY_SPLIT)
 
+    def _sampling_setup(self) -> Setup | None:
+        return image_sets.sampling_setup(self.run.setup)
+
+    def _sample_runner(self, setup: Setup, weights: Weights) -> inference.Inference:
+        return self._runner(setup, weights, min(_SAMPLE_BATCH, self.run.experiment.batch_size))
+
     def _runner(self, setup: Setup, weights: Weights, batch_size: int) -> inference.Inference:
         if (kind := (setup.generates, setup.evaluates, setup.estimates_likelihood)) not in self._engines:
             self._engines[kind] = self._cluster.engine(setup, training=False)
+        if (
+            self.run.left_out
+        ):  # An engine wants every variable, though no score that is asked for reads these.
+            weights = {**State.initial(self.run.setup, training=False).read(), **weights}
         self._engines[kind].load(weights)
         return inference.Inference(setup, self._cluster, self._engines[kind], batch_size)
+
+    def _means_of_bundle(self) -> list[str]:
+        """A loss may read a network that the bundle lacks, so only reconstructions are scored."""
+        can, data = self.run.setup.capabilities, self.run.setup.data
+        known = (*RECONSTRUCTION_METRICS, LPIPS_METRIC, NLL) if can.reconstruction else ()
+        if refused := [name for name in self._mean_names or () if name not in known]:
+            raise UserError(
+                f"This bundle leaves out the {' and '.join(self.run.left_out)}, so it has no {refused[0]!r}. "
+                "Leave out --metrics to see its scores, or score the run itself."
+            )
+        if self._mean_names is not None or not known:
+            return list(self._mean_names or ())
+        return list(RECONSTRUCTION_METRICS if data.field("image").is_picture else _VECTOR_METRICS)
 
     def _plan_sample_scores(self, setup: Setup) -> None:
         request, sampler = self._request, setup.capabilities
@@ -158,11 +187,7 @@ class Scorer:
                 f"This model makes one sample from each example, so --count can be {self._examples} at most."
             )
         if sampler.sample:
-            self._count = request.count or max(self._examples, image_sets.ENOUGH_PICTURES)
-            has_few = self._split == "validation" and self._examples < image_sets.ENOUGH_PICTURES
-            if not request.split and (has_few or FD_DINOV2 in (asked or ())):
-                prepared, name = image_sets.all_real(self._all_splits)
-                self._real, self._real_count = (prepared, "train", name), prepared.counts["train"]
+            self._choose_real(asked)
         if min(self._real_count, self._count) < 2:
             cause = (
                 "Scores of samples compare distributions, so they need at least 2 images a side, and there "
@@ -181,6 +206,14 @@ class Scorer:
             has_training=self._training is not None,
             has_labels=sampler.is_conditional,
         )
+
+    def _choose_real(self, asked: Sequence[str] | None) -> None:
+        """For a model that draws from noise: how many samples, and which real examples to compare them with."""
+        self._count = self._request.count or max(self._examples, image_sets.ENOUGH_PICTURES)
+        has_few = self._split == "validation" and self._examples < image_sets.ENOUGH_PICTURES
+        if not self._request.split and (has_few or FD_DINOV2 in (asked or ())):
+            prepared, name = image_sets.all_real(self._all_splits)
+            self._real, self._real_count = (prepared, "train", name), prepared.counts["train"]
 
     def _plan_reconstruction_distance(self) -> None:
         request, can, field = self._request, self.run.setup.capabilities, self._prepared.spec.field("image")
@@ -217,7 +250,7 @@ class Scorer:
         try:
             return self._all_splits if self._request.data is None else self.run.own_data()
         except UserError as error:
-            self._notes.append(f"The samples were not checked for copies of the training images. {error}")
+            self._notes.append(f"The samples were not checked for copies of the training examples. {error}")
             return None
 
     def _reconstruction_names(self) -> list[str]:
@@ -258,7 +291,7 @@ class Scorer:
             return NO_SCORES
         self._say_cost()
         setup, count, training = self._sampler, self._count, self._training
-        runner = self._runner(setup, weights, min(_SAMPLE_BATCH, self.run.experiment.batch_size))
+        runner = self._sample_runner(setup, weights)
         prepared, split, name = self._real
         stream = image_sets.sample_stream(setup, prepared, split, self._real_count, count)
         images = functools.partial(image_sets.stored_images, setup=setup)
@@ -277,7 +310,7 @@ class Scorer:
         self._say_cost()
         setup, count = self.run.setup, min(self._count, self._examples)
         name = self._distance.removeprefix("reconstruction_")
-        runner = self._runner(setup, weights, min(_SAMPLE_BATCH, self.run.experiment.batch_size))
+        runner = self._sample_runner(setup, weights)
         stream = functools.partial(eval_stream, self._prepared, self._split, limit=count)
         predictions = functools.partial(runner.predictions, stream, count)
         real = image_sets.stored_images(
@@ -320,7 +353,7 @@ class Scorer:
                 "Leave out --metrics to see its own."
             )
         return unknown_name(
-            "metric", name, [*found, *(GENERATED_METRICS if self._sampler else RECONSTRUCTION_METRICS)]
+            "metric", name, [*found, *(self.sample_metrics if self._sampler else RECONSTRUCTION_METRICS)]
         )
 
     def _no_samples(self) -> str:

@@ -24,15 +24,18 @@ GENERATED_METRICS = (
 )
 # Those same distances, between real pictures and their reconstructions.
 RECONSTRUCTION_DISTANCES = ("reconstruction_fid", "reconstruction_frechet_distance")
+# Those of a table's generated rows, and what stands in the place of their extractor's name.
+TABLE_METRICS = ("column_distance", "pair_distance", "classifier_auroc", "copies", "held_out_copies")
+TABLE = "table"
 # These need no extractor.
 PIXEL_METRICS = frozenset({"sliced_wasserstein", "copies"})
 HIGHER_IS_BETTER = frozenset(
     {"inception_score", *NEIGHBOUR_METRICS, "diversity", "psnr", "ssim", "ms_ssim", "auroc"}
 )
 LOWER_IS_BETTER = (
-    frozenset({*GENERATED_METRICS, *RECONSTRUCTION_DISTANCES, "mse", "mae", "lpips", "nll"})
+    frozenset({*GENERATED_METRICS, *RECONSTRUCTION_DISTANCES, *TABLE_METRICS, "mse", "mae", "lpips", "nll"})
     - HIGHER_IS_BETTER
-    - {"kid_std"}
+    - {"kid_std", "held_out_copies"}
 )
 
 

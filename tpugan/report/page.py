@@ -9,8 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jinja2
+from typing_extensions import TypedDict
 
 from tpugan.config.serialization import CODE, TYPE
+from tpugan.metrics.names import TABLE
 from tpugan.report.advice import advice, standing
 from tpugan.report.charts import Chart, chart
 from tpugan.report.sheets import Sheets, address_of
@@ -44,7 +46,15 @@ TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined
 )
 TEMPLATES.filters.update(number=_number, brief=_brief, commas="{:,.0f}".format)
-TEMPLATES.globals.update(max_charts=24, max_rows=200)
+TEMPLATES.globals.update(max_charts=24, max_rows=200, zip=zip)
+
+
+class _ColumnShares(TypedDict):
+    name: str
+    distance: float
+    bins: list[str]
+    real: list[float]
+    generated: list[float]
 
 
 def render(folder: str, book: ScoreBook, sheets: Sheets) -> str:
@@ -56,6 +66,9 @@ def render(folder: str, book: ScoreBook, sheets: Sheets) -> str:
     by_class = max((result for result in results if result.per_class), key=standing, default=None)
     listing = [x for x in results if has_shape(x.record.get("worst"), list[list]) and x.record["worst"]]
     worst = max(listing, key=lambda x: (x.step, x.conditions["examples"]), default=None)
+    of_tables = [
+        x for x in results if x.sample_metrics and has_shape(x.record.get("columns"), list[_ColumnShares])
+    ]
     score_charts, training_charts = _charts(lines, results, best, record.changes)
     settings = dict(record.experiment)
     return TEMPLATES.get_template("page.html").render(
@@ -75,6 +88,7 @@ def render(folder: str, book: ScoreBook, sheets: Sheets) -> str:
         latest_rows=latest and _score_rows(latest),
         by_class=by_class,
         class_rows=by_class and _class_rows(by_class),
+        by_column=max(of_tables, key=standing, default=None),
         worst=worst,
         worst_sheet=worst and address_of(book.sheet_path(worst)),
         worst_rows=worst and _worst_rows(worst),
@@ -105,6 +119,8 @@ class Extractors:
         )
         if identity not in seen:
             seen.append(identity)
+        if samples["extractor"] == TABLE:
+            return ""
         name = result.extractor + (f" no. {number + 1}" if (number := seen.index(identity)) else "")
         return f"{name}, a weak score" if result.is_weak(metric) else name
 
@@ -131,6 +147,8 @@ def _worst_rows(result: Result) -> list[list[Any]]:
 def direction(metric: str) -> str:
     if metric in ("density", "diversity"):
         return "near 1 is best"
+    if metric == "classifier_auroc":
+        return "0.5 is best"
     if metric.endswith("_loss"):  # Losses that compete have no better side.
         return ""
     return {True: "higher is better", False: "lower is better", None: ""}[higher_is_better(metric)]

@@ -47,7 +47,16 @@ def run_criterion(experiment: Experiment, names: Collection[str]) -> Criterion |
     # Adversarial losses say nothing of quality, so a loss counts only when it is the model's only one.
     own_loss = [f"{name}_loss" for name in objectives] if len(objectives) == 1 else []
     others = [name for name in names if not name.endswith("_loss") and name not in _NOT_FOR_RANKING]
-    for name in (FD_DINOV2, "fid", "frechet_distance", "accuracy", *own_loss, "mse", *others):
+    for name in (
+        FD_DINOV2,
+        "fid",
+        "frechet_distance",
+        "pair_distance",
+        "accuracy",
+        *own_loss,
+        "mse",
+        *others,
+    ):
         if name in names and (higher := higher_is_better(name)) is not None:
             return Criterion(name, higher)
     return None

@@ -23,6 +23,7 @@ from tpugan.metrics.cautions import WEAK_SCORES, is_weak
 from tpugan.metrics.extractors.dinov2 import labelled
 from tpugan.metrics.generated import Scores
 from tpugan.metrics.image_set import EVERY_SPLIT
+from tpugan.metrics.names import TABLE
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.logs import finite_or_none
 from tpugan.run.migrations import upgrade_weak_warnings
@@ -125,6 +126,8 @@ class Result:
             return examples_in_words(self.conditions["examples"], self.conditions["split"])
         samples = self.conditions["samples"]
         real = examples_in_words(self._real_count, samples.get("real_split", self.conditions["split"]))
+        if samples["extractor"] == TABLE:
+            return f"{samples['count']:,} samples against {real}"
         features = f"{self.extractor} features{', a weak score' if self.is_weak(metric) else ''}"
         return f"{samples['count']:,} samples against {real}, {features}"
 
