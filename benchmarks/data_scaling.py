@@ -1,6 +1,6 @@
 """How preparation time, memory and the start of the stream grow with the number of pictures. Linux only.
 
-python benchmarks/data_scaling.py [--counts 20000 200000] [--side=64] [--experiment=demo]
+python benchmarks/data_scaling.py [--counts 20000 200000] [--side=64] [--experiment=demo] [--parquet]
 
 Each phase runs in a process of its own. Its heap is the peak of its anonymous resident memory.
 """
@@ -15,6 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from input_pipeline import BATCH, write_photos
 
 from tpugan.data import Data, prepare, train_stream
@@ -22,11 +24,24 @@ from tpugan.data import Data, prepare, train_stream
 STREAMED_STEPS = 2000
 
 
+def as_parquet(folder: Path) -> Path:
+    """One file with one group of rows, which is the hardest to read in little memory."""
+    pictures = [{"bytes": path.read_bytes(), "path": path.name} for path in sorted(folder.iterdir())]
+    table = pa.table({"image": pictures, "label": [number % 10 for number in range(len(pictures))]})
+    # Most of the files are the same, and neither a dictionary nor compression may profit from that.
+    path = folder.with_suffix(".parquet")
+    pq.write_table(table, path, len(pictures), use_dictionary=False, compression="none")
+    return path
+
+
 def phase(name: str, data: Data) -> dict[str, float]:
-    start = time.perf_counter()
+    start, processor = time.perf_counter(), time.process_time()
     prepared = prepare(data)
     if name == "prepare":
-        return {"prepare (s)": time.perf_counter() - start}
+        return {
+            "prepare (s)": time.perf_counter() - start,
+            "prepare (CPU s)": time.process_time() - processor,
+        }
     figures = {"ready again (s)": time.perf_counter() - start}
     for step in (0, 0, 1_000_000):  # The first only warms TensorFlow up.
         start = time.perf_counter()
@@ -58,6 +73,7 @@ def measure(count: int, options: argparse.Namespace) -> dict[str, float]:
         os.environ["TPUGAN_HOME"] = f"{scratch}/home"
         folder = Path(scratch, "photos")
         write_photos(folder, count, tuple(options.photo))
+        folder = as_parquet(folder) if options.parquet else folder
         for name in ("prepare", "stream"):
             output, heap = run(
                 [sys.executable, __file__, f"--side={options.side}", "--phase", name, str(folder)]
@@ -81,6 +97,7 @@ def main() -> None:
     parser.add_argument("--photo", type=int, nargs=2, default=[218, 178], help="The JPEGs' height and width.")
     parser.add_argument("--side", type=int, default=64, help="The side of a prepared picture.")
     parser.add_argument("--experiment", help="Also measure the heap of tpugan-train on this experiment.")
+    parser.add_argument("--parquet", action="store_true", help="Put the pictures in a Parquet file.")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--phase", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()

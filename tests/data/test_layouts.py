@@ -175,9 +175,11 @@ def test_a_side_file_that_is_not_used_is_named(name, content, write):
     assert noted(prepared, name)
 
 
-def test_a_side_file_that_misses_a_picture_still_gives_its_labels(write, held):
+@pytest.mark.parametrize("last", ["", "9.png,\n"])
+def test_a_side_file_that_misses_a_picture_still_gives_its_labels(last, write, held):
+    table = "file,label\n" + "".join(f"{n}.png,{x}\n" for n, x in SIX.items()) + last
     pictures = {name[3:]: level for name, level in NUMBERED_FOLDERS.items()} | {"9.png": 9}
-    prepared = prepare(Data(write(pictures | {"labels.json": SIDE_FILES["labels.json"]})))
+    prepared = prepare(Data(write(pictures | {"labels.csv": table})))
     assert labels(held(prepared)) == SIX
     assert noted(prepared, "Left out", "9.png")
 
@@ -312,6 +314,7 @@ REFUSED = {
     "sizes": ({"s-r02.tfrecords": b"", "s-r03.tfrecords": b""}, "", r"several sizes.*s-r03\.tfrecords"),
     "flat rows": ({"a.npy": npy(np.zeros((6, 192), np.uint8))}, "a.npy", r"\(6, 192\).* \[N, C, H, W\]"),
     "npy each": ({f"s{n}.npy": npy(np.zeros((9, 8))) for n in range(3)}, "", r"\(9, 8\).* one picture"),
+    "npy sets": ({f"train{x}/1.npy": npy(np.zeros((9, 8))) for x in "AB"}, "", "one picture"),
     "planes": ({"a.npy": npy(np.zeros((3, 9, 8), np.uint8))}, "a.npy", r"one colour .* 3 grey .*data.kind"),
     "one npy": ({"a.npy": npy(np.zeros((9, 8, 3), np.uint8))}, "a.npy", r"\(9, 8, 3\).* one picture"),
 }

@@ -97,6 +97,11 @@ def test_one_file_with_bare_bytes_words_and_a_missing_picture(write, png, held):
     assert list(prepared.unreadable) == ["2"]
 
 
+def test_paths_in_place_of_pictures_are_refused(write):
+    with pytest.raises(UserError, match=r"only the path a\.png"):
+        prepare(Data(write({"a.parquet": parquet(image=[{"bytes": None, "path": "a.png"}])})))
+
+
 def test_targets_and_masks(write, pictures):
     columns = {"input": pictures(1, 2), "target": pictures(101, 102), "mask": [*pictures(255), None]}
     prepared = prepare(Data(write({"a.parquet": parquet(**columns)}), validation=0))

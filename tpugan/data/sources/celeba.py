@@ -1,6 +1,7 @@
 """CelebA, as its authors or Kaggle lay it out. Its lists are joined to the pictures by file name."""
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Mapping
@@ -126,7 +127,7 @@ def _column(
         *(table.text(x).tolist() for x in (names, column, table.cells.columns[-1])),
         strict=True,
     )
-    for line, picture, cell, last in rows:
+    for line, picture, cell, last in itertools.dropwhile(lambda row: not named_like_picture(row[1]), rows):
         value, where = meanings.get(cell) or meanings.get(whole_number(cell).lower()), table.where(line)
         if not named_like_picture(picture):
             raise UserError(f"{where}: {picture!r} is not a picture's file name. Fix or delete the line.")

@@ -58,10 +58,10 @@ def source(files: FileColumn, data: DataSettings) -> Source:
     return Source(signature, lambda: contents._replace(examples=itertools.starmap(example, ordered)))
 
 
-def read(files: FileColumn, data: DataSettings, classes: Collection[str] = ()) -> Listing:
-    """classes: those that are known from elsewhere. A column of them is the label, whatever its heading."""
+def read(files: FileColumn, data: DataSettings, classes: Collection[str] | None = None) -> Listing:
+    """classes: for a side file, those of the folders. A column of them is the label, and a row may lack one."""
     table = files.table
-    (label, split, mask), notes = _roles(files, data, classes)
+    (label, split, mask), notes = _roles(files, data, classes or ())
     if label is not None:
         table.require_width()
     columns = (
@@ -78,6 +78,10 @@ def read(files: FileColumn, data: DataSettings, classes: Collection[str] = ()) -
             others.append(f"line {line} ({' '.join(map(str, table.cells.loc[line])).strip()[:40]})")
         if path is None or trees.is_hidden(os.path.basename(path)):
             continue
+        if label_cell not in (None, "?") and _NO_VALUE.fullmatch(label_cell or ""):
+            if classes is None:
+                raise UserError(f"{where} has no label, only {label_cell!r}. Fill it in, or delete the row.")
+            label_cell = None
         entry = Entry(line, _label(label_cell, where), _split(split_cell, where), files.path(mask_cell or ""))
         earlier = entries.setdefault(path, entry)
         if earlier[1:3] != entry[1:3]:
@@ -127,8 +131,6 @@ def _roles(
 def _label(cell: str | None, where: str) -> str | None:
     if cell is None:
         return None
-    if cell != "?" and _NO_VALUE.fullmatch(cell):
-        raise UserError(f"{where} has no label, only {cell!r}. Fill it in, or delete the row.")
     if "\n" in cell and any(map(named_like_picture, re.findall(r"\w\.\w+", cell))):
         raise UserError(f"{where}: a quotation mark is left open, so it takes in the lines below. Close it.")
     return unicodedata.normalize("NFC", whole_number(" ".join(cell.split())))

@@ -104,6 +104,11 @@ def _label_column(
 
 def _picture(cell: Any) -> Value:
     """A row that has none is reported as an empty file."""
+    if isinstance(cell, dict) and cell["path"] and cell["bytes"] is None:
+        raise UserError(
+            f"The Parquet file holds only the path {cell['path']}, and not that picture. Give the pictures' folder, "
+            "or embed them: dataset.with_format('arrow').map(datasets.table.embed_table_storage, batched=True)."
+        )
     return (cell["bytes"] if isinstance(cell, dict) else cell) or b""
 
 

@@ -32,7 +32,7 @@ class Found(NamedTuple):
 
 
 def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
-    """`places` with the side files' labels, if those cover training or fit the folders' classes."""
+    """`places` with the side files' labels, unless they neither cover training nor fit the folders' classes."""
     others = [name for name in tree.names if name not in places and not named_like_picture(name)]
     # WebDataset's keys end at the first dot.
     by_stem = {re.sub(x, "", name): name for x in (r"\.[^/]*$", r"\.[^/.]*$") for name in places if others}
@@ -67,8 +67,8 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
             named.append(name)
 
     joined = {x: Place(p.split or given.get(x, p).split, given.get(x, p).label) for x, p in places.items()}
-    covered = [name in given for name, place in joined.items() if place.split in ("train", None)]
-    if used and (all(covered) or (not classes and 2 * sum(covered) > len(covered))):
+    is_covered = all(name in given for name, place in joined.items() if place.split in ("train", None))
+    if used and (is_covered or not classes):
         joined = {x: place if x in given else place._replace(label=None) for x, place in joined.items()}
     elif not all(p.label in classes and places[x].label in (None, p.label) for x, p in given.items()):
         joined, used, named = places, [], [*used, *named]
@@ -109,7 +109,7 @@ def _labels_in(
     if not (files := file_columns.find(table, data.replace(kind="pictures"), lambda _: [(0, finder)])):
         return {}
     entries, heading, _ = lists.read(files, data, classes)
-    labels = [entry.label or "" for entry in entries.values()]
+    labels = [entry.label for entry in entries.values() if entry.label]
     is_plain = data.label or normalized(heading) in LABEL_NAMES or set(labels) <= set(classes)
     # Any other column may be a photographer or a score, which must not replace the folders' names.
     may_be_labels = ("label" in name.lower() or not heading) and len(set(labels)) < len(labels)

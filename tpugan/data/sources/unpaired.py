@@ -21,6 +21,8 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         return None
     sets = map_reduce(folders.pictures_in(tree), _place)
     strays = sets.pop(None, [])
+    if not sets:
+        return None
     for side in _SIDES:
         if ("train", side) not in sets:
             raise UserError(f"The folder train{side} in {tree.path} has no pictures.")
