@@ -18,7 +18,7 @@ from typing_extensions import TypedDict
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import checksums, moments, trees
+from tpugan.data import checksums, cropping, moments, trees
 from tpugan.data.settings import DataSettings, Range
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.splits import SPLITS
@@ -133,6 +133,8 @@ def write_manifest(
         "settings": {"resize": data.resize, "label": data.label} if data else {},
         "shards": [segment._asdict() for segment in filled],
     }
+    if data and (seen := cropping.cropped(spec, data.crop)) != spec:
+        manifest["crop"] = seen.image_shape[0]
     if mean_picture is not None:
         manifest["mean_picture"] = base64.b64encode(mean_picture.astype("<f4").tobytes()).decode()
     files.write_json(f"{folder}/{MANIFEST}", manifest)
@@ -149,6 +151,7 @@ class _Manifest(TypedDict):
     notes: list[str]
     ranges: dict[str, list[float]]
     settings: dict[str, Any]
+    crop: int
 
 
 def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segment]) -> None:
@@ -165,6 +168,8 @@ def _require_well_formed(manifest: Any, spec: DataSpec, segments: Sequence[Segme
             raise KeyError("shards")
     if not all(len(x) == 2 and x[0] < x[1] for x in manifest["ranges"].values()):
         raise KeyError("ranges")
+    if "crop" in manifest and not 1 <= manifest["crop"] <= min(spec.image_shape[:2]):
+        raise KeyError("crop")
     if not any(segment.split == "train" for segment in segments):
         raise KeyError("shards")
 
@@ -188,6 +193,7 @@ class Prepared:
     mean_picture: the mean `image` from 0 to 1, if the source brought one.
     ranges: by field, what counted as black and white among pictures of more than 8 bits.
     mirror: whether `train_stream` flips half of the pictures.
+    stored_size: the height and width of the pictures in its blocks, if the `spec` is that of crops from them.
     """
 
     path: str
@@ -201,6 +207,7 @@ class Prepared:
     mean_picture: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
     ranges: dict[str, Range] = dataclasses.field(default_factory=dict, repr=False)
     mirror: bool = dataclasses.field(default=False, repr=False)
+    stored_size: tuple[int, ...] | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def open(cls, path: str) -> "Prepared":
@@ -223,7 +230,7 @@ class Prepared:
             }
             counts = {split: total for split, total in totals.items() if total}
             mean = np.frombuffer(base64.b64decode(manifest.get("mean_picture", "")), "<f4")
-            return cls(
+            whole = cls(
                 path,
                 spec,
                 counts,
@@ -235,10 +242,24 @@ class Prepared:
                 mean.reshape(spec.image_shape) if mean.size else None,
                 {name: (low, high) for name, (low, high) in manifest["ranges"].items()},
             )
+            return whole._cropped(manifest.get("crop"))
         except _OtherFormatError:
             raise
         except (KeyError, TypeError, ValueError, ArithmeticError) as error:
             raise UserError(f"{path}/{MANIFEST} is damaged ({error!r}). Prepare the data again.") from error
+
+    def _cropped(self, crop: int | None) -> "Prepared":
+        spec, size = cropping.cropped(self.spec, crop), self.spec.image_shape[:2]
+        return dataclasses.replace(self, spec=spec, stored_size=size) if crop else self
+
+    @property
+    def uncropped(self) -> "Prepared":
+        """With the examples as its blocks hold them."""
+        if not self.stored_size:
+            return self
+        return dataclasses.replace(
+            self, spec=cropping.with_size(self.spec, self.stored_size), stored_size=None
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -258,7 +279,9 @@ class Prepared:
     @property
     def masks(self) -> "Prepared | None":
         """If the source has masks, a cache whose `image` is each example's. No run learns from it."""
-        return Prepared.open(f"{self.path}/{_MASKS}") if is_cache(f"{self.path}/{_MASKS}") else None
+        if not is_cache(path := f"{self.path}/{_MASKS}"):
+            return None
+        return Prepared.open(path)._cropped(self.spec.image_shape[0] if self.stored_size else None)
 
     def shards_of(self, split: str) -> list[Segment]:
         """The segments of `split`, which is train, validation or test."""
@@ -269,7 +292,7 @@ class Prepared:
         return [segment for segment in self.shards if segment.split == split]
 
     def read(self, split: str, batch_size: int, limit: int | None = None) -> Iterator[dict[str, np.ndarray]]:
-        """Yields examples in stored order, as dicts of NumPy arrays.
+        """Yields examples in stored order, as dicts of NumPy arrays. A crop is from the centre.
 
         split: train, validation or test.
         batch_size: the examples in each dict. The last may have fewer.
@@ -303,11 +326,13 @@ class Prepared:
         return content
 
     def _read_block(self, name: str, expected: int) -> list[np.ndarray]:
-        content, layout = self._checked_bytes(name, expected), record_type(self.spec.fields)
+        content, layout = self._checked_bytes(name, expected), record_type(self.uncropped.spec.fields)
         rows, columns, offset = len(content) // layout.itemsize, [], 0
         for field in self.spec.names:
             columns.append(np.frombuffer(content, layout[field], rows, offset))
             offset += columns[-1].nbytes
+            if self.stored_size and self.spec.field(field).is_picture:
+                columns[-1] = cropping.centre(columns[-1], self.spec.image_shape)
         return columns
 
     def labels_of(self, split: str) -> np.ndarray:
@@ -380,7 +405,8 @@ class Prepared:
 
     def _blocks(self, segments: Iterable[Segment]) -> Iterator[tuple[str, int]]:
         """Each block's file name and length."""
-        rows, record_bytes = block_rows(self.spec.fields), record_type(self.spec.fields).itemsize
+        fields = self.uncropped.spec.fields
+        rows, record_bytes = block_rows(fields), record_type(fields).itemsize
         for segment in segments:
             for index, start in enumerate(range(0, segment.examples, rows)):
                 yield f"{segment.name}-{index}.block", min(rows, segment.examples - start) * record_bytes

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tpugan.data import decoding, levels
+from tpugan.data import cropping, decoding, levels
 from tpugan.data.levels import EIGHT_BITS, Deep, Extent, Extents, Ranges
-from tpugan.data.resizing import Form, conform, in_form
+from tpugan.data.resizing import Form, Picture, in_form
 from tpugan.data.settings import DataSettings, Range
 from tpugan.data.sources.base import DEFAULT_SIZE, MASKS, Example, Value
 from tpugan.data.spans import Span
@@ -44,7 +44,7 @@ def fields_for(data: DataSettings, first: Sequence[Example], has_masks: bool = F
             continue
         array = _array_of(value)
         channels = data.channels or (3 if array is None else array.shape[-1])
-        size = data.size or _own_size([example.values[name] for example in first])
+        size = data.size or _own_size([x.values["image" if data.crop else name] for x in first], data.crop)
         fields.append(picture_field(data, name, (*size, channels)))
     return (*fields, Field(MASKS, (*fields[0].shape[:2], 1))) if has_masks and fields else tuple(fields)
 
@@ -68,9 +68,12 @@ def _array_of(value: Value) -> np.ndarray | None:
     return value.levels if isinstance(value, Deep) else value if isinstance(value, np.ndarray) else None
 
 
-def _own_size(pictures: Sequence[Value]) -> tuple[int, ...]:
-    """The size that the pictures share, unless they are large files."""
-    sizes = set(filter(None, map(size_of, pictures)))
+def _own_size(pictures: Sequence[Value], crop: int | None) -> tuple[int, ...]:
+    """The size that the pictures share, unless they are large files, or that from which to cut crops."""
+    readable = list(filter(None, map(size_of, pictures)))
+    if crop and readable:
+        return cropping.stored_size(crop, readable)
+    sizes = set(readable)
     are_files = _array_of(pictures[0]) is None
     if len(sizes) != 1 or (are_files and max(min(sizes)) > _MAX_OWN_SIDE):
         return DEFAULT_SIZE
@@ -143,7 +146,10 @@ class Encoder:
         assert not callable(value)
         picture = decoding.decode(value, size) if isinstance(value, bytes) else value
         form = Form(size, field.shape[2], self.data.resize, self._range(field), field.dtype)
-        return in_form(picture, form), Extent.of(picture.levels) if isinstance(picture, Deep) else None
+        return self._in_form(picture, form), Extent.of(picture.levels) if isinstance(picture, Deep) else None
+
+    def _in_form(self, picture: Picture | np.ndarray, form: Form) -> np.ndarray:
+        return (cropping.never_enlarged if self.data.crop and not self.data.size else in_form)(picture, form)
 
     def _marked(self, page: Example, field: Field) -> np.ndarray:
         """How much of each pixel any of the example's masks marks, from 0 to 255."""
@@ -156,7 +162,7 @@ class Encoder:
             values = values[..., :3].max(-1, keepdims=True) * (values[..., 3:] > 0).all(-1, keepdims=True)
             unmarked = np.uint8(255) * (values <= values.max() / 16)
             marked = np.maximum(
-                marked, ~conform(unmarked, (field.shape[0], field.shape[1]), 1, self.data.resize)
+                marked, ~self._in_form(unmarked, Form((field.shape[0], field.shape[1]), 1, self.data.resize))
             )
         return marked
 

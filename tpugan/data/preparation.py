@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tpugan import files
 from tpugan.console import say
-from tpugan.data import building, cache, decoding, encoding, sources, subsets
+from tpugan.data import building, cache, cropping, decoding, encoding, sources, subsets
 from tpugan.data.cache import Prepared
 from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
@@ -44,6 +44,8 @@ class Data(DataSettings):
     dtype: "float32" keeps every level of pictures that have more than 8 bits.
     range: the values of black and white. None is the least usual range that holds the whole set.
     mirror: flips half of the training pictures left to right, and a pair together.
+    crop: trains on random squares of this side, cut from pictures of `size`. With no `size`, large pictures are
+        shrunk to one and a half crops, none is enlarged, and a set of small pictures gets a smaller crop.
     kind: whether arrays or a table hold "pictures", or "numbers" to standardise. None goes by their shape.
     keep_classes: the names of the only classes to use, such as the good parts. Empty is all.
     ignore: the columns of a table to leave out.
@@ -121,8 +123,8 @@ class _DataOfRun(Data):
 
 
 def like_run(data: Data, **known: Any) -> Data:
-    """`data`, with what is `known` of a run's own."""
-    return _DataOfRun(**data.settings(), **known)
+    """`data`, with what is `known` of a run's own. Its `size` is the model's, so there is nothing to crop."""
+    return _DataOfRun(**data.replace(crop=None).settings(), **known)
 
 
 def prepare(data: Data) -> Prepared:
@@ -184,6 +186,11 @@ def _for_use(prepared: Prepared, data: Data) -> Prepared:
         raise UserError(
             "data.mirror flips pictures. It is not for numbers, nor for a game's frames and actions."
         )
+    if prepared.stored_size:
+        crop, stored = ("x".join(map(str, x[:2])) for x in (prepared.spec.image_shape, prepared.stored_size))
+        notes.append(
+            f"Training takes random {crop} crops of pictures of {stored}, and scoring their centres."
+        )
     spec, (image, *others) = prepared.spec, prepared.spec.fields
     if image.offset and data.offset and len(image.offset) == len(data.offset):  # A cache, given to a run.
         spec = spec.replace(fields=(image.replace(offset=data.offset), *others))
@@ -204,6 +211,8 @@ def describe(data: Data) -> DataSpec:
     class_names = known.class_names(data)
     classes = len(class_names) if data.classes is None else data.classes
     spec = DataSpec.of_images(*_wanted_shape(data, known.shape), classes)
+    if data.crop:  # Without a size, the pictures may be as large as the crop.
+        spec = cropping.cropped(spec, data.crop) if data.size else cropping.with_size(spec, (data.crop,) * 2)
     spec = spec.replace(fields=(encoding.picture_field(data, "image", spec.image_shape), *spec.fields[1:]))
     if known.has_frames:
         shape = spec.image_shape
@@ -253,7 +262,12 @@ def _wanted_shape(data: Data, own: Sequence[int]) -> tuple[int, int, int]:
 
 def _open_at_size(data: Data) -> Prepared:
     prepared = Prepared.open(data.source)
-    image = prepared.spec.field("image")
+    if data.crop and cropping.cropped(prepared.uncropped.spec, data.crop) != prepared.spec:
+        raise UserError(
+            f"{data.source} was not prepared for crops of {data.crop}. Use its source, or prepare that again with "
+            f"tpugan-data --set=data.crop={data.crop}. To use it as it is, set data.crop=None."
+        )
+    image = (prepared.uncropped if data.crop else prepared).spec.field("image")
     if image.is_picture and (wanted := _wanted_shape(data, image.shape)) != image.shape:
         height, width, channels = wanted
         raise UserError(

@@ -37,6 +37,7 @@ class DataSettings(Config):
     ignore: tuple[str, ...] = ()
     types: tuple[str, ...] = ()
     learn_label: bool = False
+    crop: int | None = None
 
     # No settings, but what a run knows of its data. See `preparation.like_run`.
     ranges: ClassVar[dict[str, Range]] = {}
@@ -54,6 +55,7 @@ class DataSettings(Config):
         self.require("source", bool(self.source.strip()), "a name or a path")
         sides_fit = self.size is None or all(1 <= side <= MAX_SIDE for side in self.size)
         self.require("size", sides_fit, f"a height and a width from 1 to {MAX_SIDE}")
+        self.require("crop", self.crop is None or 1 <= self.crop <= MAX_SIDE, f"from 1 to {MAX_SIDE}")
         self.require("channels", self.channels in (None, 1, 3, 4), "1, 3 or 4")
         self.require("validation", 0 <= self.held_out_share < 1, "at least 0 and below 1")
         are_types = all("=" in x and x.rpartition("=")[2] in _TYPES for x in self.types)

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import tpu_random
-from tpugan.data import cache, checksums
+from tpugan.data import cache, checksums, cropping
 from tpugan.data.cache import WINDOW_BLOCKS, Prepared
 from tpugan.data.options import in_order
 from tpugan.data.spec import MASK, POSITION, DataSpec, Field
@@ -80,6 +80,7 @@ def train_stream(
             row = np.arange(rows * sub_steps)
             batch = _gather(batch, row % sub_steps * rows + row // sub_steps)
         batch = {**batch, POSITION: tf.reshape(tf.transpose(positions(number)), [rows * sub_steps])}
+        batch = _randomly_cropped(batch, prepared.spec, seed) if prepared.stored_size else batch
         return _mirrored(batch, prepared.spec, seed) if prepared.mirror else batch
 
     windows = _windows(_Blocks(prepared, "train"), seed, start).prefetch(1)
@@ -114,6 +115,8 @@ def eval_stream(
             number * batch_size + tf.range(first, first + rows, dtype=tf.int64), [rows]
         )
         batch = _gather(batch, tf.minimum(position, count - 1) % batch_size)
+        for field in (x for x in prepared.spec.fields if x.is_picture and prepared.stored_size):
+            batch[field.name] = cropping.centre(batch[field.name], field.shape)
         return {**batch, POSITION: position, MASK: tf.cast(position < count, tf.float32)}
 
     steps = math.ceil(count / batch_size)
@@ -130,7 +133,7 @@ class _Blocks:
     """The block files of one split."""
 
     def __init__(self, prepared: Prepared, split: str) -> None:
-        self._fields = prepared.spec.fields
+        self._fields = prepared.uncropped.spec.fields
         self._prefixes = [f"{prepared.path}/{segment.name}-" for segment in prepared.shards_of(split)]
         self._sizes = [segment.examples for segment in prepared.shards_of(split)]
         self._checksums = [x for segment in prepared.shards_of(split) for x in prepared.checksums(segment)]
@@ -201,6 +204,17 @@ def _windows(blocks: _Blocks, seed: int, start: tf.Tensor) -> tf.data.Dataset:
         return tf.data.Dataset.from_tensor_slices(tf.where(ends > start)[:, 0]).map(window)
 
     return tf.data.Dataset.range(start // (epochs * blocks.examples), _FOREVER).flat_map(windows_of)
+
+
+def _randomly_cropped(batch: Batch, spec: DataSpec, seed: int) -> Batch:
+    """A row's position decides where its pictures are cut."""
+    cropped = dict(batch)
+    for axis, side in enumerate(spec.image_shape[:2], 1):
+        with tpu_random.at_offsets(batch[POSITION], seed=seed, mode="stream", consecutive=False):
+            starts = tpu_random.integers([None, 1], f"crop/{axis}", 0, batch["image"].shape[axis] - side + 1)
+        for name in (field.name for field in spec.fields if field.is_picture):
+            cropped[name] = tf.gather(cropped[name], starts + tf.range(side), axis=axis, batch_dims=1)
+    return cropped
 
 
 def _mirrored(batch: Batch, spec: DataSpec, seed: int) -> Batch:

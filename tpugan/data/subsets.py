@@ -27,6 +27,7 @@ def kept_names(data: DataSettings, class_names: Sequence[str]) -> tuple[str, ...
 
 def write(whole: Prepared, data: DataSettings, folder: str) -> Prepared:
     """The classes are numbered anew. Each example stays in its split, unless validation would be left empty."""
+    data, whole = data.replace(crop=whole.spec.image_shape[0] if whole.stored_size else None), whole.uncropped
     names = kept_names(data, whole.spec.class_names)
     numbers = np.array([names.index(x) if x in names else -1 for x in whole.spec.class_names])
     labels = {split: numbers[whole.labels_of(split)] for split in whole.counts}

@@ -143,8 +143,8 @@ def imported(
     if isinstance(model, VQVAE):  # From a usage of 0, a code would jump to the first vector that chose it.
         weights = {**weights, "codebook/usage": np.ones(model.codebook_size, np.float32)}
     experiment = Experiment(
-        model,
-        Data(NO_DATA, channels=channels),
+        model.replace(perceptual=None) if channels == 4 else model,  # A ResNet takes no transparency.
+        Data(NO_DATA, channels=channels, crop=_CROP),
         batch_size=2,
         steps=_STEPS,
         log_every=10,
