@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from contenders import PEERS, TIMED_TRAINING, Contender, in_turns, save_images
 
-_WARM_UP_TURNS = 3
+WARM_UP_TURNS = 3
 _LIMIT = "The limit"
 
 
@@ -34,7 +34,7 @@ WORKLOADS = {
 
 def contenders(name: str, folder: Path, options: argparse.Namespace) -> dict[str, dict[str, Contender]]:
     """By the version of TensorFlow, with tpugan first."""
-    work, turns = WORKLOADS[name], _WARM_UP_TURNS + options.rounds
+    work, turns = WORKLOADS[name], WARM_UP_TURNS + options.rounds
     images = save_images(folder / "images.npy", name, work.source, 16 * work.batch_size)
     common = [f"--batch_size={work.batch_size}", f"--steps={turns * work.steps_a_turn}"]
 
@@ -76,9 +76,9 @@ def contenders(name: str, folder: Path, options: argparse.Namespace) -> dict[str
 
 def print_table(results: dict[str, dict[str, Any]]) -> None:
     print(f"  {'':<24}{'ms a step':>10}{'quartiles':>16}{'to tpugan':>11}{'quartiles':>14}{'peak MB':>9}")
-    own = results["tpugan"]["by_turn"][_WARM_UP_TURNS:]
+    own = results["tpugan"]["by_turn"][WARM_UP_TURNS:]
     for name, result in results.items():
-        turns = result["by_turn"][_WARM_UP_TURNS:]
+        turns = result["by_turn"][WARM_UP_TURNS:]
         times = statistics.quantiles([1000 * seconds for seconds in turns])
         ratios = statistics.quantiles([theirs / ours for theirs, ours in zip(turns, own, strict=True)])
         print(
