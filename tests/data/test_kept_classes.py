@@ -9,7 +9,7 @@ from PIL import Image
 import tpugan
 from tpugan.config.overrides import apply_override
 from tpugan.data import Data, describe, prepare
-from tpugan.data.preparation import is_current
+from tpugan.data.preparation import renewal
 from tpugan.errors import UserError
 
 NAMES = ("bad", "good", "so-so")
@@ -51,7 +51,7 @@ def test_every_source_keeps_those_classes_alone_and_numbers_them_anew(source, tm
     assert len(trained) + len(held_out) == 60
     if source is table:
         assert prepared.spec.mean == pytest.approx([np.mean([*trained])])
-    assert is_current(prepared, data)
+    assert not renewal(prepared, data)
     assert sum(prepare(data.replace(keep_classes=())).counts.values()) == 90
 
 

@@ -19,7 +19,7 @@ from tpugan.data import building, cache, cropping, decoding, encoding, sources, 
 from tpugan.data.cache import Prepared
 from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
-from tpugan.data.sources.base import LEFT_OUT, Contents, some_of
+from tpugan.data.sources.base import LEFT_OUT, Contents, Source, some_of
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.tables import reading
 from tpugan.data.tables.columns import Column
@@ -132,11 +132,16 @@ def prepare(data: Data) -> Prepared:
 
     data: a `Data`, or only its source.
     """
-    data = Data.adapt(data).located()
+    return _prepare(Data.adapt(data).located())
+
+
+def _prepare(data: Data, source: Source | None = None) -> Prepared:
     if data.source.startswith(("http://", "https://")):
         raise UserError(f"{data.source} is a web address. Download it, and give the file's path.")
     try:
-        prepared = _open_cache(data) if _is_cache(data) else _find_or_build(data.replace(keep_classes=()))
+        prepared = (
+            _open_cache(data) if _is_cache(data) else _find_or_build(data.replace(keep_classes=()), source)
+        )
         prepared = _of_kept_classes(prepared, data)
     except tf.errors.OpError as error:  # Such as a bucket that refuses us, or a scheme that is unknown.
         raise UserError(f"{data.source} cannot be read: {error.message}") from error
@@ -160,15 +165,16 @@ def reopen(data: Data, fingerprint: str, last_seen: str) -> Prepared | None:
     return prepared and _for_use(prepared, data.located())
 
 
-def is_current(prepared: Prepared, data: Data) -> bool:
-    """False if the source is there, and may have changed since this cache was made from it."""
-    data = data.located()
+def renewal(prepared: Prepared, data: Data) -> Callable[[], Prepared] | None:
+    """What prepares the source anew, if it is there and may have changed since this cache was made from it."""
+    data, source = data.located(), None
     if _is_cache(data):
-        return _of_kept_classes(Prepared.open(data.source), data).fingerprint == prepared.fingerprint
-    try:
-        return prepared.path.endswith(_digest(sources.find(data).signature))
-    except (UserError, tf.errors.OpError):
-        return True
+        is_same = _of_kept_classes(Prepared.open(data.source), data).fingerprint == prepared.fingerprint
+    else:
+        with contextlib.suppress(UserError, tf.errors.OpError):
+            source = sources.find(data)
+        is_same = not source or prepared.path.endswith(_digest(source.signature))
+    return None if is_same else lambda: _prepare(data, source)
 
 
 def _for_use(prepared: Prepared, data: Data) -> Prepared:
@@ -291,8 +297,8 @@ def _open_at_size(data: Data) -> Prepared:
     return prepared
 
 
-def _find_or_build(data: Data) -> Prepared:
-    source = sources.find(data)
+def _find_or_build(data: Data, source: Source | None) -> Prepared:
+    source = source or sources.find(data)
     title = re.sub(r"[^A-Za-z0-9_]+", "_", os.path.basename(data.source))[:40]
     prefix = f"{title}-{_digest(cache_key(data))}"
     folder = f"{_root()}/{prefix}-{_digest(source.signature)}"
@@ -311,7 +317,7 @@ def _of_kept_classes(whole: Prepared, data: Data) -> Prepared:
     if not data.keep_classes:
         return whole
     key = READING, whole.fingerprint, whole.spec.fields, subsets.kept_names(data, whole.spec.class_names)
-    # It ends as the whole cache's name does, for `is_current`.
+    # It ends as the whole cache's name does, for `renewal`.
     folder = f"{_root()}/kept-{_digest(key)}-{os.path.basename(whole.path)[-80:]}"
     return _open_if_complete(folder) or _build_once(folder, lambda: subsets.write(whole, data, folder))
 

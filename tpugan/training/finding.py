@@ -6,7 +6,7 @@ from typing import Any
 
 from tpugan import console, files
 from tpugan.data import Data, Prepared, prepare
-from tpugan.data.preparation import is_current, reopen
+from tpugan.data.preparation import renewal, reopen
 from tpugan.engines.engine import Cluster
 from tpugan.errors import UserError
 from tpugan.experiment import Recipe, load_recipe, recipe_name
@@ -88,16 +88,24 @@ def find_data(data: Data, earlier: Record | None, is_named: bool) -> Prepared:
     own = None
     if earlier and earlier.has_data(data):
         own = reopen(data, earlier.data_fingerprint, earlier.prepared_path)
-    if own and is_current(own, data):
+    if not own:
+        prepared = prepare(data)
+    elif not (prepare_anew := renewal(own, data)):
         prepared = own
-    elif own and not is_named:
+    elif is_named:
+        prepared = prepare_anew()
+    else:
         note = f"The files of {data.source} have changed, and the run keeps the examples that it began with."
         prepared = dataclasses.replace(own, notes=(*own.notes, note))
-    else:
-        prepared = prepare(data)
+    if not earlier or prepared.fingerprint != earlier.data_fingerprint:
+        return prepared
     # The networks are built from the spec, and another cache of the same examples may say more or less of them.
-    is_same = earlier and prepared.fingerprint == earlier.data_fingerprint
-    return dataclasses.replace(prepared, spec=earlier.spec) if earlier and is_same else prepared
+    # Only a table's headers are taken from that, since they are no part of the fingerprint.
+    fields = tuple(
+        was.replace(columns=now.columns, table=now.table) if now.columns not in ((), was.columns) else was
+        for was, now in zip(earlier.spec.fields, prepared.spec.fields, strict=True)
+    )
+    return dataclasses.replace(prepared, spec=earlier.spec.replace(fields=fields))
 
 
 def _sized(recipe: Recipe, cluster: Cluster, stored: Record | None, earlier: Record | None) -> Recipe:

@@ -13,7 +13,7 @@ from more_itertools import map_reduce
 from tpugan.data.decoding import read_picture
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources.base import left_out, some_of, split_in
-from tpugan.data.sources.places import children_of
+from tpugan.data.sources.places import children_of, folder_of
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
 
@@ -55,7 +55,7 @@ def _in_mask_folders(
     tree: Tree, names: Sequence[str], data: DataSettings
 ) -> Iterator[tuple[tuple[str, bool], list[str]]]:
     """Each folder that is named and looks so, whether it stands among classes, and its files."""
-    for parent, children in children_of(set(map(os.path.dirname, names))).items():
+    for parent, children in children_of(set(map(folder_of, names))).items():
         classes = [x for x in children if not NAME.fullmatch(x) and not split_in(x)]
         is_among_classes = len(classes) > 1 or any(map(_OPPOSITE.fullmatch, classes))
         for folder in ("/".join([*parent, x, ""]) for x in children if NAME.fullmatch(x)):
@@ -70,7 +70,7 @@ def _named_after_pictures(tree: Tree, names: Sequence[str]) -> set[str]:
     """Such as `a_mask.png` if there is an `a.png`, or a black and white `a.png` beside `a.jpg`."""
     called = [name for name in names if _ENDING.search(_stem(name))]
     stems = set(map(_stem, names)) if called else set()
-    others = {os.path.splitext(name)[0] for name in names if not name.lower().endswith(".png")}
+    others = {name.rpartition(".")[0] for name in names if not name.lower().endswith(".png")}
     twins = [name for name in names if name.lower().endswith(".png") and name[:-4] in others]
     sample = _sample(tree, twins)
     found = {name for name in called if _ENDING.sub("", _stem(name)) in stems}
@@ -80,12 +80,12 @@ def _named_after_pictures(tree: Tree, names: Sequence[str]) -> set[str]:
 def _owners(masks: set[str], pictures: Sequence[str]) -> dict[str, str]:
     """A mask has the name of its picture, or lies in a folder of that name. If several fit, their folders decide."""
     by_stem = map_reduce(pictures, _stem)
-    sizes = collections.Counter(map(os.path.dirname, pictures))
+    sizes = collections.Counter(map(folder_of, pictures))
     owners = {}
-    for folder, members in map_reduce(sorted(masks), os.path.dirname).items():
+    for folder, members in map_reduce(sorted(masks), folder_of).items():
         parent = os.path.basename(folder)
         fitting = {x: by_stem.get(parent) or by_stem.get(_ENDING.sub("", _stem(x)), []) for x in members}
-        hits = collections.Counter(map(os.path.dirname, {x for found in fitting.values() for x in found}))
+        hits = collections.Counter(map(folder_of, {x for found in fitting.values() for x in found}))
         fit: Callable[[str], tuple] = functools.partial(_fit, folder, hits, sizes)
         for mask, found in fitting.items():
             best = sorted(found, key=fit, reverse=True)
@@ -95,14 +95,14 @@ def _owners(masks: set[str], pictures: Sequence[str]) -> dict[str, str]:
 
 
 def _fit(masks: str, hits: collections.Counter, sizes: collections.Counter, picture: str) -> tuple:
-    folder = os.path.dirname(picture)
+    folder = folder_of(picture)
     parts = set(folder.split("/"))
     is_faulty = not any(map(_FLAWLESS.fullmatch, parts))
     return folder == masks, len(parts & {*masks.split("/")}), is_faulty, hits[folder] / sizes[folder]
 
 
 def _stem(name: str) -> str:
-    return os.path.splitext(name.rpartition("/")[2])[0].casefold()
+    return name.rpartition("/")[2].rsplit(".", 1)[0].casefold()
 
 
 def _sample(tree: Tree, names: Sequence[str]) -> list[np.ndarray]:

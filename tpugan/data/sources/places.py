@@ -23,13 +23,19 @@ class Place(NamedTuple):
     label: Any  # A class's name or number, or None.
 
 
+def folder_of(name: str) -> str:
+    """Several times as fast as `os.path.dirname`."""
+    return name.rpartition("/")[0]
+
+
 def named_pictures(tree: Tree) -> list[str]:
     return list(filter(named_like_picture, tree.names))
 
 
 def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place], list[str]]:
     """Each file's place, and notes. Its class is the first folder that names no split, and that not all share."""
-    counts = collections.Counter(map(os.path.dirname, names))
+    folders = list(map(folder_of, names))
+    counts = collections.Counter(folders)
     splits, rests = _take_splits(counts, data)
     shared = len(os.path.commonprefix(list(rests.values())))  # noqa: RUF071  Lists of parts.
     labels = {f: unicodedata.normalize("NFC", x[shared]) if x[shared:] else None for f, x in rests.items()}
@@ -39,7 +45,7 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
         if label and label not in trained and _NO_CLASS.fullmatch(label):  # As in `test/images`.
             labels[folder] = None
     notes = []
-    if any(splits.values()) and (stray := [x for x in names if not splits[os.path.dirname(x)]]):
+    if any(splits.values()) and (stray := [x for x in names if not splits[folder_of(x)]]):
         notes.append(f"Pictures outside the split folders count as training data: {some_of(stray)}.")
     are_loose = sum(counts[x] * (-1 if labels[x] else 1) for x in training) > 0 and trained != {None}
     if are_loose and len(trained) > 2:
@@ -47,7 +53,7 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
     if are_loose or len({*labels.values()} - {None}) < 2:
         labels = dict.fromkeys(labels)
     places = {folder: Place(splits[folder], labels[folder]) for folder in counts}
-    return {name: places[os.path.dirname(name)] for name in names}, notes
+    return dict(zip(names, map(places.__getitem__, folders), strict=True)), notes
 
 
 def all_labelled(

@@ -9,6 +9,7 @@ from tpugan.data import splits
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import folders
 from tpugan.data.sources.base import Contents, Example, label_unused, left_out, split_called
+from tpugan.data.sources.places import folder_of
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
@@ -17,9 +18,9 @@ UNPAIRED = "The sets A and B are unrelated: an example holds one picture of each
 
 
 def read(tree: Tree, data: DataSettings) -> Contents | None:
-    if not {("train", "A"), ("train", "B")} <= set(map(_place, tree.names)):
+    if not {("train", "A"), ("train", "B")} <= set(map(_place, set(map(folder_of, tree.names)))):
         return None
-    sets = map_reduce(folders.pictures_in(tree), _place)
+    sets = map_reduce(folders.pictures_in(tree), lambda name: _place(folder_of(name)))
     strays = sets.pop(None, [])
     if not sets:
         return None
@@ -54,9 +55,9 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     )
 
 
-def _place(name: str) -> tuple[str, str] | None:
-    """The split and the side that one of a file's folders names."""
-    for folder in name.split("/")[:-1]:
+def _place(path: str) -> tuple[str, str] | None:
+    """The split and the side that a part of a folder's path names."""
+    for folder in path.split("/"):
         match = re.fullmatch(r"(.+)([AB])", folder, re.IGNORECASE)
         if match and (split := split_called(match[1])):
             return split, match[2].upper()
