@@ -59,6 +59,7 @@ def one_column(name, cells, **settings):
         ("a", ["1914-12-01", "", "2024-02-29"], "date", [STAMP(1914, 12, 1), None, STAMP(2024, 2, 29)]),
         ("a", ["1/2/24 1:05 PM", "1/13/24"], "date", [STAMP(2024, 1, 2, 13, 5), STAMP(2024, 1, 13)]),
         ("a", ["01.02.2024", "03.02.2024"], "date", [STAMP(2024, 2, 1), STAMP(2024, 2, 3)]),
+        ("a", ["20240229", "20231231"], "date", [STAMP(2024, 2, 29), STAMP(2023, 12, 31)]),
         ("a", ["Mar 5, 2021", "Jun 7, 2021"], "date", [STAMP(2021, 3, 5), STAMP(2021, 6, 7)]),
         (
             "a",
@@ -68,7 +69,7 @@ def one_column(name, cells, **settings):
         ),
         ("a", ["9:30", "12:00:10 am", ""], "time", ["09:30:00", "00:00:10", None]),
     ],
-    ids=range(24),
+    ids=range(25),
 )
 def test_a_column_gets_its_type_and_comes_back(name, cells, kind, values):
     found = one_column(name, cells)

@@ -32,11 +32,11 @@ def in_order(prepared):
         table(before="\ufeffMeasured in May\n\n"),
         table(" ", before="# "),
         table(header=",x,y,größe", first="{},"),
-        table(header="x,y,größe\nmm,kg,s"),
+        table(header="x,y,größe\nmm,kg,s\n-,-,-"),
         table(" ", first='"{}" '),
         "x,y,größe,\n" + "".join(f"{x},{y},{z},{n}\n" for n, (x, y, z) in enumerate(ROWS)),
         table("\xa0"),
-        table(header="no,x,y,größe", first="{},") + "Total,1,2,3\n",
+        table(header="no,x,y,größe", first="{},") + "Total,1,2,3\n\nSource: the mill\n",
         table() + ",".join(map(str, ROWS.sum(0).round(4))),
     ],
     ids=[

@@ -75,7 +75,7 @@ def contents_of(parts: Sequence[tuple[Table, str | None]], data: DataSettings) -
 
 
 def _tidied(table: Table, notes: list[str]) -> Table:
-    """With a header, and without a last row of totals."""
+    """With a header, and without the footnotes and the totals at its end."""
     notes += table.notes
     if table.cells.empty:
         raise UserError(f"{table.name} names no picture files, and holds no rows.")
@@ -90,10 +90,19 @@ def _tidied(table: Table, notes: list[str]) -> Table:
             )
         notes.append(f"The table has no header of words, so line {first} is taken as its first example.")
         table = table._replace(header=[f"column_{number + 1}" for number in table.cells])
+    while len(table.cells) > 2 and _ends_with_footnote(table):
+        notes.append(f"{table.where(table.cells.index[-1])} is taken as a footnote, and is not used.")
+        table = table._replace(cells=table.cells[:-1])
     if len(table.cells) > 2 and _ends_with_totals(table):
         notes.append(f"{table.where(table.cells.index[-1])} holds totals, and is not used.")
         table = table._replace(cells=table.cells[:-1])
     return table
+
+
+def _ends_with_footnote(table: Table) -> bool:
+    first, *others = table.cells.iloc[-1]
+    is_alone = bool(table.content) and len(others) > 1 and not any(others)
+    return is_alone and not re.fullmatch(r"\W*\d[\W\d]*", first) and table.cells[0].eq(first).sum() == 1
 
 
 def _ends_with_totals(table: Table) -> bool:
@@ -230,7 +239,7 @@ def _refuse_pictures(
     wants_pictures = data.size or any(_PICTURE_HEADING.fullmatch(x.name) for x in cells)
     if not learnt or data.kind == "pictures" or (wants_pictures and not data.kind):
         rows = (
-            "To train on its rows, use table_ae or table_gan."
+            "To train on its rows, use table_ae, table_gan or data.kind=numbers."
             if learnt
             else "It has no column to learn either."
         )

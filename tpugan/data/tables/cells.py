@@ -14,7 +14,7 @@ from tpugan.errors import UserError, brief
 TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1, "n": 0, "y": 1}
 _NO_NUMBER = rf"(?i:{MISSING}|NA|N\.A\.|none|missing|unknown|[-.\x{{2013}}\x{{2014}}]+)"
 _UNITS = "[$€£¥₹]|%$|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"
-_GROUPING = " '\u2019\xa0\u202f"
+_GROUPING = " '\u2019"
 _GROUPED = r"[1-9]\d{0,2}(,\d\d)*"  # Before the last thousands, with India's lakhs.
 # By decimal mark.
 _NUMBERS = {
@@ -75,6 +75,7 @@ class Cells:
     def words(self) -> np.ndarray:
         """Empty where missing. Among codes of two capitals, NA is one of them."""
         words = self.spellings.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True).str.normalize("NFC")
+        words = words.str.replace("\xa0", " ")
         are_codes = words.str.fullmatch("[A-Z][A-Z]").sum() > 1
         return self._spread(
             words.mask(words.str.fullmatch(MISSING if are_codes else f"({MISSING}|NA)"), ""), object
@@ -93,6 +94,8 @@ class Cells:
         """Without currency, percent signs and the marks of thousands."""
         if self.series.dtype.kind in "biuf":
             return self.series.to_numpy(float, na_value=np.nan)
+        if self.series.dtype.kind == "m":
+            return self.series.dt.total_seconds().to_numpy(float)
         if "," not in self.marks:
             with contextlib.suppress(ValueError):
                 return self._spread(self.spellings.astype("float64[pyarrow]"))
@@ -126,7 +129,7 @@ class Cells:
 
     def dates(self, order: str | None = None) -> tuple[np.ndarray, str | None]:
         """Seconds since 1970, in UTC if there is a zone. And the one of `ORDERS` that they are in, if any."""
-        text = self.spellings.where(self.spellings.str.match(r"(\d{4}[-/.]\d\d?[-/.]\d|\d{4}-\d\d$)"))
+        text = self.spellings.where(self.spellings.str.match(r"(\d{4}[-/.]\d\d?[-/.]\d|\d{4}-\d\d$|\d{8}$)"))
         if text.notna().any() or not self.spellings.str.contains(r"\d").any():
             return self._spread(_since_1970(text, "ISO8601")), order
         parts = self.spellings.str.extract(r"^(.{6,20}?)(?:,? +(\d\d?:.*))?$")
@@ -150,7 +153,12 @@ class Cells:
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    text = text.str.replace(_UNITS, "", regex=True).str.replace("\u2212", "-").str.strip(_GROUPING)
+    text = (
+        text.str.normalize("NFKC")
+        .str.replace(_UNITS, "", regex=True)
+        .str.replace("\u2212", "-")
+        .str.strip(_GROUPING)
+    )
     return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # As accountants write a loss.
 
 

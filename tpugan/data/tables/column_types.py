@@ -13,6 +13,7 @@ MAX_CATEGORIES = 10_000
 _FEW = 20  # Values, which must then recur, for a column to have only those.
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|key)|index|no|row|name|unnamed: \d+)|.*[a-z]I[Dd]|")
 _CODE = re.compile(r"(.*[\W_])?(zip|zip.?code|post(al)?.?code|phone)", re.IGNORECASE)
+_PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|"
 
 
 def type_of(cells: Cells) -> str:
@@ -22,6 +23,8 @@ def type_of(cells: Cells) -> str:
         return "category"
     if cells.series.dtype.kind != "b" and _is_mostly(cells, numbers := cells.numbers()):
         is_whole = not (numbers > np.floor(numbers)).any()
+        if is_whole and not is_identifier and cells.matches(_PACKED_DATE).all():
+            return "date"
         # Leading zeros, or more digits than a float holds, mark a code.
         if not (
             is_whole

@@ -55,9 +55,15 @@ def find(rows: Rows, comments: Rows, headings: Iterable[str | None], is_spaced: 
     def is_set_off(line: int) -> bool:
         return line - 1 not in (0, *rows) and line + 1 in rows
 
+    def is_units(line: int) -> bool:
+        """Rather than a row with one mistyped number. A dash is no unit."""
+        text = "".join(rows[line])
+        has_words = line in wordy and not any(fits[line])
+        return not text.strip("-") or (has_words and (len(fits[line]) > 1 or not re.search(r"\d", text)))
+
     def header(names: list[str], line: int, *notes: str) -> Header:
         below = [x for x in rows if x > line]
-        units = list(itertools.takewhile(lambda x: x in wordy and _are_units(rows[x], fits[x]), below))
+        units = list(itertools.takewhile(is_units, below))
         notes += tuple(f"Line {x} is taken as units, and is not used." for x in units)
         return Header([""] * (len(names) == width - 1) + names, line, max([line, *units]) + 1, notes)
 
@@ -80,7 +86,7 @@ def find(rows: Rows, comments: Rows, headings: Iterable[str | None], is_spaced: 
         if len(names := names[is_spaced and not names[:1] > [""] :]) >= width:
             return header(names, line) if len(names) == width or not is_spaced else Header([], 0, first)
     others = [row for line, row in rows.items() if line > first and row != rows[first]]
-    if first not in rows or not (others or is_known(first)):
+    if first not in rows or not (others or {*usual} == {"word"}):
         return Header([], 0, first)
     recurring = sum(any(row[c : c + 1] == [cell] for row in others) for c, cell in enumerate(rows[first]))
     if not fits[first] and {*usual} == {"word"} and 2 * recurring <= width:
@@ -92,11 +98,6 @@ def find(rows: Rows, comments: Rows, headings: Iterable[str | None], is_spaced: 
     ):
         return header(rows[first], first, f"Line {first} is taken as the header.")
     return Header([], 0, first)
-
-
-def _are_units(row: list[str], fits: list[bool]) -> bool:
-    """Rather than a row with one mistyped number."""
-    return not any(fits) and (len(fits) > 1 or not re.search(r"\d", "".join(row)))
 
 
 def _counts_columns(row: list[str], others: list[list[str]]) -> bool:

@@ -72,6 +72,7 @@ class Table(NamedTuple):
 
 
 def text_of(cells: pd.Series) -> pd.Series:
+    cells = cells.map(str, na_action="ignore") if cells.dtype == object else cells  # Such as bytes or lists.
     return cells.astype(TEXT).fillna("").str.strip(_PADDING)
 
 
@@ -106,6 +107,7 @@ def parquet_bytes(frame: pd.DataFrame) -> bytes:
         raise UserError(f"A table must be a pandas DataFrame, not {type(frame).__name__}.")
     table, file = Table.of(frame, "frame"), io.BytesIO()
     cells = [text_of(x) if x.dtype == object else x for _, x in table.cells.items()]  # Those may mix types.
+    cells = [text_of(x).astype("category") if x.dtype == "category" else x for x in cells]
     pq.write_table(pa.table(list(map(pa.array, cells)), table.header), file)
     return file.getvalue()
 
