@@ -133,3 +133,9 @@ def test_a_frame_gives_the_cache_of_its_csv_file(tmp_path):
     assert (ours.fingerprint, ours.spec) == (saved.fingerprint, saved.spec)
     assert {*ours.names("train"), *ours.names("validation")} == {*frame.index}
     assert prepare(Data.from_frame(frame.replace({"mixed": {"two": "zwei"}}))).fingerprint != ours.fingerprint
+
+
+def test_a_column_that_partitions_a_folder_is_kept(tmp_path):
+    frame = pd.DataFrame({"n": NUMBERS, "town": ["New York", "Rye"] * 15})
+    frame.to_parquet(tmp_path / "parts", partition_cols=["town"])
+    assert prepare(Data(tmp_path / "parts")).labels == {"New York": 15, "Rye": 15}

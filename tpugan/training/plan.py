@@ -32,6 +32,9 @@ def describe_plan(job: Job, start: Start) -> str:
     ]
     if (classes := prepared.spec.class_count) and not state.capabilities.takes_labels:
         rows.append(("Note", f"The data has {classes} classes, and this model ignores labels."))
+        has_label = any(column.type == "label" for column in prepared.spec.field("image").table)
+        if has_label and not state.capabilities.reconstruction:
+            rows.append(("Note", "For samples that have the label's column, set data.learn_label=true."))
     return "\n".join(f"{label:<9}{text}" for label, text in rows)
 
 

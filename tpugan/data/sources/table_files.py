@@ -1,5 +1,8 @@
 """Finds the tables of a folder or an archive whose rows are the examples."""
 
+import re
+import urllib.parse
+
 from tpugan.data import trees
 from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
@@ -18,7 +21,10 @@ def read(tree: trees.Tree, data: DataSettings) -> Contents | None:
         )
         names = [name for name in names if are_asides and not side_files.MEANT_AS_LABELS.search(name)]
     splits, notes = places.parts([name for name in names if name in (as_parquet or names)], data)
-    parts = [(side_files.table_in(tree, name, data), split) for name, split in splits.items()]
+    parts = [
+        (_with_partitions(side_files.table_in(tree, name, data), name), split)
+        for name, split in splits.items()
+    ]
     cells = (
         cell for table, _ in parts for column in file_columns.sample_of(table).values() for cell in column
     )
@@ -26,3 +32,13 @@ def read(tree: trees.Tree, data: DataSettings) -> Contents | None:
         return None
     contents = measurements.contents_of(parts, data)
     return contents._replace(notes=[*contents.notes, *notes])
+
+
+def _with_partitions(table: reading.Table, name: str) -> reading.Table:
+    """Spark and Arrow move a column into the names of folders, as in year=2021/."""
+    for key, value in re.findall(r"([^/=]+)=([^/]*)/", name):
+        if table.header and key not in table.header:
+            cells = table.cells.copy()
+            cells[cells.shape[1]] = urllib.parse.unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            table = table._replace(cells=cells, header=[*table.header, key])
+    return table
