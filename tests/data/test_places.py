@@ -22,6 +22,9 @@ LAYOUTS = {
     "only defects": {"train/good": (TRAIN, "good"), "test/dent": (TEST, "dent"), "test/cut": (TEST, "cut")},
     "one defect": {"x/Training/ok": (TRAIN, "ok"), "x/TestImages/dent": (TEST, "dent")},
     "beside classes": {"cat": (TRAIN, "cat"), "dog": (TRAIN, "dog"), "test2/cat": (TEST, "cat")},
+    "repeats a class": {"ok": (TRAIN, "ok"), "bad": (TRAIN, "bad"), "ok_test": (TEST, "ok")},
+    "holds the classes": {"cat": (TRAIN, "cat"), "dog": (TRAIN, "dog"), "test_night/cat": (TEST, "cat")},
+    "a test tube": {"cup": (TRAIN, "cup"), "jar": (TRAIN, "jar"), "test_tube": (TRAIN, "test_tube")},
     "beside pictures": {"": (TRAIN, None), "holdout": (TEST, None)},
     "deep": {"a/b/c/d/train": (TRAIN, "a"), "a/b/c/d/test": (TEST, "a"), "z/test-set": (TEST, "z")},
     "within training": {"train/x": (TRAIN, None), "train/test/x": (TEST, None)},
@@ -70,6 +73,8 @@ def test_folders_that_may_be_splits_or_classes_are_refused(write):
         prepare(data)
     assert list(prepare(data.replace(splits=False)).labels) == ["bus", "test_tube", "train"]
     assert prepare(data.replace(splits=True)).counts == {TRAIN: 2, TEST: 1}
+    with pytest.raises(UserError, match="may be splits or classes"):
+        prepare(Data(write(one_in_each(("photos", "test_night")), "two")))
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def separate(tree: Tree, names: Sequence[str], data: DataSettings) -> tuple[dict
     pictures: dict[str, list[str]] = {name: [] for name in names if name not in found}
     owners = _owners(found, list(pictures)) if found else {}
     for (folder, is_among_classes), members in folders.items():
-        if is_among_classes and not data.masks and not owners.keys() & members:
+        if is_among_classes and not (data.masks or data.is_for_run) and not owners.keys() & members:
             raise UserError(
                 f"{folder} in {tree.path} looks like masks, but their names do not say of which pictures. "
                 "If it is a class, set data.masks=False. To leave it out, set data.masks=True."

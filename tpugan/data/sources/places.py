@@ -106,9 +106,9 @@ def _take_splits(
             splits[folder], rests[folder] = split, rest
         names = children.get(path, set())
         is_wrapper = len(names) == 1 and folder not in folders and not split and len(folders) > 1
-        named = _splits_among(names, split, data)
-        # As in `train_good`, `train_bad` and `test_good`.
-        are_classes = len({_without_split(x) for x in named if named[x] == "train"} - {""}) > 1
+        named = _splits_among({x: children.get((*path, x), set()) for x in names}, split, data)
+        # As in `train_good` and `train_bad`, or in `good` and `good_test`.
+        classes = {_without_split(x) for x in names if named.get(x, "train") == "train"} - {""}
         for name in names:
             below = children.get((*path, name), set())
             if name not in named:
@@ -116,29 +116,40 @@ def _take_splits(
             elif is_wrapper and any(split_in(x) == "train" for x in below) and all(map(split_in, below)):
                 visit((*path, name), None, rest)
             else:
-                label = [_without_split(name)] if are_classes and not below and not folder_split(name) else []
+                has_class = len(classes) > 1 and not below and not folder_split(name)
+                label = [_without_split(name)] if has_class else []
                 visit((*path, name), max(split or "train", named[name], key=SPLITS.index), rest + label)
 
     visit((), None, [])
     return dict.fromkeys(splits) if {*splits.values()} == {"validation"} else splits, rests
 
 
-def _splits_among(names: set[str], outer: str | None, data: DataSettings) -> dict[str, str]:
-    """The subfolders of one folder that are splits. Beside `bus`, `train` is a class, and so is `test_tube`."""
-    plain = set(filter(None, map(folder_split, names)))
-    worded = {name: split for name in names if (split := folder_split(name) or split_in(name))}
-    kinds = set(worded.values())
+def _splits_among(below: dict[str, set[str]], outer: str | None, data: DataSettings) -> dict[str, str]:
+    """Which of one folder's subfolders are splits, given what lies `below` each.
+
+    Among classes, `train` is one too, and so is `test_tube`.
+    """
+    plain = set(filter(None, map(folder_split, below)))
+    worded = {name: split for name in below if (split := folder_split(name) or split_in(name))}
+    kinds, tests = set(worded.values()), [name for name in worded if worded[name] == "test"]
     if data.splits is not None or "test" in plain or len(plain) > 1:
         return {} if data.splits is False else worded
     are_alike = len(set(map(_without_split, worded))) < len(worded)  # As `seg_train` and `seg_test` are.
-    if len(kinds) > 1 and (are_alike or (plain and len(worded) == len(names))):
+    if len(kinds) > 1 and (are_alike or (plain and len(worded) == len(below))):
         return worded
-    if plain and "test" in kinds:
+    if any(below.keys() & {_without_split(name), *below[name]} for name in tests):  # They repeat the classes.
+        return dict.fromkeys(tests, "test")
+    if (
+        tests
+        and not outer
+        and not data.is_for_run
+        and (plain or (kinds == {"test"} and len(below) - len(tests) < 2))
+    ):
         raise UserError(
             f"The folders {some_of(sorted(worded))} of {data.source} may be splits or classes. "
             "Set data.splits=True for splits, or data.splits=False for classes."
         )
-    return worded if plain and len(names) == 1 and outer in (None, *plain) else {}
+    return worded if plain and len(below) == 1 and outer in (None, *plain) else {}
 
 
 def _without_split(name: str) -> str:
