@@ -81,3 +81,13 @@ def test_whole_numbers_are_drawn_in_bins_of_equal_width():
     assert shares["bins"][:2] == ["under 3", "from 3"] and shares["bins"][-1] == "(empty)"
     assert shares["real"] == [0.1] * 10 + [0]
     assert shares["generated"] == [0.5] + [0] * 9 + [0.5]
+
+
+def test_real_rows_keep_values_that_training_never_saw(frame, tmp_path, run_eval):
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    run = runs.save_run(tmp_path / "run", runs.DenseGAN(), tpugan.Data(tmp_path / "table.csv"))
+    frame.assign(weight=frame["weight"] + 500, **{ODD: "new"}).to_csv(tmp_path / "other.csv", index=False)
+    result = run_eval(f"--model_dir={run}", f"--data={tmp_path / 'other.csv'}", "--metrics=column_distance")
+    weight, kind, *_ = result["record"]["columns"]
+    assert weight["distance"] == pytest.approx(1) and float(weight["bins"][-1].split()[-1]) > 500
+    assert (kind["distance"], kind["bins"][-1], kind["real"][-1]) == (pytest.approx(1), "(others)", 1)

@@ -13,6 +13,7 @@ from using import runs
 import tpugan
 from tpugan import UserError, files
 from tpugan.interchange.private_paths import PrivatePaths
+from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.record import Origin, Record
 
 ODD = "`` <img src=x> [a](b)\n# c"
@@ -100,8 +101,12 @@ def test_a_branch_starts_its_generator_from_the_average(published, hub):
     with pytest.raises(UserError, match="came without its data"):
         stand_in.train(None, branch_from="hf://owner/pets", model_dir=branch, steps=5)
     data = runs.pets(("cat", ODD)).source
-    stand_in.train(None, branch_from="hf://owner/pets", model_dir=branch, data=data, steps=5)
-    full, started = tiny.latest_weights(published / "run"), tiny.latest_weights(branch)
+    stand_in.train(None, branch_from="hf://owner/pets", model_dir=branch, data=data)
+    assert Checkpoints(str(branch)).steps() == [
+        0,
+        3,
+    ]  # The experiment's own length, which its run had passed.
+    full, started = tiny.latest_weights(published / "run"), Checkpoints(str(branch)).read(0)
     names = [name for name in full if name.startswith("generator/")]
     assert names and Record.read(str(branch)).origin["license"] == "cc-by-4.0"
     for name in names:
@@ -134,6 +139,7 @@ experiment = tpugan.Experiment(Mine(), tpugan.Data("{folder}/my pictures.npy"), 
 """
 
 
+@pytest.mark.slow
 def test_code_loses_its_paths_and_runs_only_when_trusted(tmp_path, hub):
     mine, bundle = tmp_path / "mine", tmp_path / "bundle"
     (mine / "parts").mkdir(parents=True)
@@ -168,12 +174,17 @@ def test_code_loses_its_paths_and_runs_only_when_trusted(tmp_path, hub):
     [
         ("/far/my work/a b.npy", "a b.npy"),
         ("~/photos", "photos"),
+        ("data.source=/far/me/photos", "data.source=photos"),
+        ("../me/photos", "photos"),
+        ("/home/me", "home"),
+        ("\\\\nas\\me\\photos", "photos"),
+        *((x, x) for x in ("/dev/null", "A:\\n")),
         ("gs://bucket/photos", "photos"),
         ("C:\\Users\\me\\photos", "photos"),
         *((x, x) for x in ("hf://owner/name", "https://arxiv.org/abs/1", "/kernel", "m/s", "toy_faces:10")),
     ],
 )
 def test_which_texts_are_private_paths(text, public):
-    paths = PrivatePaths(["/far/elsewhere"])
+    paths = PrivatePaths(["/far/elsewhere", "/home/other"])
     assert paths.settings({"a": [text]}) == {"a": [public]}
     assert paths.code(f"read(r'{text}')".encode()) == f"read(r'{public}')".encode()

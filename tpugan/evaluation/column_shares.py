@@ -23,7 +23,7 @@ def column_shares(column: Column, real: np.ndarray, generated: np.ndarray) -> di
 
 def _categories(column: Column, ranks: np.ndarray) -> tuple[list[str], np.ndarray]:
     names = [label or "(empty)" for label in column.labels[:_BINS]]
-    return names + ["(others)"] * (len(column.labels) > _BINS), np.minimum(ranks, _BINS)
+    return names + ["(others)"] * bool((ranks >= len(names)).any()), np.minimum(ranks, len(names))
 
 
 def _numbers(column: Column, values: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -42,10 +42,10 @@ def _numbers(column: Column, values: np.ndarray) -> tuple[list[str], np.ndarray]
 
 def _texts(column: Column, values: np.ndarray) -> list[str]:
     """With the fewest digits that tell them apart."""
-    if column.type in ("date", "time"):
+    if column.type == "time":
+        return [f"{x // 3600:02}:{x // 60 % 60:02}:{x % 60:02}" for x in map(int, values)]
+    if column.type == "date":
         moments = values.astype("datetime64[s]")
-        if column.type == "time":
-            return [str(moment)[-8:] for moment in moments]
         forms = [np.datetime_as_string(moments, unit).tolist() for unit in ("D", "m", "s")]
     else:
         forms = [[f"{float(f'{x:.{digits}g}'):,.15g}" for x in values] for digits in (3, 6, 15)]

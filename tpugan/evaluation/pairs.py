@@ -64,7 +64,8 @@ def score_pairs(
 
 
 def _open(source: str, flag: str) -> trees.Tree:
-    path, tree = files.absolute(source), None
+    path = files.absolute(source)
+    tree: trees.Tree | None = None
     if tf.io.gfile.isdir(path):
         tree = trees.Folder(path)
     elif files.is_file(path):

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ _SHOWN_COLUMNS = 60
 _FEW_ROWS = 1000
 _COPIED_SHARE = 0.05
 # Raise this when the same rows would get other scores, so that stored ones are not found.
-_SCORING = 1
+_SCORING = 2
 
 
 def generates_rows(setup: Setup) -> bool:
@@ -95,7 +95,7 @@ class TableScorer(Scorer):
             warning = "The samples are not finite, so they are no rows."
             return Scores(dict.fromkeys(self._sample_names, math.nan), {}, [warning], record)
         typed, cells = self._columns, self._cells(vectors)
-        real, generated = self._cells(_stored(prepared, split, "image", self._real_count)), cells
+        real, generated = self._real_cells(_stored(prepared, split, "image", self._real_count)), cells
         if labels is not None:  # A row must suit the class that it was made for.
             spec = self.run.setup.data
             typed += (Column(next(iter(spec.field("label").columns), "label"), "category", spec.class_names),)
@@ -104,14 +104,15 @@ class TableScorer(Scorer):
         is_category = [bool(column.labels) for column in typed]
         # The labels were given to the model, so they earn it nothing as a column.
         distances = list(map(tables.column_distance, real.T, cells.T, is_category))
-        scores = {
+        scores: dict[str, Callable[[], float]] = {
             "column_distance": lambda: float(np.mean(distances)),
             "pair_distance": functools.partial(tables.pair_distance, real, generated, is_category),
             "classifier_auroc": functools.partial(tables.classifier_auroc, real, generated, is_category),
             "copies": lambda: self._copied(columns.vectors(self._columns, list(cells[:_COPY_CHECKS].T))),
-            "held_out_copies": lambda: self._held_out_copies,
+            "held_out_copies": lambda: self._copied(self._held_out),
         }
         metrics = {name: scores[name]() for name in self._sample_names}
+        record["column_count"] = len(distances)
         record["columns"] = [
             {
                 "name": typed[i].name,
@@ -136,6 +137,19 @@ class TableScorer(Scorer):
         pairs = zip(self._columns, decoded, strict=True)
         return np.column_stack([column.values(Cells(column.name, cells, str)) for column, cells in pairs])
 
+    def _real_cells(self, vectors: np.ndarray) -> np.ndarray:
+        """Decoding gives only what training had, and other real rows may hold new values and categories."""
+        cells = self._cells(vectors)
+        parts = np.split(vectors, np.cumsum([x.width for x in self._columns[:-1]], dtype=int), axis=1)
+        for column, own, slots in zip(self._columns, cells.T, parts, strict=True):
+            if column.has_categories:
+                own[~slots[:, column.is_flag].any(1)] = len(column.labels)
+            else:
+                was_moved = ~np.isnan(own) & ~np.isclose(column.slots(own)[:, 0], slots[:, 0], 1e-6, 0)
+                moved = slots[was_moved, 0].astype(float)
+                own[was_moved] = column.scale * np.sinh(moved) if column.scale else moved
+        return cells
+
     def _copied(self, vectors: np.ndarray) -> float:
         assert self._training
         spec = self.run.setup.data
@@ -147,10 +161,10 @@ class TableScorer(Scorer):
         return float(tables.are_copies((vectors - mean) / deviation, training).mean())
 
     @functools.cached_property
-    def _held_out_copies(self) -> float:
+    def _held_out(self) -> np.ndarray:
         assert self._training
         split = "validation" if "validation" in self._training.counts else "test"
-        return self._copied(_stored(self._training, split, "image", _COPY_CHECKS))
+        return _stored(self._training, split, "image", _COPY_CHECKS)
 
     def _cautions(self, metrics: dict[str, float]) -> Iterator[str]:
         if min(self._count, self._real_count) < _FEW_ROWS:
@@ -158,9 +172,14 @@ class TableScorer(Scorer):
                 f"Few samples: {self._real_count:,} real rows and {self._count:,} generated. Below {_FEW_ROWS:,} a "
                 "side, distances come out too high and the classifier misses faults."
             )
-        copies, usual = metrics.get("copies", 0), metrics.get("held_out_copies", 0)
+        copies, usual, beside = metrics.get("copies", 0), 0.0, ""
+        if (share := metrics.get("held_out_copies")) is not None:
+            # Two standard errors more, at a share that few rows cannot make 0.
+            rows = len(self._held_out)
+            smoothed = (share * rows + 1) / (rows + 2)
+            usual = share + 2 * math.sqrt(smoothed * (1 - smoothed) / rows)
+            beside = f", against {share:.0%} of {rows:,} held-out real rows"
         if copies >= usual + _COPIED_SHARE:
-            beside = f", against {usual:.0%} of held-out real rows" if "held_out_copies" in metrics else ""
             yield (
                 f"{copies:.0%} of the samples are copies of training rows{beside}. They may disclose those rows, "
                 "and the other scores reward them."

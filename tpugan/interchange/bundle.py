@@ -37,6 +37,8 @@ def write(run: TrainedRun, weights: Weights, folder: str) -> None:
     if record.uses_file:
         code = _public_code(own.stored_code(run.folder), paths)
         code.write(folder)
+        for path in dict.fromkeys(paths.cut):
+            console.say(f"In the bundle's code, {path} is cut to {last_name(path)}.")
         record = dataclasses.replace(record, modules=code.origins)
     # `Record.write` would also note this code as trusted.
     files.write_json(os.path.join(folder, RECORD_FILE), {"format": FORMAT, **dataclasses.asdict(record)})

@@ -191,6 +191,10 @@ def _config_of(model: LatentModel, channels: int) -> dict[str, Any]:
 
 def _measured_scale(run: TrainedRun, step: int) -> float:
     """1 / the standard deviation of the training pictures' drawn codes, as in Rombach et al. (2022)."""
+    if run.bundle:
+        raise UserError(
+            "The scaling factor is measured on the training data, which a bundle lacks. Export its run."
+        )
     runner, field = Runner(run, step), run.setup.data.field("image")
     count = -(-_MEASURED_PIXELS // (field.shape[0] * field.shape[1]))
     call = "posterior" if "posterior" in runner.signatures else "encode"

@@ -37,7 +37,10 @@ def write_card(folder: str, run: TrainedRun, record: Record, runner: Runner, pat
     has_code = any(code_names(record.experiment))
     use = ["```python", "import tpugan", ""]
     use.append(f'model = tpugan.load("hf://OWNER/NAME"{", trust_code=True" * has_code})  # Or this folder.')
-    use += [*(call for name, call in _CALLS.items() if name in runner.signatures), "```"]
+    calls = [call for name, call in _CALLS.items() if name in runner.signatures]
+    if any("examples" in call for call in calls):
+        use.append("examples = ...  # A batch of your own.")
+    use += [*calls, "```"]
     if has_code:
         use += ["", "Opening this model runs its author's code. Read that before you pass `trust_code`."]
     sections = {
@@ -99,27 +102,31 @@ def _data(run: TrainedRun, paths: PrivatePaths) -> Iterator[str]:
     spec: DataSpec = run.setup.data
     if not run.record.lacks_data:
         yield f"- Source: {_literal(paths.settings(run.record.experiment['data']['source']))}"
-    yield f"- Shape of an example: {' x '.join(map(str, spec.image_shape))}"
     if columns := spec.field("image").columns:
         yield f"- Columns: {_listed(columns)}"
+    else:
+        yield f"- Shape of an example: {' x '.join(map(str, spec.image_shape))}"
     if spec.class_names:
         yield f"- Classes: {_listed(spec.class_names)}"
 
 
 def _scores(run: TrainedRun, step: int, paths: PrivatePaths) -> Iterator[str]:
     """Those of this very checkpoint, under what they were measured on."""
-    book, groups = ScoreBook(run.folder), {}
+    book = ScoreBook(run.folder)
+    groups: dict[tuple[str, str], dict[str, float]] = {}
     results = [x for x in book.results([step]) if x.checkpoint == book.checkpoint_hash(step)]
     for result in results:
         other = "" if result.conditions["data"] == run.record.data_fingerprint else ", from other data"
-        for name in (
-            x for x in result.metrics if higher_is_better(x) is not None and not x.endswith("_loss")
-        ):
-            basis = paths.code(result.describe(name).encode(errors="replace")).decode() + other
+        for name in (x for x in result.metrics if x in result.sample_metrics or _is_score(x)):
+            basis = paths.text(result.describe(name)) + other
             groups.setdefault((basis, result.basis(name)), {})[name] = result.metrics[name]
     for (basis, _), scores in groups.items():
         yield f"- On {_literal(basis)}:"
         yield from (f"  - {_literal(name)}: {value:.5g}" for name, value in scores.items())
+
+
+def _is_score(name: str) -> bool:
+    return higher_is_better(name) is not None and not name.endswith("_loss")
 
 
 def _origin(origin: Origin | None) -> Iterator[str]:

@@ -5,8 +5,8 @@ It draws nothing at random, so a score by it is the same on every installation.
 
 import numpy as np
 
-_TREES, _DEPTH, _RATE = 60, 4, 0.2
-_RIDGE = 1.0
+_TREES, _DEPTH, _RATE = 100, 6, 0.3
+_RIDGE = 20.0  # Heavy, so that deep trees do not fit noise.
 
 
 def boosted_logits(rows: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """VGG-16's convolutions (Simonyan and Zisserman, 2014, arXiv:1409.1556), under timm's and torchvision's names."""
 
 from collections.abc import Iterator
+from typing import Final
 
 import tensorflow as tf
 
 from tpugan.pretrained.weights import Arrays, Constants
 
-NAME = "vgg16"
+NAME: Final = "vgg16"
 PREFIX = "features."
 CHANNELS = (64, 128, 256, 512, 512)
 # Where each stage's convolutions are in the published list of layers.

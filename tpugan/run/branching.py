@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from tpugan import files
 from tpugan.errors import UserError
 from tpugan.run.bundles import read_bundle, run_folder
 from tpugan.run.checkpoints import Checkpoints
-from tpugan.state import OPTIMIZERS, Weights
+from tpugan.state import OPTIMIZERS, STEP, Weights
 
 _AVERAGED = "averaged_"
 
@@ -24,7 +26,10 @@ class Source(NamedTuple):
     def named(cls, given: str | os.PathLike[str]) -> "Source":
         path = run_folder(given)
         match = re.fullmatch(r"model\.ckpt-(\d+)(\.index)?", os.path.basename(path))
-        return cls(os.path.dirname(path), int(match[1])) if match and not files.names_in(path) else cls(path)
+        if not match or files.names_in(path):
+            return cls(path)
+        folder = os.path.dirname(path)
+        return cls(folder, None if read_bundle(folder) else int(match[1]))
 
     @property
     def path(self) -> str:
@@ -44,9 +49,12 @@ class Source(NamedTuple):
         checkpoints = Checkpoints(self.folder)
         weights = checkpoints.read_latest() if self.step is None else checkpoints.read(self.step)
         assert weights
-        if read_bundle(self.folder):  # It keeps a network's average alone, so the network starts as that.
-            return {name.removeprefix(_AVERAGED): x for name, x in weights.items()} | weights
-        return weights
+        if not read_bundle(self.folder):
+            return weights
+        if flag == "--branch_from":  # A bundle has no optimizers to go on with, so the schedules begin again.
+            weights[STEP] = np.zeros_like(weights[STEP])
+        # It keeps a network's average alone, so the network starts as that.
+        return {name.removeprefix(_AVERAGED): x for name, x in weights.items()} | weights
 
 
 def branched(initial: Weights, stored: Weights) -> tuple[Weights, list[str]]:
