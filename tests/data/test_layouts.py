@@ -128,7 +128,7 @@ def test_every_class_keeps_a_training_picture(write, held):
 
 
 @pytest.mark.parametrize(
-    "names", [("gas_mask", "hat"), ("label", "cork", "bottle"), ("freight_train", "test_tube"), ("a", "b")]
+    "names", [("gas_mask", "hat"), ("label", "cork", "bottle"), ("freight_train", "valid", "bus"), ("a", "b")]
 )
 def test_a_class_may_be_called_like_a_mask_a_split_or_a_side(names, write):
     folder = write({f"{name}/{n}.png": n for name in names for n in range(2)})
@@ -310,7 +310,7 @@ REFUSED = {
     "pixel rows": ({"t.csv": PIXEL_ROWS}, "t.csv", r"64 columns .* look like pixels.* \.npz"),
     "no pictures": ({"t.csv": "id,label\n1,a\n2,b\n"}, "t.csv", "names no picture files"),
     "hdf5": ({"data/a.h5": b"", "README.md": "", "a.png": 0}, "", "HDF5 is not read.*data.kind=pictures"),
-    "zip": ({"a.zip": b"", "README.md": "", "a.png": 0}, "", r"Name it: .*data/a\.zip"),
+    "zip": ({"a.zip": b"", "README.md": "", "b.png": 0}, "", r"Name it: .*data/a\.zip"),
     "sizes": ({"s-r02.tfrecords": b"", "s-r03.tfrecords": b""}, "", r"several sizes.*s-r03\.tfrecords"),
     "flat rows": ({"a.npy": npy(np.zeros((6, 192), np.uint8))}, "a.npy", r"\(6, 192\).* \[N, C, H, W\]"),
     "npy each": ({f"s{n}.npy": npy(np.zeros((9, 8))) for n in range(3)}, "", r"\(9, 8\).* one picture"),

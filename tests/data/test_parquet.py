@@ -50,7 +50,7 @@ def repository(pictures, png):
 def test_a_repository_gives_its_splits_and_class_names(path, repository, write, held):
     prepared = prepare(Data(write(repository(path))))
     assert (held(prepared), list(prepared.spec.class_names)) == (EXPECTED, NAMES)
-    assert [note.partition(" (")[0] for note in prepared.notes] == [
+    assert [note.partition(" (")[0] for note in prepared.notes if "Left" in note] == [
         f"Left out {what}"
         for what in ("files of other splits", "pictures that have no label", "pictures beside the data")
     ]
@@ -100,6 +100,16 @@ def test_one_file_with_bare_bytes_words_and_a_missing_picture(write, png, held):
 def test_paths_in_place_of_pictures_are_refused(write):
     with pytest.raises(UserError, match=r"only the path a\.png"):
         prepare(Data(write({"a.parquet": parquet(image=[{"bytes": None, "path": "a.png"}])})))
+
+
+def test_other_columns_and_folders_give_splits_and_labels(write, pictures, held):
+    content = parquet(image=pictures(1, 2, 3), species=["a", "b", "a"], Set=[0, 0, 2])
+    found = held(prepare(Data(write({"a.parquet": content}), validation=0)))
+    assert found == {1: ("train", "a"), 2: ("train", "b"), 3: ("test", "a")}
+    classes = write({f"{x}/a.parquet": parquet(image=pictures(1)) for x in ("cat", "dog")}, "classes")
+    assert prepare(Data(classes)).labels == {"cat": 1, "dog": 1}
+    with pytest.raises(UserError, match="no training pictures"):
+        prepare(Data(write({"data/test-0.parquet": parquet(image=pictures(1))}, "tests")))
 
 
 def test_targets_and_masks(write, pictures):

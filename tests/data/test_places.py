@@ -24,7 +24,13 @@ LAYOUTS = {
     "beside classes": {"cat": (TRAIN, "cat"), "dog": (TRAIN, "dog"), "test2/cat": (TEST, "cat")},
     "repeats a class": {"ok": (TRAIN, "ok"), "bad": (TRAIN, "bad"), "ok_test": (TEST, "ok")},
     "holds the classes": {"cat": (TRAIN, "cat"), "dog": (TRAIN, "dog"), "test_night/cat": (TEST, "cat")},
-    "a test tube": {"cup": (TRAIN, "cup"), "jar": (TRAIN, "jar"), "test_tube": (TRAIN, "test_tube")},
+    "a test tube": {
+        "train/cup": (TRAIN, "cup"),
+        "train/test_tube": (TRAIN, "test_tube"),
+        "test/cup": (TEST, "cup"),
+    },
+    "val beside classes": {"cat": (TRAIN, "cat"), "dog": (TRAIN, "dog"), "val/cat": (VALIDATION, "cat")},
+    "other words": {"train": (TRAIN, None), "valid_old": (VALIDATION, None), "holdout_ood": (TEST, None)},
     "beside pictures": {"": (TRAIN, None), "holdout": (TEST, None)},
     "deep": {"a/b/c/d/train": (TRAIN, "a"), "a/b/c/d/test": (TEST, "a"), "z/test-set": (TEST, "z")},
     "within training": {"train/x": (TRAIN, None), "train/test/x": (TEST, None)},
@@ -73,8 +79,26 @@ def test_folders_that_may_be_splits_or_classes_are_refused(write):
         prepare(data)
     assert list(prepare(data.replace(splits=False)).labels) == ["bus", "test_tube", "train"]
     assert prepare(data.replace(splits=True)).counts == {TRAIN: 2, TEST: 1}
+
+
+@pytest.mark.parametrize("name", ["test_ood", "Test Defects", "TestNight", "to_test", "test_v2"])
+def test_a_folder_with_the_word_test_is_never_silently_a_class(name, write):
     with pytest.raises(UserError, match="may be splits or classes"):
-        prepare(Data(write(one_in_each(("photos", "test_night")), "two")))
+        prepare(Data(write(one_in_each(("good", "bad", name)))))
+
+
+@pytest.mark.parametrize(
+    "side_files",
+    [
+        {"labels.csv": "file,label,split\n0.png,a,train\n1.png,b,train\n2.png,,test\n"},
+        {"metadata.csv": "file_name,split\n0.png,train\n1.png,train\n2.png,test\n"},
+        {"train.csv": "file,label\n0.png,a\n1.png,b\n", "test.csv": "file\n2.png\n"},
+    ],
+)
+def test_a_side_files_split_counts_without_a_label(side_files, write, held):
+    prepared = prepare(Data(write(one_in_each(["", "", ""]) | side_files), validation=0))
+    assert {level for level, (split, _) in held(prepared).items() if split == TRAIN} == {0, 1}
+    assert bool(prepared.labels) == ("metadata.csv" not in side_files)
 
 
 @pytest.mark.parametrize(

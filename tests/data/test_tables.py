@@ -96,8 +96,10 @@ def test_paths_may_start_from_a_folder_above(write, held):
 
 
 def test_a_listed_picture_in_a_test_folder_is_not_trained_on(write, held):
-    folder = write({"x/a.png": 1, "test_images/b.png": 2, "t.txt": "x/a.png\ntest_images/b.png\n"})
+    folder = write({"train/a.png": 1, "test_ood/b.png": 2, "t.txt": "train/a.png\ntest_ood/b.png\n"})
     assert held(prepare(Data(folder / "t.txt"))) == {1: ("train", None), 2: ("test", None)}
+    with pytest.raises(UserError, match="no training pictures"):
+        prepare(Data(write({"test/c.png": 3, "lists/t.txt": "../test/c.png\n"}) / "lists/t.txt"))
 
 
 def test_names_that_fit_two_folders_are_refused_unless_one_is_for_testing(write, held):
@@ -108,20 +110,34 @@ def test_names_that_fit_two_folders_are_refused_unless_one_is_for_testing(write,
         prepare(Data(path))
 
 
-@pytest.mark.parametrize(("header", "pictures"), [("a,b,c", 30), ("id,b,c", 10), ("a,b", 30)])
-def test_numbers_are_not_taken_for_the_names_of_unrelated_pictures(header, pictures, write):
-    rows = "".join(f"{n},{n / 2}{f',{n * n}' * (header.count(',') - 1)}\n" for n in range(30))
-    folder = write({"t.csv": f"{header}\n{rows}"} | {f"other/{n}.png": n for n in range(pictures)})
-    assert not prepare(Data(folder / "t.csv")).spec.field("image").is_picture
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("a,b,c", "{0},{1},{2}"),
+        ("id,b,c", "{0},{1},{2}"),
+        ("customer_id,spend", "{0},{1}"),
+        ("height,weight", "{0},{2}"),
+        ("name,u,v", "n{0},{1},{2}"),
+        ("u,v,logo", "{1},{2},https://example.invalid/{0}.png"),
+    ],
+)
+def test_what_a_table_is_does_not_depend_on_pictures_beside_it(header, row, write):
+    table = {"t.csv": f"{header}\n" + "".join(row.format(n, n / 2, n * n) + "\n" for n in range(12))}
+    folder = write(table | {f"other/{x}{n}.png": n for n in range(12) for x in ("", "n")})
+    alone = prepare(Data(write(table, "alone") / "t.csv"))
+    assert prepare(Data(folder / "t.csv")).fingerprint == alone.fingerprint
+    if header.startswith("id"):
+        assert prepare(Data(folder / "t.csv", image="id")).spec.image_shape == (4, 4, 3)
 
 
-def test_ids_beside_measurements_that_all_fit_pictures_are_refused(write):
-    rows = "".join(f"{n},{n / 2},{n * n}\n" for n in range(9))
-    data = Data(write({"t.csv": f"id,a,b\n{rows}"} | {f"x/{n}.png": n for n in range(9)}) / "t.csv")
-    with pytest.raises(UserError, match=r"data\.image=id .* data\.kind=numbers"):
+def test_a_folder_of_a_table_and_a_plot_needs_a_choice(write):
+    data = Data(write({"t.csv": "a,b\n0.5,1.5\n1.5,0.1\n2.5,7.5\n", "plot.png": 1}))
+    with pytest.raises(UserError, match=r"data\.kind=numbers .* data\.kind=pictures"):
         prepare(data)
-    assert prepare(data.replace(image="id")).spec.image_shape == (4, 4, 3)
-    assert prepare(data.replace(kind="numbers")).spec.image_shape == (2,)
+    assert [prepare(data.replace(kind=x)).spec.image_shape for x in ("numbers", "pictures")] == [
+        (2,),
+        (4, 4, 3),
+    ]
 
 
 @pytest.mark.both_versions

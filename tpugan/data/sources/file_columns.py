@@ -17,7 +17,7 @@ from tpugan.errors import UserError
 
 _SAMPLE_ROWS = 60
 _MAX_COLUMNS = 100
-_FRACTION = re.compile(r"-?\d*[.,]\d+")
+_WEB = re.compile("https?://")
 _PICTURE_HEADING = re.compile(r"(image|img|file|photo|picture)(id|name|path|no|number)?")
 
 
@@ -38,11 +38,12 @@ def sample_of(table: Table) -> dict[int, list[str]]:
 
 
 def find(table: Table, data: DataSettings, finders: Callable[[bool], Ranked]) -> FileColumn | None:
-    """The column that names the most files. `finders` is told whether the names have pictures' endings."""
+    """The column that names the most files. `finders` is told whether the names have folders in them."""
     options = [(form, c, cells) for form in _forms(table) for c, cells in _candidates(form, data).items()]
     named = [option for option in options if any(map(named_like_picture, option[2]))]
     scored = []
-    for rank, finder in finders(bool(named)) if options else ():
+    have_folders = any(re.search(r"[/\\]", cell) for *_, cells in named for cell in cells)
+    for rank, finder in finders(have_folders) if options else ():
         for form, column, cells in named or options:
             # Labels such as 0 and 1 name files too, but the same few.
             paths = tuple(dict.fromkeys(filter(None, map(finder.find, cells))))
@@ -61,7 +62,7 @@ def find(table: Table, data: DataSettings, finders: Callable[[bool], Ranked]) ->
     if not scored:
         return None
     score, paths, best = min(scored, key=lambda x: x[0])
-    _refuse_doubt(best, [x for rank, own, x in scored if rank == score and own != paths], data)
+    _refuse_doubt(best, [x for rank, own, x in scored if rank == score and own != paths])
     has_header = not any(map(best.path, best.table.header[best.column : best.column + 1]))
     return best if has_header else best._replace(table=best.table.headless())
 
@@ -69,7 +70,8 @@ def find(table: Table, data: DataSettings, finders: Callable[[bool], Ranked]) ->
 def _forms(table: Table) -> Iterator[Table]:
     """The table, and its lines as a path and perhaps a last word, since a path may hold spaces or commas."""
     yield table
-    if table.delimiter in (None, " ") or any(map(named_like_picture, table.content[:9999].split())):
+    words = [word for word in table.content[:9999].split() if not _WEB.search(word)]
+    if table.delimiter in (None, " ") or any(map(named_like_picture, words)):
         lines = table.lines()
         for cells in (lines.to_frame(0), lines.str.rsplit(n=1, expand=True)) if len(lines) else ():
             yield table._replace(cells=cells.apply(lambda x: text_of(x).str.strip('"')), header=[])
@@ -83,52 +85,48 @@ def _candidates(table: Table, data: DataSettings) -> dict[int, list[str]]:
     headings = dict(enumerate(map(normalized, table.header)))
     if stated := [c for c in sample if data.image and headings.get(c) == normalized(data.image)]:
         return {stated[0]: sample[stated[0]]}
-    if named := [c for c, x in sample.items() if 0 < 2 * sum(map(named_like_picture, x)) >= len(x)]:
+    named = [c for c, x in sample.items() if 0 < 2 * sum(map(named_like_picture, x)) >= len(x)]
+    named = [c for c in named if len(_other_columns(table, c)) < 2 or not any(map(_WEB.match, sample[c]))]
+    if named:
         return {
             c: sample[c] for c in [c for c in named if not masks.NAME.fullmatch(headings.get(c, ""))] or named
         }
 
-    have_fractions = any(_FRACTION.fullmatch(whole_number(x)) for cells in sample.values() for x in cells)
+    def may_be_ids(column: int, heading: str) -> bool:
+        """Unless it is stated, only a table that has little but labels beside them is a list."""
+        others, are_numbers = [sample[c] for c in _other_columns(table, column)], _are_numbers(sample[column])
+        if heading in LABEL_NAMES or (are_numbers and table.header and not heading.endswith(("id", "name"))):
+            return False
+        if {*headings.values()} & {*LABEL_NAMES} - {"y"}:
+            return len(others) < 2 or (not are_numbers and heading.endswith("id"))
+        return len(others) < 2 and not any(map(_are_measurements, others))
 
-    def may_be_ids(column: int, heading: str | None) -> bool:
-        if not _are_numbers(sample[column]):
-            return heading not in LABEL_NAMES
-        is_bare = len(_other_columns(table, column)) < 2 and not have_fractions
-        is_id = _is_stated(table, column, data) or (heading or "").endswith("id")
-        return is_id or (is_bare and heading not in (*INDEX_NAMES, *LABEL_NAMES))
-
-    return {c: cells for c, cells in sample.items() if may_be_ids(c, headings.get(c))}
+    ids = [c for c in sample if _is_stated(table, c, data) or may_be_ids(c, headings.get(c, ""))]
+    return {c: sample[c] for c in ids}
 
 
-def _refuse_doubt(best: FileColumn, rivals: list[FileColumn], data: DataSettings) -> None:
-    """Numbers fit numbered files by chance, and several folders may hold the same names."""
-    table, are_numbers = best.table, _are_numbers(sample_of(best.table)[best.column])
+def _refuse_doubt(best: FileColumn, rivals: list[FileColumn]) -> None:
     for rival in rivals:
         if rival.finder is not best.finder:
             raise UserError(
-                f"The names in {table.name} fit both {best.finder.folder} and {rival.finder.folder}. "
+                f"The names in {best.table.name} fit both {best.finder.folder} and {rival.finder.folder}. "
                 "Put the right folder before each name, or move the list into it."
             )
-        if are_numbers:
+        if _are_numbers(sample_of(best.table)[best.column]):
             raise UserError(
-                f"Columns {best.column + 1} and {rival.column + 1} of {table.name} could both number the "
+                f"Columns {best.column + 1} and {rival.column + 1} of {best.table.name} could both number the "
                 "pictures. Name the right one, under a header row, with the setting `image`."
             )
-    if (
-        are_numbers
-        and len(_other_columns(table, best.column)) > 1
-        and not _is_stated(table, best.column, data)
-    ):
-        raise UserError(
-            f"{table.name} may list the pictures in {best.finder.folder} by number, or hold examples itself. "
-            f"Set data.image={table.header[best.column]} for the pictures, or data.kind=numbers for the rows."
-        )
 
 
 def _are_numbers(cells: list[str]) -> bool:
-    return 2 * sum(x.isdecimal() or bool(_FRACTION.fullmatch(x)) for x in map(whole_number, cells)) > len(
-        cells
-    )
+    return 2 * sum(bool(re.fullmatch(r"-?[\d.,]+", whole_number(x))) for x in cells) > len(cells)
+
+
+def _are_measurements(cells: list[str]) -> bool:
+    """Rather than the numbers of classes, which are whole and few."""
+    are_whole = all(whole_number(x).lstrip("-").isdecimal() for x in cells if x)
+    return _are_numbers(cells) and not (are_whole and (len(cells) < 10 or len(set(cells)) < len(cells)))
 
 
 def _is_stated(table: Table, column: int, data: DataSettings) -> bool:

@@ -22,10 +22,13 @@ def read(tree: Tree, data: DataSettings) -> Contents:
     if not names or (tree.has_readme and len(names) <= FEW and data.kind != "pictures"):
         advice = " If its pictures are the data, set data.kind=pictures." if names else ""
         unread.refuse(tree.path, tree.names, advice)
-        if archive := next((name for name in tree.names if name.lower().endswith(".zip")), None):
-            raise UserError(
-                f"An archive in a folder is not opened. Name it: {data.source}/{archive}.{advice}"
-            )
+        stems = {name.rpartition(".")[0] for name in names}
+        for name in tree.names:
+            is_side_file = name.rpartition(".")[0] in stems or side_files.MEANT_AS_LABELS.search(name)
+            if name.lower().endswith((".zip", ".npz", ".gz", ".7z", ".rar", ".json")) and not is_side_file:
+                raise UserError(
+                    f"{name} is not opened inside a folder. Name it: {data.source}/{name}.{advice}"
+                )
     if not names:
         found = f"only {some_of(tree.names)}" if tree.names else "no files at all"
         raise UserError(

@@ -113,7 +113,7 @@ class TreeFinder(Finder):
 Ranked = list[tuple[int, Finder]]
 
 
-def finders(table: str, have_endings: bool) -> Ranked:
+def finders(table: str, have_folders: bool) -> Ranked:
     """The table's own folder, then one below it, then one above. The working folder plays no part."""
     folder, stem = os.path.dirname(table), os.path.splitext(os.path.basename(table))[0]
     if not files.is_local(table):
@@ -124,7 +124,7 @@ def finders(table: str, have_endings: bool) -> Ranked:
         rank = 1 if name in stem else 3 if folder_split(name) == "test" or masks.NAME.fullmatch(name) else 2
         # Unzipping often leaves a folder inside another of the same name.
         ranks |= dict.fromkeys(filter(os.path.isdir, (f"{folder}/{name}", f"{folder}/{name}/{name}")), rank)
-    for rank in range(4, 4 + _MAX_PARENTS) if have_endings else ():
+    for rank in range(4, 4 + _MAX_PARENTS) if have_folders else ():
         ranks.setdefault(folder := os.path.dirname(folder), rank)
     return [(rank, Finder(place)) for place, rank in ranks.items()]
 

@@ -15,11 +15,12 @@ from tpugan.data.settings import DataSettings
 from tpugan.data.sources import base, masks
 from tpugan.data.sources.base import Contents, Example, Source, left_out, normalized, some_of
 from tpugan.data.sources.file_columns import FileColumn, sample_of
+from tpugan.data.sources.places import folder_of, take_splits
 from tpugan.data.tables.reading import MISSING
 from tpugan.data.text import whole_number
 from tpugan.errors import UserError
 
-_NO_LABELS = (*base.INDEX_NAMES, "text", "caption", "prompt", "description", "title")
+NO_LABELS = (*base.INDEX_NAMES, "text", "caption", "prompt", "description", "title")
 _NO_VALUE = re.compile(MISSING)
 
 
@@ -42,16 +43,22 @@ def source(files: FileColumn, data: DataSettings) -> Source:
     if files.finder.folder != folder:
         notes.append(f"The listed files are taken from {files.finder.folder}.")
 
+    # Reordering the rows changes nothing that is prepared.
+    ordered = sorted(zip(entries, _names(list(entries), folder), strict=True))
+    start = f"{files.finder.folder}/"
+    inside = [
+        x.removeprefix(start) for x, entry in entries.items() if x.startswith(start) and not entry.split
+    ]
+    splits, _ = take_splits(set(map(folder_of, inside)), data)
+
     def example(path: str, name: str) -> Example:
         line, label, split, mask = entries[path]
         image, *own = (functools.partial(_read, x, line) for x in (path, mask) if x)
-        is_test = data.splits is not False and base.is_in_test(name)
-        return Example(
-            name, base.with_masks({"image": image}, own), label, split or ("test" if is_test else None)
-        )
+        if not split and data.splits is not False:
+            is_test = splits.get(folder_of(path.removeprefix(start))) == "test"
+            split = "test" if is_test or base.is_in_test(os.path.relpath(path, folder)) else None
+        return Example(name, base.with_masks({"image": image}, own), label, split)
 
-    # Reordering the rows changes nothing that is prepared.
-    ordered = sorted(zip(entries, _names(list(entries), folder), strict=True))
     found_masks = [entry.mask for entry in entries.values() if entry.mask]
     contents = Contents((), len(ordered), notes=notes, has_masks=bool(found_masks))
     signature = trees.signature([files.table.name, *entries, *found_masks])
@@ -82,7 +89,9 @@ def read(files: FileColumn, data: DataSettings, classes: Collection[str] | None 
             if classes is None:
                 raise UserError(f"{where} has no label, only {label_cell!r}. Fill it in, or delete the row.")
             label_cell = None
-        entry = Entry(line, _label(label_cell, where), _split(split_cell, where), files.path(mask_cell or ""))
+        entry = Entry(
+            line, _label(label_cell, where), split_of(split_cell, where), files.path(mask_cell or "")
+        )
         earlier = entries.setdefault(path, entry)
         if earlier[1:3] != entry[1:3]:
             raise UserError(
@@ -117,7 +126,7 @@ def _roles(
     choices = [headings[x] for x in base.LABEL_NAMES if x in headings and headings[x] not in pictures][:1]
     if data.label and header:
         choices = [header.index(base.choose("column", data.label, filter(None, header)))]
-    unfit = {*pictures, *splits[:1], *(headings.get(x) for x in _NO_LABELS)}
+    unfit = {*pictures, *splits[:1], *(headings.get(x) for x in NO_LABELS)}
     choices = choices or [c for c in cells if c not in unfit and any(cells[c])]
     choices = [c for c in choices if set(cells[c]) <= set(classes)] or choices
     notes = [] if header else base.label_unused(data, "its list has no header")
@@ -136,7 +145,7 @@ def _label(cell: str | None, where: str) -> str | None:
     return unicodedata.normalize("NFC", whole_number(" ".join(cell.split())))
 
 
-def _split(cell: str | None, where: str) -> str | None:
+def split_of(cell: str | None, where: str) -> str | None:
     split = cell and (base.folder_split(cell) or base.NUMBERED_SPLITS.get(whole_number(cell)))
     if cell is not None and not split:
         raise UserError(f"{where}: the split is {cell!r}, but must be train, validation or test.")

@@ -13,14 +13,15 @@ from more_itertools import map_reduce
 from tpugan.data import trees
 from tpugan.data.decoding import starts_like_picture
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources import arrays, base, datasets, masks
+from tpugan.data.sources import arrays, base, datasets, lists, masks
 from tpugan.data.sources.base import Contents, Example, Value, some_of
-from tpugan.data.sources.places import Place, all_labelled, named_pictures, parts
+from tpugan.data.sources.places import Place, all_labelled, arrange, named_pictures, parts
 from tpugan.data.sources.side_files import MEANT_AS_LABELS
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
 _BATCH_ROWS = 32
+_LOOKED_AT = 1000
 
 
 def read(tree: Tree, data: DataSettings) -> Contents | None:
@@ -36,24 +37,29 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         x for x in pictures[first] if x != image and masks.NAME.fullmatch(x) and data.masks is not False
     ]
     fields = base.with_masks(fields, own_masks)
-    label, class_names = _label_column(
-        tree, first, [x for x in firsts[first] if x not in pictures[first]], data
-    )
+    others = [x for x in firsts[first] if x not in pictures[first]]
+    stated = next((x for name in base.SPLIT_NAMES for x in others if base.normalized(x) == name), None)
+    label, class_names = _label_column(tree, first, [x for x in others if x != stated], data, notes)
+    in_folders = {} if label else arrange(list(splits), data)[0]
     # An example is named by its row in its split, however that is cut into files.
     by_split = map_reduce(splits, splits.get)
 
-    def rows(columns: list[str]) -> Iterator[tuple[str, str | None, dict[Any, Any]]]:
+    def rows(columns: list[str | None]) -> Iterator[tuple[str, str, dict[Any, Any]]]:
         for split, names in by_split.items():
-            found = (_rows(tree, name, [x for x in columns if x in firsts[name]]) for name in names)
-            for index, row in enumerate(itertools.chain.from_iterable(found)):
-                yield f"{split}/{index}" if split else str(index), split, row
+            found = (
+                (x, row) for x in names for row in _rows(tree, x, [c for c in firsts[x] if c in columns])
+            )
+            for index, (file, row) in enumerate(found):
+                yield f"{split}/{index}" if split else str(index), file, row
 
-    def place(split: str | None, row: dict[Any, Any]) -> Place:
+    def place(name: str, file: str, row: dict[Any, Any]) -> Place:
+        split = splits[file] or lists.split_of(str(row[stated]) if stated in row else None, f"Row {name}")
+        if not label:
+            return Place(split, in_folders[file].label)
         value = None if row.get(label) is None else arrays.label_of(row[label])
-        is_withheld = value == -1 and class_names
-        return Place(split or base.folder_split(str(row.get("split"))), None if is_withheld else value)
+        return Place(split, None if value == -1 and class_names else value)
 
-    places = {name: place(split, row) for name, split, row in rows([label or "", "split"])}
+    places = {name: place(name, file, row) for name, file, row in rows([label, stated])}
     places, unlabelled = all_labelled(places, data, may_add_class=False)
 
     def examples() -> Iterator[Example]:
@@ -86,7 +92,7 @@ def picture_columns(tree: Tree, name: str) -> list[str]:
 
 
 def _label_column(
-    tree: Tree, name: str, columns: list[str], data: DataSettings
+    tree: Tree, name: str, columns: list[str], data: DataSettings, notes: list[str]
 ) -> tuple[str | None, tuple[str, ...]]:
     """With its class names, if `datasets` recorded them."""
     with _opened(tree, name) as file:
@@ -99,6 +105,14 @@ def _label_column(
             f"{data.source} has the labels {some_of([*classes])}. Say which with the setting `label`."
         )
     label = label or next(iter(classes), None)
+    if not label and (others := [x for x in columns if base.normalized(x) not in lists.NO_LABELS]):
+        values = [row[others[0]] for row in itertools.islice(_rows(tree, name, others[:1]), _LOOKED_AT)]
+        are_classes = all(isinstance(x, int | str) for x in values) and len(set(values)) < len(values)
+        if len(others) == 1 and are_classes:
+            return others[0], ()
+        notes.append(
+            f"No column is used as the label. Name one of {some_of(others)} with the setting `label`."
+        )
     return label, classes.get(label or "", ())
 
 

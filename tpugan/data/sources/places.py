@@ -36,7 +36,7 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
     """Each file's place, and notes. Its class is the first folder that names no split, and that not all share."""
     folders = list(map(folder_of, names))
     counts = collections.Counter(folders)
-    splits, rests = _take_splits(counts, data)
+    splits, rests = take_splits(counts, data)
     shared = len(os.path.commonprefix(list(rests.values())))  # noqa: RUF071  Lists of parts.
     labels = {f: unicodedata.normalize("NFC", x[shared]) if x[shared:] else None for f, x in rests.items()}
     training = [folder for folder in counts if splits[folder] in ("train", None)]
@@ -79,9 +79,14 @@ def parts(names: list[str], data: DataSettings) -> tuple[dict[str, str | None], 
         raise UserError(
             f"{data.source} holds several sets: {some_of(sets)}. Name one, as {data.source}/{sets[-1]}."
         )
-    splits = splits_of(names, data)
+    is_all_test = all(split_in(name) == "test" and not data.source.endswith(name) for name in names)
+    splits = splits_of(names, data) | dict.fromkeys(
+        names if is_all_test and data.splits is not False else (), "test"
+    )
     others = [name for name in names if not splits[name]] if "train" in splits.values() else []
     notes = left_out("files of other splits", others, "To use one, name it as the data.")
+    if held_out := [f"{name} ({split})" for name, split in splits.items() if split not in (None, "train")]:
+        notes.append(f"Held out by their names: {some_of(held_out)}.")
     return {name: split for name, split in splits.items() if name not in others}, notes
 
 
@@ -93,7 +98,7 @@ def children_of(folders: Iterable[str]) -> dict[tuple[str, ...], set[str]]:
     return children
 
 
-def _take_splits(
+def take_splits(
     folders: Collection[str], data: DataSettings
 ) -> tuple[dict[str, str | None], dict[str, list[str]]]:
     """Each folder's split, and the other parts of its path. Of two splits on a path, the later of SPLITS wins."""
@@ -127,24 +132,20 @@ def _take_splits(
 def _splits_among(below: dict[str, set[str]], outer: str | None, data: DataSettings) -> dict[str, str]:
     """Which of one folder's subfolders are splits, given what lies `below` each.
 
-    Among classes, `train` is one too, and so is `test_tube`.
+    Among classes, `train` is one too. Within a split, so is `test_tube`.
     """
     plain = set(filter(None, map(folder_split, below)))
-    worded = {name: split for name in below if (split := folder_split(name) or split_in(name))}
-    kinds, tests = set(worded.values()), [name for name in worded if worded[name] == "test"]
+    worded = {name: split for name in below if (split := folder_split(name) or _split_among_words(name))}
+    kinds = set(worded.values())
     if data.splits is not None or "test" in plain or len(plain) > 1:
         return {} if data.splits is False else worded
     are_alike = len(set(map(_without_split, worded))) < len(worded)  # As `seg_train` and `seg_test` are.
     if len(kinds) > 1 and (are_alike or (plain and len(worded) == len(below))):
         return worded
-    if any(below.keys() & {_without_split(name), *below[name]} for name in tests):  # They repeat the classes.
-        return dict.fromkeys(tests, "test")
-    if (
-        tests
-        and not outer
-        and not data.is_for_run
-        and (plain or (kinds == {"test"} and len(below) - len(tests) < 2))
-    ):
+    held_out = {name: split for name, split in worded.items() if split != "train"}
+    if any(below.keys() & {_without_split(x), *below[x]} for x in held_out):  # They repeat the classes.
+        return held_out
+    if "test" in kinds and not outer and not data.is_for_run:
         raise UserError(
             f"The folders {some_of(sorted(worded))} of {data.source} may be splits or classes. "
             "Set data.splits=True for splits, or data.splits=False for classes."
@@ -152,5 +153,13 @@ def _splits_among(below: dict[str, set[str]], outer: str | None, data: DataSetti
     return worded if plain and len(below) == 1 and outer in (None, *plain) else {}
 
 
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+
+
+def _split_among_words(name: str) -> str | None:
+    return "test" if "test" in map(folder_split, _words(name)) else split_in(" ".join(_words(name)))
+
+
 def _without_split(name: str) -> str:
-    return "_".join(word for word in re.findall(r"[^\W\d_]+", name) if not split_called(word))
+    return "_".join(word for word in _words(name) if not split_called(word))

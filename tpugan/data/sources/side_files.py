@@ -13,7 +13,7 @@ from tpugan.data import text, trees
 from tpugan.data.decoding import named_like_picture
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import file_columns, lists
-from tpugan.data.sources.base import LABEL_NAMES, normalized, some_of, split_in
+from tpugan.data.sources.base import LABEL_NAMES, normalized, some_of, split_called, split_in
 from tpugan.data.sources.listed_files import TreeFinder
 from tpugan.data.sources.places import Place
 from tpugan.data.tables import reading
@@ -38,18 +38,23 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
     by_stem = {re.sub(x, "", name): name for x in (r"\.[^/]*$", r"\.[^/.]*$") for name in places if others}
     classes = {place.label for place in places.values() if place.label}
     given: dict[str, Place] = {}
+    splits: dict[str, str] = {}
     used, named, faults = [], [], []
     for index, name in enumerate(others):
         stem, ending = os.path.splitext(name)
         is_table, is_text = reading.is_table_name(name), ending.lower() in _TEXTS
-        is_meant = MEANT_AS_LABELS.search(name) or (data.label and is_table)
+        is_meant = MEANT_AS_LABELS.search(name) or (
+            is_table and (data.label or split_called(os.path.basename(stem)))
+        )
         found = {}
         try:
             if ending.lower() == ".cls" and stem in by_stem:
                 label = text.decode_text(_content(tree, name), name).strip()
                 found = {by_stem[stem]: Place(None, text.whole_number(label) or None)}
             elif is_meant and stem not in by_stem and (is_table or ending.lower() in (".txt", ".json")):
-                found = _labels_in(tree, name, places, classes, data)
+                listed = _places_in(tree, name, places, classes, data)
+                splits |= {x: place.split for x, place in listed.items() if place.split}
+                found = {x: place for x, place in listed.items() if place.label}
             if clash := next((x for x in found if given.get(x, found[x]).label != found[x].label), None):
                 raise UserError(f"{name} and another file give {clash} different labels. Remove one of them.")
         except UserError as error:
@@ -66,7 +71,8 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
         elif is_meant or is_table or is_about_pictures or ending.lower() in (".cls", ".xlsx", ".mat"):
             named.append(name)
 
-    joined = {x: Place(p.split or given.get(x, p).split, given.get(x, p).label) for x, p in places.items()}
+    places = places | {x: Place(split, places[x].label) for x, split in splits.items() if not places[x].split}
+    joined = {x: Place(place.split, given.get(x, place).label) for x, place in places.items()}
     is_covered = all(name in given for name, place in joined.items() if place.split in ("train", None))
     if used and (is_covered or not classes):
         joined = {x: place if x in given else place._replace(label=None) for x, place in joined.items()}
@@ -98,7 +104,7 @@ def _names_pictures(tree: Tree, name: str) -> bool:
     return False
 
 
-def _labels_in(
+def _places_in(
     tree: Tree, name: str, places: dict[str, Place], classes: Collection[str], data: DataSettings
 ) -> dict[str, Place]:
     split = split_in(os.path.basename(name))
@@ -114,9 +120,13 @@ def _labels_in(
     # Any other column may be a photographer or a score, which must not replace the folders' names.
     may_be_labels = ("label" in name.lower() or not heading) and len(set(labels)) < len(labels)
     are_values = not table.content and any(re.fullmatch(r"(?s)[\[{].*|-?\d+\.\d+", x) for x in labels)
-    if are_values or not (is_plain or (may_be_labels and all(map(str.isdecimal, classes)))):
-        return {}
-    return {x: Place(entry.split, entry.label) for x, entry in entries.items() if entry.label and x in places}
+    are_labels = not are_values and (is_plain or (may_be_labels and all(map(str.isdecimal, classes))))
+    own_split = split_called(os.path.basename(name).partition(".")[0])
+    return {
+        x: Place(entry.split or own_split, entry.label if are_labels else None)
+        for x, entry in entries.items()
+        if x in places
+    }
 
 
 def _json_table(content: bytes, name: str) -> reading.Table:

@@ -10,26 +10,33 @@ from tpugan.data.sources import file_columns, measurements, places, side_files
 from tpugan.data.sources.base import Contents
 from tpugan.data.sources.places import named_pictures
 from tpugan.data.tables import reading
+from tpugan.errors import UserError
 
 
 def read(tree: trees.Tree, data: DataSettings) -> Contents | None:
     names, pictures = list(filter(reading.is_table_name, tree.names)), named_pictures(tree)
     as_parquet = [name for name in names if name.lower().endswith(".parquet")]
     if pictures:
-        are_asides = (
-            len(pictures) <= trees.FEW and data.kind != "pictures" and (as_parquet or tree.has_readme)
-        )
-        names = [name for name in names if are_asides and not side_files.MEANT_AS_LABELS.search(name)]
+        may_be_asides = data.kind == "numbers" or (len(pictures) <= trees.FEW and not data.kind)
+        names = [name for name in names if may_be_asides and not side_files.MEANT_AS_LABELS.search(name)]
+    is_in_doubt = pictures and not (as_parquet or tree.has_readme or data.kind)
+    if is_in_doubt and data.size:
+        return None
     splits, notes = places.parts([name for name in names if name in (as_parquet or names)], data)
     parts = [
         (_with_partitions(side_files.table_in(tree, name, data), name), split)
         for name, split in splits.items()
     ]
-    cells = (
-        cell for table, _ in parts for column in file_columns.sample_of(table).values() for cell in column
-    )
-    if sum(len(table.cells) for table, _ in parts) <= len(pictures) or any(map(named_like_picture, cells)):
+    rows = sum(len(table.cells) for table, _ in parts)
+    cells = (cell for table, _ in parts for x in file_columns.sample_of(table).values() for cell in x)
+    lists_files = data.kind != "numbers" and any(named_like_picture(x) and "://" not in x for x in cells)
+    if rows <= len(pictures) or lists_files:
         return None
+    if is_in_doubt:
+        raise UserError(
+            f"{tree.path} holds both a table, {names[0]}, and pictures, such as {pictures[0]}. "
+            "Set data.kind=numbers for the table's rows, or data.kind=pictures."
+        )
     contents = measurements.contents_of(parts, data)
     return contents._replace(notes=[*contents.notes, *notes])
 
