@@ -31,20 +31,21 @@ def main() -> None:
     parser.add_argument("--data", required=True, help="The few pictures to learn.")
     parser.add_argument("--held_out", required=True, help="Others of their kind, to score against.")
     parser.add_argument("--out", type=Path, default=Path("runs/gan_fine_tuning"))
-    parser.add_argument("--source_steps", type=int, default=15_000)
-    parser.add_argument("--steps", type=int, default=12_000)
+    parser.add_argument(
+        "--steps", type=int, nargs=3, default=[11_000, 10_950, 5_500], help="Of each of the runs."
+    )
+    parser.add_argument(
+        "--also_at", type=int, nargs="*", default=[1000, 3000], help="Earlier steps to score."
+    )
     options = parser.parse_args()
-    out, steps = options.out, options.steps
-    train(out / "source", options.source, options.source_steps)
-    train(out / "from_nothing", options.data, steps)
-    train(out / "fine_tuned", options.data, steps // 2, f"--warm_start={out / 'source'}")
+    out, (source_steps, from_nothing, fine_tuned) = options.out, options.steps
+    train(out / "source", options.source, source_steps)
+    train(out / "from_nothing", options.data, from_nothing)
+    train(out / "fine_tuned", options.data, fine_tuned, f"--warm_start={out / 'source'}")
     protocol = [f"--data={options.held_out}", "--features=dinov2_98px", "--count=1000"]
     print(f"{'':<16}{'steps':>8}" + "".join(f"{name:>18}" for name in METRICS))
-    for name, lengths in (
-        ("from_nothing", (steps // 4, steps // 2, steps)),
-        ("fine_tuned", (steps // 4, steps // 2)),
-    ):
-        for step in lengths:
+    for name, last in (("from_nothing", from_nothing), ("fine_tuned", fine_tuned)):
+        for step in (*options.also_at, last):
             checkpoint = [f"--model_dir={out / name}", f"--checkpoint={step}"]
             scores = command("eval", *checkpoint, *protocol, f"--metrics={','.join(METRICS)}")["metrics"]
             print(f"{name:<16}{step:>8}" + "".join(f"{scores[x]:>18.3f}" for x in METRICS), flush=True)
