@@ -52,7 +52,8 @@ def build(data: DataSettings, read: Callable[[], Contents], folder: str) -> cach
             )
         guess = Encoder(data, fields).guessing_from(first)
         decoded = _decode(guess, examples, contents.total, scratch)
-        if (encoder := guess.settled(decoded.extents)) != guess:
+        encoder = guess.settled(decoded.extents)
+        if (encoder.ranges, bool(encoder.offset)) != (guess.ranges, bool(guess.offset)):  # Other bytes.
             scratch.seek(0)
             decoded = _decode(encoder, read().examples, contents.total, scratch)
         notes = [*contents.notes, *levels.notes_on(data, decoded.extents, encoder.ranges)]
