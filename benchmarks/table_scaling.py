@@ -43,7 +43,9 @@ def main() -> None:
             prepare(Data(path))
             costs.append((time.perf_counter() - wall, time.process_time() - cpu))
     for name, few, many in zip(("Wall time", "CPU time"), *costs[1:], strict=True):
-        print(f"{name}: {few:.1f} s for {most // 10:,} rows, {many:.1f} s for {most:,}: {many / few:.1f} times")
+        print(
+            f"{name}: {few:.1f} s for {most // 10:,} rows, {many:.1f} s for {most:,}: {many / few:.1f} times"
+        )
 
 
 if __name__ == "__main__":

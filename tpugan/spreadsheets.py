@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 from tpugan import files
 
-# A spreadsheet computes a cell that starts so, even inside quotes.
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+# A spreadsheet computes a cell that starts so, even inside quotes. A sign alone is text.
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20](?<![+-](?!.))", re.DOTALL)
 
 
 def csv_bytes(rows: Iterable[Iterable[str | float]]) -> bytes:

@@ -60,6 +60,11 @@ def one_column(name, cells, **settings):
         ("a", ["1/2/24 1:05 PM", "1/13/24"], "date", [STAMP(2024, 1, 2, 13, 5), STAMP(2024, 1, 13)]),
         ("a", ["01.02.2024", "03.02.2024"], "date", [STAMP(2024, 2, 1), STAMP(2024, 2, 3)]),
         ("a", ["20240229", "20231231"], "date", [STAMP(2024, 2, 29), STAMP(2023, 12, 31)]),
+        ("a", ["2020-01-05 1:30 PM", ""], "date", [STAMP(2020, 1, 5, 13, 30), None]),
+        ("a", ["3.9.11", "3.10.12", "3.9.11"], "category", ["3.9.11", "3.10.12", "3.9.11"]),
+        ("a", ["Yes", "No", "Unknown"], "category", ["Yes", "No", "Unknown"]),
+        ("NO", ["12", "30", "12"], "integer", [12, 30, 12]),
+        ("a", [f"{x % 29:03}" for x in range(30)], "integer", [x % 29 for x in range(30)]),
         ("a", ["Mar 5, 2021", "Jun 7, 2021"], "date", [STAMP(2021, 3, 5), STAMP(2021, 6, 7)]),
         (
             "a",
@@ -69,7 +74,7 @@ def one_column(name, cells, **settings):
         ),
         ("a", ["9:30", "12:00:10 am", ""], "time", ["09:30:00", "00:00:10", None]),
     ],
-    ids=range(25),
+    ids=range(30),
 )
 def test_a_column_gets_its_type_and_comes_back(name, cells, kind, values):
     found = one_column(name, cells)
@@ -86,6 +91,7 @@ def test_any_vector_decodes_to_cells_that_its_columns_could_hold():
             "cylinders": random.choice([3, 4, 8], count),
             "gain": np.where(random.random(count) < 0.8, 0, random.lognormal(5, 2, count).round(2)),
             "monday": STAMP(2024, 1, 1) + pd.to_timedelta(7 * random.integers(50, size=count), "D"),
+            "month": random.choice(pd.date_range("2001-01-01", periods=99, freq="MS"), count),
             "town": random.choice(["Ayr", "Rye", None], count),
         }
     )
@@ -97,11 +103,12 @@ def test_any_vector_decodes_to_cells_that_its_columns_could_hold():
     assert (rows.weight % 25 == 0).all() and rows.gain.equals(rows.gain.round(2))
     assert {*rows.cylinders} == {3, 4, 8} and {*rows.town.fillna("none")} == {"Ayr", "Rye", "none"}
     assert {*rows.monday.dt.strftime("%a %T")} == {"Mon 00:00:00"}
+    assert {*rows.month.dt.day} == {1}
     assert spec.deviation[-3:] == (0.5,) * 3
 
 
 def test_identifiers_name_the_rows_and_settings_overrule_the_types():
-    rows = [["", "customerID", "note", "grade", "when", "x"]]
+    rows = [["", "CustomerNumber", "note", "grade", "when", "x"]]
     rows += [[n, 500 + n, f"text {n % 29}", n % 3, f"0{n % 9 + 1}/02/2024", n / 2] for n in range(30)]
     found = contents((None, rows), types=("Grade=category", "when=month_first"), ignore=("x",))
     assert [x.type for x in found.table] == ["name", "name", "text", "category", "date", "ignored"]
@@ -120,6 +127,30 @@ def test_parts_are_joined_by_header_and_only_training_sets_the_categories():
     assert "test.csv, line 2, column 'kind' holds 'z'" in " ".join(found.notes)
     *_, last = found.examples
     assert (last.name, last.split, last.values["image"].tolist()) == ("test/0", "test", [9, 0, 0, 20, 1, 0])
+
+
+def test_a_later_table_is_spelt_as_the_first_was():
+    first = contents(
+        (
+            None,
+            [
+                ["sales", "n", "land", "ok"],
+                *[["2.107", "1,5", x, y] for x, y in (("DE", "no"), ("NA", "yes"), ("US", "no"))],
+            ],
+        )
+    )
+    later = pd.DataFrame({"sales": ["4.121"], "n": [1], "land": ["NA"], "ok": [1]}).set_index("land")
+    assert columns.encode(first.table, later).tolist() == [[4121, 1, 0, 1, 0, 1]]
+
+
+def test_naming_the_rows_does_not_move_them(write):
+    folder = write(
+        {
+            "a.csv": "id,x\n" + "".join(f"r{x},{x}\n" for x in NUMBERS),
+            "b.csv": "x\n" + "\n".join(map(str, NUMBERS)),
+        }
+    )
+    assert prepare(Data(folder / "a.csv")).fingerprint == prepare(Data(folder / "b.csv")).fingerprint
 
 
 def test_a_frame_gives_the_cache_of_its_csv_file(tmp_path):

@@ -169,9 +169,11 @@ def _write(
     moves, notes = splits.moves_for(data, set(decoded.splits))
     given = [moves.get(split, split) for split in decoded.splits]
     rows, layout, lock = segment_rows(spec), cache.record_type(encoder.fields), threading.Lock()
+    # Naming a table's rows does not move them.
+    keys = list(map(str, range(len(given)))) if contents.table else decoded.names
     plan = [
         (f"{split}-{number:05d}", split, members[start : start + rows])
-        for split, members in splits.assign(decoded.names, given, data.held_out_share, decoded.labels).items()
+        for split, members in splits.assign(keys, given, data.held_out_share, decoded.labels).items()
         for number, start in enumerate(range(0, len(members), rows))
     ]
 

@@ -103,7 +103,7 @@ class Writer:
             table += tuple(Column(name, "label") for name in self.runner.setup.data.field("label").columns)
         decoded = (cells for _, cells in columns.decode(table, arrays).items())
         naming = columns.naming(table)
-        beside = {"label": labels, "name": names}
+        beside = {"label": columns.as_cells(labels).tolist(), "name": names}
         written = [
             [x.name, *(x.written(next(decoded)) if x.width else beside[x.type])]
             for x in table

@@ -8,6 +8,7 @@ import pandas as pd
 from tpugan import console
 from tpugan.data import DataSpec
 from tpugan.data.tables import columns
+from tpugan.data.tables.reading import Table
 from tpugan.serving.arguments import class_numbers
 
 
@@ -32,7 +33,8 @@ def to_rows(data: DataSpec, vectors: np.ndarray, labels: Any = None) -> Any:
     shown = [column for column in table if column.width or column.type == "label"]
     for place, column in enumerate(shown):
         if column.type == "label" and labels is not None:
-            names = np.array(data.class_names, object)[class_numbers(labels, data)]
+            numbers = np.broadcast_to(class_numbers(labels, data), len(frame))
+            names = columns.as_cells(data.class_names).to_numpy()[numbers]
             frame.insert(place, column.name, names, allow_duplicates=True)
     return frame
 
@@ -40,7 +42,10 @@ def to_rows(data: DataSpec, vectors: np.ndarray, labels: Any = None) -> Any:
 def reconstructed(data: DataSpec, given: pd.DataFrame, vectors: np.ndarray) -> pd.DataFrame:
     """A copy of `given` with new cells in the columns that are learnt."""
     learnt, frame = data.field("image").typed_columns, given.copy()
-    places = columns.find(learnt, [str(name) for name in given.columns])
+    header = Table.of(given, "frame").header
+    in_index = len(header) - frame.shape[1]  # The index stays, even if it is learnt.
+    places = columns.find(learnt, header)
     for place, (_, cells) in zip(places, columns.decode(learnt, vectors).items(), strict=True):
-        frame.isetitem(place, cells.array)
+        if place is not None and place >= in_index:
+            frame.isetitem(place - in_index, cells.array)
     return frame

@@ -23,6 +23,7 @@ _PICTURE_HEADING = re.compile(r"(image|img|file|photo|picture)[\W_]?(id|name|pat
 _TOTAL = r"(?i:((grand|overall) )?(totals?|totale|sum|summe|gesamt)\W*)"
 _REASONS = {"name": "only names the rows", "text": "holds free text or identifiers"}
 _CHUNK_ROWS = 4096
+_SUMMED_COLUMNS = 8
 
 
 def contents_of(parts: Sequence[tuple[Table, str | None]], data: DataSettings) -> Contents:
@@ -106,19 +107,22 @@ def _ends_with_footnote(table: Table) -> bool:
 
 
 def _ends_with_totals(table: Table) -> bool:
-    """Whether a word that no other row has says so, or else every number in the row is its column's sum."""
+    """Whether a word that no other row has says so, or else its numbers are their columns' sums."""
     marks, sums = decimal_marks(table), []
     last = Cells("", table.cells.iloc[-1].astype(object), str)
     for place in np.flatnonzero(last.matches(_TOTAL))[:1]:
         return Cells("", table.cells[place], str).matches(_TOTAL).sum() == 1
-    for place in table.cells:
-        values = Cells(table.header[place], table.cells[place], str, marks or ".").numbers(are_whole=True)
-        if not np.isnan(values[-1]):
-            is_sum = np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-4, atol=0)
-            sums.append(is_sum and values[-1] not in values[:-1])
-            if not is_sum:
-                return False
-    return any(sums) and len(table.cells) > 5
+    for place in table.cells.columns[:_SUMMED_COLUMNS]:
+        cells = Cells(
+            table.header[place], table.cells[place], lambda x: table.where(table.cells.index[x]), marks or "."
+        )
+        *above, total = cells.numbers(are_whole=True).tolist()
+        if not np.isnan(total):
+            sums.append(np.isclose(np.nansum(above), total, rtol=1e-4, atol=0) and total not in above)
+            # Beside it may stand means, but no chance makes a number the sum of so many.
+            if sums[-1] and sum(x > 0 for x in above) >= 10 and np.nanmin(above) >= 0:
+                return True
+    return len(table.cells) > 5 and len(sums) > 0 and all(sums)
 
 
 def _joined(
@@ -165,7 +169,7 @@ def _types(cells: Sequence[Cells], data: DataSettings) -> list[str]:
         kind = given.get(name)
         if (own := known.get(place)) and own.type not in ("name", "split"):
             kind = "number" if own.width and not own.labels and own.type not in ("date", "time") else own.type
-        is_split = name == "split" or (name in SPLIT_NAMES and all(map(base.split_called, column.spellings)))
+        is_split = name == "split" or (name in SPLIT_NAMES and all(map(base.folder_split, column.spellings)))
         types.append(kind or ("split" if is_split else column_types.type_of(column)))
     return types
 
@@ -180,15 +184,17 @@ def _label_column(
         return types.index("label")
     typed = {normalized(x.rpartition("=")[0]) for x in data.types}
     free = [c for c, kind in enumerate(types) if kind != "ignored" and normalized(header[c]) not in typed]
-    named = [c for c in free if normalized(header[c]) in _LABEL_NAMES]
+    named = [c for name in _LABEL_NAMES for c in free if normalized(header[c]) == name]
     words = [c for c, kind in enumerate(types) if kind in ("category", "boolean", "date", "time", "text")]
     if len(words) == 1 and words[0] in free and types[words[0]] in ("category", "boolean"):
         named += [c for c in words if np.isnan(cells[c].numbers()).all() and len(cells[c].spellings) > 1]
-    for column in named:
+    for column in dict.fromkeys(named):
         is_alone = all(kind in columns.UNLEARNT for c, kind in enumerate(types) if c != column)
         if not is_alone and not _no_classes(cells[column]).any():
             notes += [f"The column {header[column]!r} is taken as the label."] * (not data.columns)
             return column
+        if not is_alone and not data.columns:
+            notes.append(f"The column {header[column]!r} has missing cells or fractions, so it is no label.")
     return None
 
 
@@ -205,7 +211,7 @@ def _labels_in(cells: Cells) -> list[str]:
 
 def _splits_in(cells: Cells) -> np.ndarray:
     known = {
-        x: base.split_called(x) or base.NUMBERED_SPLITS.get(text.whole_number(x)) for x in set(cells.words)
+        x: base.folder_split(x) or base.NUMBERED_SPLITS.get(text.whole_number(x)) for x in set(cells.words)
     }
     splits = np.array([known[word] or "" for word in cells.words], object)
     if not all(known.values()):

@@ -3,16 +3,16 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from tpugan.data.tables.reading import MISSING, Table, text_of
+from tpugan.data.tables.headers import MISSING, NO_NUMBER
+from tpugan.data.tables.reading import Table, text_of
 from tpugan.errors import UserError, brief
 
-TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1, "n": 0, "y": 1}
-_NO_NUMBER = rf"(?i:{MISSING}|NA|N\.A\.|none|missing|unknown|[-.\x{{2013}}\x{{2014}}]+)"
+TRUTHS = {"false": 0, "true": 1, "no": 0, "yes": 1, "n": 0, "y": 1, "0": 0, "1": 1, "0.0": 0, "1.0": 1}
 _UNITS = "[$€£¥₹]|%$|^(USD|EUR|GBP|CHF)|(USD|EUR|GBP|CHF)$"
 _GROUPING = " '\u2019"
 _GROUPED = r"[1-9]\d{0,2}(,\d\d)*"  # Before the last thousands, with India's lakhs.
@@ -24,7 +24,7 @@ _NUMBERS = {
 _CLOCK = r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])?"
 _DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y")
-_NAMED_MONTHS = ("%d/%b/%Y", "%d/%B/%Y", "%b/%d/%Y", "%B/%d/%Y", "%d/%b/%y", "%b/%Y", "%B/%Y")
+_PLAIN_ORDERS = ("%Y/%m/%d", "%d/%b/%Y", "%d/%B/%Y", "%b/%d/%Y", "%B/%d/%Y", "%d/%b/%y", "%b/%Y", "%B/%Y")
 ORDERS = {"day_first": _DAY_FIRST, "month_first": _MONTH_FIRST}
 
 
@@ -63,7 +63,7 @@ class Cells:
     def faults(self, values: np.ndarray) -> np.ndarray:
         """Which of the cells that a reading failed on are not just missing."""
         failed = np.isnan(values)
-        return failed & ~self.matches(_NO_NUMBER) if failed.any() else failed
+        return failed & ~self.matches(NO_NUMBER) if failed.any() else failed
 
     def refusal(self, rows: np.ndarray, why: str) -> UserError:
         row = int(rows.argmax())
@@ -80,6 +80,12 @@ class Cells:
         return self._spread(
             words.mask(words.str.fullmatch(MISSING if are_codes else f"({MISSING}|NA)"), ""), object
         )
+
+    def ranks(self, labels: Sequence[str]) -> np.ndarray:
+        """A label such as NA is never taken for a missing cell."""
+        ranks = {label: rank for rank, label in enumerate(labels)}
+        as_spelt = self._spread(self.spellings.map(ranks))
+        return np.where(np.isnan(as_spelt), pd.Series(self.words).map(ranks).to_numpy(float), as_spelt)
 
     @functools.cached_property
     def truths(self) -> np.ndarray:
@@ -117,8 +123,8 @@ class Cells:
         if marks or len(self.marks) == 1:
             return (marks or self.marks)[0]
         has_comma = text.str.fullmatch(_NUMBERS[","]) & text.str.contains(",")
-        # Decimals would not come in threes in ten cells, and not at all in others.
-        are_thousands = has_comma.sum() >= 10 and text.str.fullmatch(r"-?[1-9]\d{0,2}").any()
+        # Decimals would not come in threes in fifty cells, and not at all in others.
+        are_thousands = has_comma.sum() >= 50 and text.str.fullmatch(r"-?[1-9]\d{0,2}").any()
         if has_comma.any() and not (are_whole or are_thousands or self.matches(".*[$£¥].*").any()):
             raise self.refusal(
                 self._spread(has_comma) > 0,
@@ -130,12 +136,13 @@ class Cells:
     def dates(self, order: str | None = None) -> tuple[np.ndarray, str | None]:
         """Seconds since 1970, in UTC if there is a zone. And the one of `ORDERS` that they are in, if any."""
         text = self.spellings.where(self.spellings.str.match(r"(\d{4}[-/.]\d\d?[-/.]\d|\d{4}-\d\d$|\d{8}$)"))
-        if text.notna().any() or not self.spellings.str.contains(r"\d").any():
-            return self._spread(_since_1970(text, "ISO8601")), order
+        as_iso, is_version = _since_1970(text, "ISO8601"), self.matches(r"\d\.\d+\.\d\d?|\d+\.\d\.\d\d?")
+        if as_iso.notna().any() or (is_version.any() and not order) or not self.matches(r".*\d.*").any():
+            return self._spread(as_iso), order
         parts = self.spellings.str.extract(r"^(.{6,20}?)(?:,? +(\d\d?:.*))?$")
         days, clock = parts[0].str.replace(r"[-/., ]+", "/", regex=True), _seconds(parts[1].fillna("0:00"))
         readings = {}
-        for name, forms in {**({order: ORDERS[order]} if order else ORDERS), None: _NAMED_MONTHS}.items():
+        for name, forms in {**({order: ORDERS[order]} if order else ORDERS), None: _PLAIN_ORDERS}.items():
             form = max(forms, key=lambda form: _since_1970(days[:50], form).count())
             readings[name] = _since_1970(days, form) + clock
         best, second, *_ = sorted(readings, key=lambda name: -readings[name].count())

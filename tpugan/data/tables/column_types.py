@@ -6,44 +6,49 @@ import numpy as np
 import pandas as pd
 
 from tpugan.data.tables.cells import ORDERS, Cells
-from tpugan.data.tables.columns import Column
+from tpugan.data.tables.columns import ONE_HOT, Column
 from tpugan.errors import UserError
 
 MAX_CATEGORIES = 10_000
 _FEW = 20  # Values, which must then recur, for a column to have only those.
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|uuid|key)|index|no|row|name|unnamed: \d+)|.*[a-z]I[Dd]|")
-_CODE = re.compile(r"(.*[\W_])?(zip|zip.?code|post(al)?.?code|phone)", re.IGNORECASE)
+# Headers, as lower-case words. A code is never a measurement, and an identifier is none if its cells all differ.
+_CODE = re.compile(r".+ (id|uuid)|(.* )?(zip|zip ?code|post(al)? ?code|phone|sku|ssn)( (no|number))?")
+_IDENTIFIER = re.compile(r".*id|(.* )?(no|nr|num|number|code|key|account|acct)|index|row|name|unnamed \d+|")
 _PACKED_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|"
 
 
 def type_of(cells: Cells) -> str:
     """A column's own type, as the setting `types` would give it."""
-    count, is_identifier = len(cells.series), _IDENTIFIER.fullmatch(cells.name)
+    heading = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cells.name))).lower()
+    is_code = bool(_CODE.fullmatch(heading))
+    is_identifier = is_code or bool(_IDENTIFIER.fullmatch(heading))
     if isinstance(cells.series.dtype, pd.CategoricalDtype) and not is_identifier:
         return "category"
     if cells.series.dtype.kind != "b" and _is_mostly(cells, numbers := cells.numbers()):
-        is_whole = not (numbers > np.floor(numbers)).any()
-        if is_whole and not is_identifier and cells.matches(_PACKED_DATE).all():
-            return "date"
-        # Leading zeros, or more digits than a float holds, mark a code.
-        if not (
-            is_whole
-            and (is_identifier or _CODE.fullmatch(cells.name) or cells.matches(r"0\d{2,}|\d{16,}").any())
-        ):
+        if (numbers > np.floor(numbers)).any():
             return "number"
-    elif not cells.faults(cells.truths).any() and len({*cells.words} - {""}) > 1 == np.ptp(
-        _filled(cells.truths)
-    ):
+        if not is_identifier and cells.matches(_PACKED_DATE).all():
+            return "date"
+        kind = _type_of_words(cells, is_identifier) if is_identifier else None
+        if is_code or kind == "name":
+            return str(kind)
+        # Leading zeros, or more digits than a float holds, mark a code unless the column would then be lost.
+        is_spelt_so = "time" not in heading and cells.matches(r"0\d{2,}|\d{16,}").any()
+        return kind if is_spelt_so and (kind := _type_of_words(cells, False)) != "text" else "number"
+    if (np.isnan(cells.truths) == (cells.words == "")).all() and {*cells.truths} >= {0, 1}:
         return "boolean"
-    elif _is_mostly(cells, cells.times):
+    if _is_mostly(cells, cells.times):
         return "time"
-    elif _is_mostly(cells, cells.dates()[0]):
-        return "date"
+    return "date" if _is_mostly(cells, cells.dates()[0]) else _type_of_words(cells, is_identifier)
+
+
+def _type_of_words(cells: Cells, is_identifier: bool) -> str:
     filled = cells.words[cells.words != ""]
     distinct = len(set(filled))
-    if distinct == count and (count > 4 or is_identifier):
+    if distinct == len(cells.words) and (distinct > 4 or is_identifier):
         return "name"
-    return "text" if distinct > min(max(_FEW, len(filled) / 2), MAX_CATEGORIES) else "category"
+    most = max(_FEW, min(0.8 * len(filled), ONE_HOT), min(len(filled) / 2, MAX_CATEGORIES))
+    return "text" if distinct > most else "category"
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
@@ -51,11 +56,12 @@ def _filled(values: np.ndarray) -> np.ndarray:
 
 
 def _is_mostly(cells: Cells, values: np.ndarray) -> bool:
-    """A few faults are slips, which are refused later. Among few values, as in 1, 2 and 3+, they are categories."""
-    faults, count = cells.faults(values).sum(), len(_filled(values))
-    if not faults:
-        return count > 0
-    return faults < count and faults <= max(1, count / 20) and (faults == 1 or len(cells.spellings) > _FEW)
+    """Then its faults are refused later. Among few values, as in 1, 2 and 3+, they are categories instead."""
+    faults, count = cells.faults(values), len(_filled(values))
+    if faults.sum() <= 1:
+        return count > faults.sum()
+    are_slips = faults.sum() <= count / 20 or (faults.sum() < count and len({*cells.words[faults]}) <= 5)
+    return are_slips and len(cells.spellings) > _FEW
 
 
 def measured(cells: Cells, kind: str, is_trained: np.ndarray) -> tuple[Column, np.ndarray]:
@@ -77,7 +83,9 @@ def measured(cells: Cells, kind: str, is_trained: np.ndarray) -> tuple[Column, n
         raise cells.refusal(column.values(cells) % 1 > 0, "which is not a whole number.")
     if kind == "number" and step and not decimals:
         column = column.replace(type="boolean" if distinct.tolist() == [0, 1] else "integer")
-    has_levels = len(distinct) <= min(_FEW, len(values) / 5)
+    has_levels = len(distinct) <= min(_FEW, len(values) / 5) or (
+        column.type == "date" and _are_months(distinct)
+    )
     column = column.replace(
         type="constant" if len(distinct) == 1 and kind == "number" else column.type,
         empty=1 - len(values) / is_trained.sum(),
@@ -99,7 +107,13 @@ def _bare_column(cells: Cells, kind: str) -> Column:
         )
     if kind == "boolean":
         return Column(cells.name, "boolean", tuple(cells.words[np.argmax(cells.truths == x)] for x in (0, 1)))
-    return Column(cells.name, kind)
+    return Column(cells.name, kind, decimal_comma=cells.marks == ",")
+
+
+def _are_months(seconds: np.ndarray) -> bool:
+    """Their first days or their last, which no one step reaches."""
+    days = pd.DatetimeIndex(seconds.astype("datetime64[s]"))
+    return not (seconds % 86400).any() and bool(days.is_month_start.all() or days.is_month_end.all())
 
 
 def _grid(distinct: np.ndarray) -> tuple[float, int]:
@@ -113,13 +127,13 @@ def _grid(distinct: np.ndarray) -> tuple[float, int]:
 
 def reshaped(column: Column, values: np.ndarray) -> Column:
     """With a flag for a spike, and a scale for a long tail, since a network's smooth output hits neither."""
-    if column.type not in ("number", "integer") or column.levels:
+    if column.type not in ("number", "integer", "date") or column.levels:
         return column
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) > _FEW and counts.max() > len(values) / 4:
         spike = distinct[counts.argmax()]
         values = values[values != spike]
-        column = column.replace(spike=spike, usual=np.median(values))
-    if len(distinct) > _FEW and values.std() > 2 * np.median(np.abs(values)):
+        column = column.replace(spike=spike, usual=np.median(values), low=values.min(), high=values.max())
+    if len(distinct) > _FEW and column.type != "date" and values.std() > 2 * np.median(np.abs(values)):
         column = column.replace(scale=np.quantile(np.abs(values[values != 0]), 0.1))
     return column

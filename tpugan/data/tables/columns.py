@@ -1,5 +1,7 @@
 """A table's typed columns, each of which encodes to a few slots of a vector and decodes back."""
 
+import dataclasses
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -8,6 +10,7 @@ import pandas as pd
 
 from tpugan.config import Config
 from tpugan.data.tables.cells import Cells
+from tpugan.data.tables.reading import Table
 from tpugan.errors import UserError, unknown_name
 
 LARGEST = 1e18  # Its square still fits float32.
@@ -28,12 +31,13 @@ class Column(Config):
     empty: the share of missing cells. Above 0, a column that has no categories has a slot that flags them.
     low, high: the range of its values. Dates and times are in seconds.
     usual: what stands in its slot for a missing cell.
-    levels: all of its values, if they are few.
+    levels: all of its values, in order, if they are few or are months.
     step, decimals: its values are `low` and whole steps, with that many decimals. A step of 0 is any value.
     spike: a value that many rows have, such as a gain of 0. A slot flags it.
     scale: above 0, its slot holds asinh(value / scale), which tames a long tail.
     order: whether its dates are written "day_first" or "month_first".
     is_utc: whether its dates had a time zone.
+    decimal_comma: whether its table had those, which settles 1.234 in a later one that does not show it.
     """
 
     name: str
@@ -50,6 +54,7 @@ class Column(Config):
     scale: float = 0.0
     order: Literal["day_first", "month_first"] | None = None
     is_utc: bool = False
+    decimal_comma: bool = False
 
     @classmethod
     def adapt(cls, value: Any) -> Any:
@@ -90,9 +95,11 @@ class Column(Config):
     def values(self, cells: Cells) -> np.ndarray:
         """A number for each cell, or its category's rank. NaN if it is missing, or a category that is unknown."""
         if self.has_categories:
-            return pd.Series(cells.words).map({x: rank for rank, x in enumerate(self.labels)}).to_numpy(float)
+            return cells.ranks(self.labels)
         if self.labels:
             return cells.truths
+        if self.decimal_comma and not cells.marks:
+            cells = dataclasses.replace(cells, marks=",")
         if self.type in ("date", "time"):
             values, kind = cells.times if self.type == "time" else cells.dates(self.order)[0], self.type
         else:
@@ -124,7 +131,7 @@ class Column(Config):
             if not self.is_flag[-1]:
                 rare = slots[:, -1].round().clip(ONE_HOT, len(self.labels) - 1)
                 ranks = np.where(ranks == ONE_HOT, rare, ranks).astype(int)
-            return _as_words(self.labels).iloc[ranks].reset_index(drop=True)
+            return as_cells(self.labels).iloc[ranks].reset_index(drop=True)
         values = pd.Series(self._nearest(slots[:, 0]))
         values = values.mask(slots[:, 1] > 0.5, self.spike) if self.spike is not None else values
         values = values.mask(slots[:, -1] > 0.5) if self.empty else values
@@ -148,7 +155,8 @@ class Column(Config):
             return values
         values = values.clip(self.low, self.high)
         if self.levels:
-            return np.take(self.levels, np.abs(values[:, None] - self.levels).argmin(1))
+            levels = np.array(self.levels)
+            return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
         if self.step:
             values = (self.low + self.step * ((values - self.low) / self.step).round()).round(self.decimals)
         return values + 0.0  # Not -0.0.
@@ -161,10 +169,10 @@ class Column(Config):
         return list(cells.where(decoded.notna(), ""))
 
 
-def _as_words(labels: Sequence[str]) -> pd.Series:
-    """Or as whole numbers, if they all are."""
+def as_cells(labels: Sequence[str]) -> pd.Series:
+    """Whole numbers if they all are, and else text."""
     words = pd.Series([label or None for label in labels])
-    if all(x.isdecimal() and len(x) < 19 and x == str(int(x)) for x in filter(None, labels)):
+    if all(re.fullmatch(r"|0|-?[1-9][0-9]{0,17}", x) for x in labels):
         return pd.Series([int(x) if x else None for x in labels], dtype="Int64" if "" in labels else "int64")
     return words
 
@@ -227,7 +235,8 @@ def vectors(columns: Sequence[Column], values: Sequence[np.ndarray]) -> np.ndarr
 
 def encode(columns: Sequence[Column], frame: pd.DataFrame, tell: Callable[[str], Any] = len) -> np.ndarray:
     """A vector for each row of a frame that has these columns among its own."""
-    cells = [Cells(str(name), x, lambda row: f"Row {frame.index[row]}") for name, x in frame.items()]
+    table = Table.of(frame, "frame")
+    cells = [Cells(table.header[c], x, lambda row: f"Row {frame.index[row]}") for c, x in table.cells.items()]
     return vectors(columns, values_of(columns, cells, tell))
 
 

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from more_itertools import rstrip
 
+_DASHES = "\u2013\u2014"
 # What spreadsheets, pandas, R and databases write for no value.
-MISSING = r"(?:|\?|NaN|nan|NaT|NULL|null|<NA>|\\N|#?[Nn]/[Aa]|#(?:DIV/0|VALUE|REF|NUM|NULL|NAME)[!?])"
+MISSING = r"(?:|\?|NaN|nan|NaT|NULL|null|<NA>|\\N|#?[Nn]/[Aa]|#(?:DIV/0|VALUE|REF|NUM|NULL|NAME)[!?]|#NV)"
+NO_NUMBER = rf"(?i:{MISSING}|NA|N\.A\.|none|missing|unknown|[-.{_DASHES}]+)"
 _KINDS = {
-    "missing": re.compile(rf"{MISSING}|NA|-"),
+    "missing": re.compile(NO_NUMBER),
     "number": re.compile(r"\W*\d[\W\dTZ]*([eE][-+]?\d+)?"),
     "file": re.compile(r".*\w\.(jpe?g|png|gif|bmp|webp|tiff?|avif|heic|p[pg]m|jp2)", re.IGNORECASE),
     "word": re.compile(r".*", re.DOTALL),
@@ -70,16 +72,16 @@ def find(rows: Rows, comments: Rows, headings: Iterable[str | None], is_spaced: 
     first = next(
         (x for x in top if x not in wordy and (any(fits[x]) or x in full)), top[-1] + 1 if top else 0
     )
-    if options := [
-        x for x in full if x in wordy and (x < first or fits[x].count(False) > 1 or is_set_off(x))
-    ]:
+    fitting = [x for x in full if x not in wordy and any(fits[x])]
+    above = [x for x in full if x in wordy and (x < min(fitting[2:], default=x + 1) or is_set_off(x))]
+    if options := [x for x in above if x < first or fits[x].count(False) > 1 or is_set_off(x)]:
         line = max(
             options,
             key=lambda x: (is_known(x), len({*rows[x]} - {""}), "number" not in kinds[x], is_set_off(x)),
         )
-        names, above = rows[line], [rows[x] for x in top if x <= line and len(rows[x]) == len(rows[line])]
+        names, levels = rows[line], [rows[x] for x in top if x <= line and len(rows[x]) == len(rows[line])]
         if len({*names} - {""}) < len([*filter(None, names)]):  # As pandas writes columns of several levels.
-            names = [" ".join(filter(None, parts)) for parts in zip(*above, strict=True)]
+            names = [" ".join(filter(None, parts)) for parts in zip(*levels, strict=True)]
         return header(names, line, *[f"Line {line} is taken as the header."] * (line > first))
     for line in sorted((x for x in comments if x < first), reverse=True)[:1]:  # As NumPy writes it.
         names = list(rstrip([comments[line][0].lstrip("# "), *comments[line][1:]], "".__eq__))
@@ -101,12 +103,13 @@ def find(rows: Rows, comments: Rows, headings: Iterable[str | None], is_spaced: 
 
 
 def _counts_columns(row: list[str], others: list[list[str]]) -> bool:
-    """Whether it rises in equal steps, as years do and pandas' numbers, and no other row does."""
+    """Whether it rises, in equal steps or by years, and no other row does."""
 
     def rises(cells: list[str], least: int) -> bool:
         numbers = [int(x) for x in cells if x.isdecimal() and len(x) < 5]
         steps = {b - a for a, b in itertools.pairwise(numbers)}
-        return len(numbers) >= max(least, len(cells) - 2) and len(steps) == 1 and min(steps) > 0
+        is_even = len(steps) == 1 or all(1900 <= x <= 2100 for x in numbers)
+        return len(numbers) >= max(least, len(cells) - 2) and is_even and min(steps) > 0
 
     are_whole = all(x.isdecimal() for x in others[0][1:])
     return rises(row, 4 if are_whole else 2) and not any(rises(x, 2) for x in others)

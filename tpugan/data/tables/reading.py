@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import json
 import re
 import statistics
 import zlib
@@ -24,6 +25,7 @@ TEXT = "string[pyarrow]"
 _DELIMITERS = "\t;|, "  # Commas come late, as they may be decimal marks. A space stands for any run of them.
 _PADDING = " \t\n\xa0\u200b\ufeff\x1a"
 _SAMPLE_ROWS = 200
+_QUOTE = "Quote a cell that holds the separator."
 
 
 class Table(NamedTuple):
@@ -66,9 +68,7 @@ class Table(NamedTuple):
         counts = _extents(self.cells) if self.content and len(self.cells) else pd.Series([0])
         width = len(self.header) or counts.quantile(0.9, interpolation="lower")
         for line, count in counts[counts > width].items():
-            raise UserError(
-                f"{self.where(line)} has {count} cells, not {width}. Quote a cell that holds the separator."
-            )
+            raise UserError(f"{self.where(line)} has {count} cells, not {width}. {_QUOTE}")
 
 
 def text_of(cells: pd.Series) -> pd.Series:
@@ -88,7 +88,7 @@ def read(content: bytes, name: str, headings: Iterable[str | None] = ()) -> Tabl
         if len(content) > MAX_BYTES:
             raise UserError(f"{name} is over the {MAX_BYTES >> 20} MiB limit of a list or a table.")
         if content.startswith(b"PAR1"):
-            return Table.of(pq.ParquetFile(pa.BufferReader(content)).read().to_pandas(), name)
+            return Table.of(_parquet(content), name)
         text = decode_text(content, name)
         if text.startswith('{"') or name.lower().removesuffix(".gz").endswith(".jsonl"):
             options = {"dtype": False, "convert_dates": False, "convert_axes": False, "precise_float": True}
@@ -96,10 +96,31 @@ def read(content: bytes, name: str, headings: Iterable[str | None] = ()) -> Tabl
         return _delimited(text, name, headings)
     except UserError:
         raise
-    except (ValueError, TypeError, OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
+    except (
+        ValueError,
+        TypeError,
+        AttributeError,
+        OSError,
+        EOFError,
+        zlib.error,
+        csv.Error,
+        pa.ArrowException,
+    ) as error:
         if match := re.search(r"inside string starting at row (\d+)", str(error)):
             raise UserError(f"{name}, line {match[1]}: a quotation mark is left open.") from error
+        if match := re.search(r"fields in line (\d+), saw (\d+)", str(error)):
+            raise UserError(f"{name}, line {int(match[1]) - 1} has {match[2]} cells. {_QUOTE}") from error
         raise UserError(f"{name} cannot be read as a table: {str(error).strip()}") from error
+
+
+def _parquet(content: bytes) -> pd.DataFrame:
+    """With the names of its classes, if Hugging Face's `datasets` wrote it."""
+    table = pq.ParquetFile(pa.BufferReader(content)).read()
+    frame, stated = table.to_pandas(), json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    for heading, feature in stated.get("info", {}).get("features", {}).items():
+        if "names" in feature and heading in frame:
+            frame[heading] = frame[heading].map(dict(enumerate(feature["names"])))
+    return frame
 
 
 def parquet_bytes(frame: pd.DataFrame) -> bytes:
@@ -178,7 +199,10 @@ def _extents(cells: pd.DataFrame) -> pd.Series:
 
 
 def _are_comments(first: pd.Series) -> pd.Series:
-    """Unless the column holds such values as #ff0000 or #12."""
+    """Unless the column holds such values as #ff0000 or #12, or tags that recur."""
     marked = first.str.startswith("#") & ~first.str.fullmatch(MISSING)
+    marked &= (
+        ~(first.str.fullmatch(r"#[A-Za-z][\w-]*") & first.duplicated(keep=False)) if marked.any() else marked
+    )
     values = first.str.match(r"#[0-9A-Za-z]")
     return marked & ~values if values.sum() > max(2, len(first) / 2) else marked
