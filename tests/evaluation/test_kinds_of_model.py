@@ -108,12 +108,16 @@ def test_an_autoencoder_that_generates_gets_both_kinds_of_score(tmp_path, engine
     assert any("collapsed" in warning for warning in result.warnings)
 
 
-def test_data_that_is_not_pictures_gets_means_only(tmp_path):
-    points = np.random.normal(size=(40, 2)).astype(np.float32)
-    trained(Points(), tpugan.Data.from_arrays(points, validation=0.5), tmp_path)
+@pytest.mark.parametrize(
+    "shape, warning", [((5, 2), "do not judge the samples"), ((3,), "are no rows of the data")]
+)
+def test_samples_that_are_neither_pictures_nor_rows_get_means_only(tmp_path, shape, warning):
+    points = np.random.normal(size=(40, *shape)).astype(np.float32)
+    trained(Points(), data := tpugan.Data.from_arrays(points, validation=0.5), tmp_path)
+    errors = 2 * np.array(prepare(data).spec.deviation or 1)  # Signals are standardised.
     result = evaluate(tmp_path)
-    assert result.metrics == pytest.approx({"mae": 2, "mse": 4})
-    assert "do not say how good the samples are" in result.warnings[0]
+    assert result.metrics == pytest.approx({"mae": errors.mean(), "mse": (errors**2).mean()})
+    assert warning in result.warnings[0]
     assert (tmp_path / "report.html").exists()
 
 

@@ -90,7 +90,12 @@ class TableScorer(Scorer):
         assert self._sampler
         prepared, split, _ = self._real
         record: dict[str, Any] = {"real_count": self._real_count, "generated_count": self._count}
-        vectors, labels = self._generated(self._sampler, weights)
+        setup = self._sampler
+        samples, labels = self._generated(setup, weights)
+        if samples.shape[1:] != setup.data.image_shape:
+            warning = f"Samples of shape {samples.shape[1:]} are no rows of the data, so they are not scored."
+            return Scores({}, {}, [warning], {})
+        vectors = units.to_served(setup.model, setup.data, "image", samples)
         if not np.isfinite(vectors).all():
             warning = "The samples are not finite, so they are no rows."
             return Scores(dict.fromkeys(self._sample_names, math.nan), {}, [warning], record)
@@ -124,13 +129,13 @@ class TableScorer(Scorer):
         return Scores(metrics, {}, list(self._cautions(metrics)), record)
 
     def _generated(self, setup: Setup, weights: Weights) -> tuple[np.ndarray, np.ndarray | None]:
-        """The samples as vectors in the data's own units, and any labels that they were made for."""
+        """The samples, and any labels that they were made for."""
         prepared, split, _ = self._real
         stream = image_sets.sample_stream(setup, prepared, split, self._real_count, self._count)
         batches = list(self._sample_runner(setup, weights).predictions(stream, self._count))
         samples = np.concatenate([batch[str(setup.capabilities.sample)] for batch in batches])
         labels = np.concatenate([x["label"] for x in batches]) if setup.capabilities.is_conditional else None
-        return units.to_served(setup.model, setup.data, "image", samples), labels
+        return samples, labels
 
     def _cells(self, vectors: np.ndarray) -> np.ndarray:
         decoded = (cells for _, cells in columns.decode(self._columns, vectors).items())

@@ -85,7 +85,8 @@ def _require_earlier_export(out: str, format: str) -> None:
     files.require_folder(out, "--out")
     path = os.path.join(out, LIST_FILE)
     listed = files.read_json(path) if files.is_file(path) else None
-    is_same_format = isinstance(listed, dict) and listed.get("format") == format
+    listed = listed if isinstance(listed, dict) else {}
+    is_same_format = listed.get("format") == format
     hashes = listed["files"] if is_same_format and isinstance(listed.get("files"), dict) else {}
     for name in files.paths_in(out):
         is_own = name in hashes and hashes[name] == _hash(out, name)
