@@ -37,7 +37,7 @@ def main() -> None:
     }
     for name, points in results.items():
         print(f"{name}: mean squared error {np.mean((points - test) ** 2):.3g}, with a code of 2")
-    samples = tpugan.load(folder / "table_gan").generate(2000)
+    samples = tpugan.load(folder / "table_gan").generate(2000).to_numpy()
     off = np.abs(np.hypot(*((samples - ORIGIN) / UNITS)[:, ::2].T) - 1)
     print(f"table_gan: {np.mean(off < 0.05):.0%} of samples are within 5% of the cylinder's radius")
     print(f"Their deviations are {samples.std(0).round(1)}, and the data's {test.std(0).round(1)}")
