@@ -89,9 +89,8 @@ def test_it_is_scored_like_its_run_and_stays_as_it_is(published):
     for place in (bundle, "hf://owner/pets"):
         with pytest.raises(UserError, match="--branch_from="):
             stand_in.train(None, model_dir=place, steps=9)
-    for format, message in (("bundle", "a bundle already"), ("stylegan2", "which a bundle leaves out")):
-        with pytest.raises(UserError, match=message):
-            tpugan.export(bundle, published / "again", format=format)
+    with pytest.raises(UserError, match="a bundle already"):
+        tpugan.export(bundle, published / "again", format="bundle")
     assert held(bundle) == before
 
 

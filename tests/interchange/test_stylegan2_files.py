@@ -96,6 +96,16 @@ def test_an_export_returns_every_tensor_and_the_settings(tensors, tmp_path):
     }
 
 
+def test_a_bundle_exports_its_generator(tmp_path):
+    tpugan.export(imported(pytorch_file(PLAIN), tmp_path).model_dir, tmp_path / "bundle", format="bundle")
+    tpugan.export(tmp_path / "bundle", tmp_path / "out", format="stylegan2")
+    assert not (tmp_path / "out" / "D.safetensors").exists()
+    for role in ("G", "G_ema"):
+        found = safetensors.numpy.load_file(tmp_path / "out" / f"{role}.safetensors")
+        for name, values in PLAIN["G_ema"].items():
+            np.testing.assert_array_equal(found[name], values, name)
+
+
 def test_a_lone_generator_fills_both_and_the_notes_say_what_is_missing(tmp_path):
     mean = Tensor(normal(by_hand.STYLE))
     result = imported(

@@ -79,6 +79,12 @@ def test_an_old_default_fills_only_what_is_not_given(narrow_codes):
     assert DenseEncoder().code_size != 3
 
 
+def test_a_stylegan2_that_names_no_generator_keeps_its_random_noise():
+    with migrations.as_written_for(1):
+        assert not tpugan.StyleGAN2().generator.constant_noise
+    assert tpugan.StyleGAN2().generator.constant_noise
+
+
 def test_every_migration_names_a_class():
     classes = {base.__name__ for kind in Config.built_in.values() for base in kind.__mro__}
     assert {name for table in migrations._SETTINGS.values() for name in table} <= classes

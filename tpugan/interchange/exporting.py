@@ -63,10 +63,6 @@ def export(
     run = TrainedRun(model_dir, trust_code)
     if files.is_within(run.folder, out):
         raise UserError(f"{out} holds the run that is to be exported. Choose another --out.")
-    if format == "stylegan2" and run.left_out:
-        raise UserError(
-            f"That format needs the {run.left_out[0]}, which a bundle leaves out. Export the run itself."
-        )
     weights = run.weights(checkpoint)
     step = int(weights[STEP])
     with files.writing_folder(out) as partial:

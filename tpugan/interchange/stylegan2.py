@@ -37,6 +37,7 @@ _MEAN_STYLE = "mapping.w_avg"
 _TOTALS = "style_totals/value"
 _FINE_TUNING_EXAMPLES = 1_000_000
 _CPU_BATCH = 8
+_TPU_CORES = 8
 # They flatten the last 4x4 maps with the channels first.
 _FLATTENED = Layout(
     lambda x: x.reshape(len(x), -1, 16).transpose(2, 1, 0).reshape(-1, len(x)),
@@ -234,11 +235,11 @@ def _mean_style(weights: Weights, generator: StyleGAN2Generator) -> np.ndarray:
 
 
 def _fine_tuning(model: StyleGAN2, data: DataSpec) -> Experiment:
-    """NVIDIA's `--cfg=auto --resume` on one GPU. A CPU takes a smaller batch."""
+    """NVIDIA's `--cfg=auto --resume` on one GPU, but for the batch's limits and the average's ramp."""
     side, _, channels = data.image_shape
     adam = Adam(2e-3 if side >= 1024 else 2.5e-3, beta1=0.0, beta2=0.99)
-    batch = min(4096 // side, 32)
-    small = min(batch, _CPU_BATCH)
+    auto = min(4096 // side, 32)
+    small, batch = min(auto, _CPU_BATCH), max(auto, _TPU_CORES)
     gamma_times_batch = 0.0002 * side**2
     model = model.replace(
         penalties=(R1(gamma_times_batch / small, every=16),),
@@ -287,12 +288,13 @@ def write(run: TrainedRun, weights: Weights, folder: str) -> None:
         },
         "class_names": data.class_names,
     }
-    roots = {"G": "generator", "G_ema": "averaged_generator" if model.ema else "generator"}
+    sampler = "averaged_generator" if model.ema else "generator"
+    roots = {"G": sampler if "generator" in run.left_out else "generator", "G_ema": sampler}
     networks = {
         name: {**extra, **to_theirs(_generator_names(root, generator, data), weights)}
         for name, root in roots.items()
     }
-    if type(discriminator) is StyleGAN2Discriminator:
+    if type(discriminator) is StyleGAN2Discriminator and "discriminator" not in run.left_out:
         settings["D"] = {
             **_their_data(discriminator, data),
             **_their_channels(discriminator),

@@ -20,10 +20,10 @@ _STORAGES = {
     **{"Float": "<f4", "Double": "<f8", "Half": "<f2", "BFloat16": tf.bfloat16.as_numpy_dtype},
     **{"Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1", "Bool": "?"},
 }
-# Classes whose instances are kept as `Stored`. Lightning's checkpoints use the last as a key.
+# Classes whose instances are kept as `Stored`. Lightning's checkpoints hold their config and their callbacks.
 _KEPT = re.compile(
     r"torch\.nn\.modules\.\w+\.\w+|dnnlib\.tflib\.network\.Network|argparse\.Namespace"
-    r"|pytorch_lightning\.callbacks\.model_checkpoint\.ModelCheckpoint"
+    r"|omegaconf\.\w+\.\w+|pytorch_lightning\.callbacks\.\w+\.\w+"
 )
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 
@@ -136,7 +136,15 @@ def _persistent_object(meta: dict[str, Any]) -> Stored:
 _NAMES: dict[str, Any] = {
     "collections.OrderedDict": _Dictionary,
     "dnnlib.util.EasyDict": _Dictionary,
+    "collections.Counter": _Dictionary,
+    "collections.defaultdict": lambda *_: _Dictionary(),
+    "pytorch_lightning.utilities.parsing.AttributeDict": _Dictionary,
     "builtins.set": set,
+    **dict.fromkeys(("pathlib.PosixPath", "pathlib.WindowsPath"), lambda *parts: parts),
+    # Types that a config names, and that nothing calls.
+    **dict.fromkeys(
+        ("typing.Any", *(f"builtins.{x}" for x in ("dict", "list", "int", "long", "str", "unicode")))
+    ),
     "_codecs.encode": lambda text, _: text.encode("latin-1"),
     "numpy.dtype": _DType,
     "numpy.ndarray": None,
