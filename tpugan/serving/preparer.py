@@ -83,8 +83,10 @@ class Preparer:
         field = self._field
         if isinstance(picture, _Whole):
             with required(_name(picture)):
-                is_file = isinstance(picture, _File)
-                picture = decode(_content(picture), form.size) if is_file else picture_of(picture)
+                if isinstance(picture, Image.Image):
+                    picture = picture_of(picture)
+                else:
+                    picture = decode(_content(picture), form.size)
             if isinstance(picture, Deep) and not self._has_range:
                 form = form._replace(range=own_range(picture.levels))
         elif self._is_deep(picture):
