@@ -85,7 +85,7 @@ def test_a_header_that_claims_terabytes_is_refused(shape, suffix, tmp_path):
     else:
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("images.npy", content.getvalue())
-    with pytest.raises(UserError, match="its header claims uint8 of shape"):
+    with pytest.raises(UserError, match=r"is damaged|not uint8 of shape \(0,\)"):
         prepare(str(path))
 
 

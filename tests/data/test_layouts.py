@@ -92,12 +92,11 @@ def test_pix2pix_refuses_unpaired_sets_but_not_a_stray_picture(write):
 def test_classes_that_are_numbered_alike_stay_classes(write):
     prepared = prepare(Data(write({f"{kind}/{n}.png": n for kind in ("day", "night") for n in range(3)})))
     assert prepared.labels == {"day": 3, "night": 3}
-    assert noted(prepared, "same file names", "input and target")
 
 
 def test_pictures_that_may_be_pairs_side_by_side_get_a_note(write, png):
     assert noted(prepare(Data(write({"0.png": png(0, (4, 8))}))), "twice as wide")
-    assert not prepare(Data(write({"1.png": png(0, (4, 9))}))).notes[:-1]
+    assert not prepare(Data(write({"1.png": png(0, (4, 9))}))).notes
 
 
 @pytest.mark.parametrize(
@@ -164,7 +163,7 @@ def test_a_side_file_gives_the_labels(name, write, held):
         ("labels.txt", "1 00\n2 00\n"),
         ("metadata.jsonl", "{"),
         ("scores.csv", SIDE_FILES["metadata.csv"]),
-        ("list.txt", SIDE_FILES["annotations.txt"]),
+        ("train.txt", SIDE_FILES["annotations.txt"]),
         ("00/0.xml", "<annotation/>"),
     ],
     ids=["partial", "captions", "other column", "class names", "damaged", "table", "list", "twin"],

@@ -38,6 +38,7 @@ LAYOUTS = [
     ("train/fine/{}.png", "test/cut/{}.png", "ground_truth/cut/{}_mask.png"),
     ("train/fine/{}.png", "test/cut/{}.png", "ground_truth/cut/{}/000.png"),
     ("train/fine/{}.png", "test_public/cut/{}.png", "test_public/ground_truth/cut/{}_mask.png"),
+    ("nut/train/good/{}.png", "pill/test/cut/{}.png", "pill/ground_truth/cut/{}_mask.png"),
     ("fine/{}.png", "cut/{}.png", "cut/{}_mask.png"),
     ("MT_Free/Imgs/{}.jpg", "MT_Crack/Imgs/{}.jpg", "MT_Crack/Imgs/{}.png"),
 ]

@@ -67,7 +67,7 @@ def test_a_set_is_downloaded_once(mirror, write, held, monkeypatch):
 def test_an_idx_file_of_empty_pictures_is_refused(write):
     header = b"".join(number.to_bytes(4, "big") for number in (2051, 2, 0, 8))
     labels = b"".join(number.to_bytes(4, "big") for number in (2049, 2)) + bytes(2)
-    with pytest.raises(UserError, match="is empty"):
+    with pytest.raises(UserError, match=r"shape \(0, 8\)"):
         prepare(Data(write({"train-images-idx3-ubyte": header, "train-labels-idx1-ubyte": labels})))
 
 

@@ -21,6 +21,17 @@ LAYOUTS = {
     },
     "only defects": {"train/good": (TRAIN, "good"), "test/dent": (TEST, "dent"), "test/cut": (TEST, "cut")},
     "one defect": {"x/Training/ok": (TRAIN, "ok"), "x/TestImages/dent": (TEST, "dent")},
+    "several products": {
+        "nut/train/good": (TRAIN, "nut/good"),
+        "nut/test/cut": (TEST, "nut/cut"),
+        "pill/train/good": (TRAIN, "pill/good"),
+        "pill/test/good": (TEST, "pill/good"),
+    },
+    "takes of a class": {
+        "cat/train/1": (TRAIN, "cat"),
+        "dog/train/2": (TRAIN, "dog"),
+        "dog/test/3": (TEST, "dog"),
+    },
     "beside classes": {"cat": (TRAIN, "cat"), "dog": (TRAIN, "dog"), "test2/cat": (TEST, "cat")},
     "repeats a class": {"ok": (TRAIN, "ok"), "bad": (TRAIN, "bad"), "ok_test": (TEST, "ok")},
     "holds the classes": {"cat": (TRAIN, "cat"), "dog": (TRAIN, "dog"), "test_night/cat": (TEST, "cat")},

@@ -34,7 +34,6 @@ def test_the_cache_is_reused_until_files_or_settings_change(write, builds, held)
     changed = prepare(data)
     assert set(held(changed)) == {0, 1, 2, 3, 99}
     assert changed.fingerprint != first.fingerprint
-    assert first.path in changed.notes[-1]
 
 
 def test_the_fingerprint_survives_moving_and_touching(write, tmp_path):

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 from typing_extensions import TypedDict
 
 from tpugan import files
@@ -141,10 +141,6 @@ def write_manifest(
     return Prepared.open(folder)
 
 
-class _OtherFormatError(UserError):
-    pass
-
-
 class _Manifest(TypedDict):
     labels: dict[str, int]
     unreadable: dict[str, str]
@@ -213,22 +209,19 @@ class Prepared:
     def open(cls, path: str) -> "Prepared":
         """Reads the manifest of the cache in the folder `path`."""
         manifest = files.read_json(f"{path}/{MANIFEST}")
+        if isinstance(manifest, dict) and manifest.get("format") != FORMAT:
+            raise UserError(
+                f"{path} has cache format {manifest.get('format')}, and this tpugan reads format {FORMAT}. "
+                "Prepare it again, or upgrade tpugan."
+            )
         try:
-            if manifest["format"] != FORMAT:
-                raise _OtherFormatError(
-                    f"{path} has cache format {manifest['format']}, and this tpugan reads format {FORMAT}. "
-                    "Prepare it again, or upgrade tpugan."
-                )
             manifest = migrations.upgrade_manifest(manifest)
             fields = tuple(Field(**field) for field in manifest["fields"])
             spec = DataSpec(fields, *(manifest[x] for x in ("class_names", "mean", "deviation", "bounds")))
             segments = tuple(Segment(**segment) for segment in manifest["shards"])
             _require_well_formed(manifest, spec, segments)
-            totals = {
-                split: sum(segment.examples for segment in segments if segment.split == split)
-                for split in SPLITS
-            }
-            counts = {split: total for split, total in totals.items() if total}
+            totals = map_reduce(segments, lambda x: x.split, lambda x: x.examples, sum)
+            counts = {split: totals[split] for split in SPLITS if split in totals}
             mean = np.frombuffer(base64.b64decode(manifest.get("mean_picture", "")), "<f4")
             whole = cls(
                 path,
@@ -243,8 +236,6 @@ class Prepared:
                 {name: (low, high) for name, (low, high) in manifest["ranges"].items()},
             )
             return whole._cropped(manifest.get("crop"))
-        except _OtherFormatError:
-            raise
         except (KeyError, TypeError, ValueError, ArithmeticError) as error:
             raise UserError(f"{path}/{MANIFEST} is damaged ({error!r}). Prepare the data again.") from error
 

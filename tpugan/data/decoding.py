@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from more_itertools import flatten
-from PIL import ExifTags, Image, ImageCms, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from tpugan.data.levels import EIGHT_BITS, Deep, to_eight_bits
 from tpugan.data.resizing import PROFILE, Form, Picture, in_form
@@ -165,23 +165,12 @@ def _why_unidentified(content: bytes) -> str:
         return "it is a web page"
     if content[4:10] in (b"ftyphe", b"ftypmi") and "HEIF" not in readable_formats():
         return "it is a HEIC photo, which needs the 'heic' extra: pip install '.[heic]'"
-    if content.startswith(_TIFF) and (kind := _tiff_samples(content)):
-        return f"it is a {kind}, which is not read; save 8-bit pictures, or all of them as one .npy"
+    if content.startswith(_TIFF):
+        return (
+            "it is a TIFF that is cut short or of a kind that is not read, such as colour with float samples; "
+            "save 8-bit pictures, or all of them as one .npy"
+        )
     return "it is damaged" if starts_like_picture(content) else "it is in no known picture format"
-
-
-def _tiff_samples(content: bytes) -> str | None:
-    """What a sound TIFF file holds, for one whose kind of pixels Pillow does not know."""
-    with contextlib.suppress(Exception):
-        tags, file = TiffImagePlugin.ImageFileDirectory_v2(content[:8]), io.BytesIO(content)
-        file.seek(tags.next)
-        tags.load(file)
-        samples, bits = tags.get(ExifTags.Base.SamplesPerPixel, 1), tags[ExifTags.Base.BitsPerSample][0]
-        kind = {2: "signed", 3: "float"}.get(tags.get(ExifTags.Base.SampleFormat, (1,))[0], "unsigned")
-        channels = {1: "grey", 3: "colour", 4: "colour"}.get(samples, f"{samples}-channel")
-        if bits > 8 or samples > 4:
-            return f"{channels} TIFF with {kind} samples of {bits} bits"
-    return None
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -185,19 +185,16 @@ class Encoder:
                     if field.name == "image" and value.shape == field.shape and page.split in (None, "train"):
                         extents["image"] = Span.of(value)
                     value = value.astype(field.dtype)
-                if not isinstance(value, np.ndarray) or (value.shape, value.dtype) != (
-                    field.shape,
-                    field.dtype,
-                ):
-                    kind = (
-                        f"{value.dtype} of shape {value.shape}"
-                        if isinstance(value, np.ndarray)
-                        else "a picture"
-                    )
-                    raise UserError(
-                        f"The {field.name} of example {page.name} is {kind}, "
-                        f"but that of the first is {field.dtype} of shape {field.shape}."
-                    )
-                parts.append(value.tobytes())
+                parts.append(_bytes_of(value, field, page.name))
                 extents |= {field.name: extent} if extent else {}
             yield Encoded(page.name, b"".join(parts), extents)
+
+
+def _bytes_of(value: Value, field: Field, example: str) -> bytes:
+    if isinstance(value, np.ndarray) and (value.shape, value.dtype) == (field.shape, field.dtype):
+        return value.tobytes()
+    kind = f"{value.dtype} of shape {value.shape}" if isinstance(value, np.ndarray) else "a picture"
+    raise UserError(
+        f"The {field.name} of example {example} is {kind}, "
+        f"but that of the first is {field.dtype} of shape {field.shape}."
+    )

@@ -19,7 +19,7 @@ from tpugan.data import building, cache, cropping, decoding, encoding, sources, 
 from tpugan.data.cache import Prepared
 from tpugan.data.settings import READING, DataSettings, Range
 from tpugan.data.sources import arrays, datasets, frames
-from tpugan.data.sources.base import LEFT_OUT, Contents, Source, some_of
+from tpugan.data.sources.base import LEFT_OUT, Contents, Source
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.tables import reading
 from tpugan.data.tables.columns import Column
@@ -267,50 +267,34 @@ def _wanted_shape(data: Data, own: Sequence[int]) -> tuple[int, int, int]:
 
 
 def _open_at_size(data: Data) -> Prepared:
+    def refusal(how: str, flags: str, as_it_is: str = "") -> UserError:
+        return UserError(
+            f"{data.source} was {how}. Use its source, or prepare that again with tpugan-data {flags}."
+            + (f" To use it as it is, set data.{as_it_is}." if as_it_is and not data.is_for_run else "")
+        )
+
     prepared = Prepared.open(data.source)
     if data.crop and cropping.cropped(prepared.uncropped.spec, data.crop) != prepared.spec:
-        raise UserError(
-            f"{data.source} was not prepared for crops of {data.crop}. Use its source, or prepare that again with "
-            f"tpugan-data --set=data.crop={data.crop}. To use it as it is, set data.crop=None."
-        )
+        raise refusal(f"not prepared for crops of {data.crop}", f"--set=data.crop={data.crop}", "crop=None")
     image = (prepared.uncropped if data.crop else prepared).spec.field("image")
     if image.is_picture and (wanted := _wanted_shape(data, image.shape)) != image.shape:
-        height, width, channels = wanted
-        raise UserError(
-            f"{data.source} was prepared at {'x'.join(map(str, image.shape))}, but "
-            f"{height}x{width}x{channels} is wanted. Use its source, or prepare that again with "
-            f"tpugan-data --size={height}x{width} --channels={channels}."
-        )
+        how = "prepared at {}x{}x{}, but {}x{}x{} is wanted".format(*image.shape, *wanted)
+        raise refusal(how, "--size={}x{} --channels={}".format(*wanted))
     for name, used in prepared.settings.items():
         if (asked := getattr(data, name)) not in (used, getattr(Data, name)):
-            raise UserError(
-                f"{data.source} was prepared with {name}={used}, but {asked} is wanted. Use its source, or prepare "
-                f"that again with tpugan-data --{name}={shlex.quote(asked)}."
-                + ("" if data.is_for_run else f" To use it as it is, set data.{name}={used}.")
-            )
+            how = f"prepared with {name}={used}, but {asked} is wanted"
+            raise refusal(how, f"--{name}={shlex.quote(asked)}", f"{name}={used}")
     wants_floats = data.dtype == "float32" and image.dtype == "uint8"
     if image.is_picture and (wants_floats or data.range not in (None, image.range)):
-        raise UserError(
-            f"{data.source} was prepared with another dtype or range. Use its source, or prepare that again with "
-            "tpugan-data --dtype and --range."
-        )
+        raise refusal("prepared with another dtype or range", "--dtype and --range")
     return prepared
 
 
 def _find_or_build(data: Data, source: Source | None) -> Prepared:
     source = source or sources.find(data)
     title = re.sub(r"[^A-Za-z0-9_]+", "_", os.path.basename(data.source))[:40]
-    prefix = f"{title}-{_digest(cache_key(data))}"
-    folder = f"{_root()}/{prefix}-{_digest(source.signature)}"
-    if prepared := _open_if_complete(folder):
-        return prepared
-    prepared = _build_once(folder, lambda: building.build(data, source.read, folder))
-    # A run may still be reading an older cache, so deleting it is for the user.
-    others = [f"{_root()}/{name}" for name in files.names_in(_root()) if name.startswith(prefix)]
-    if older := sorted(set(others) - {folder}):
-        note = f"The files have changed. Once no run reads it, you can delete the old cache: {some_of(older)}"
-        return dataclasses.replace(prepared, notes=(*prepared.notes, note))
-    return prepared
+    folder = f"{_root()}/{title}-{_digest(cache_key(data))}-{_digest(source.signature)}"
+    return _build_once(folder, lambda: building.build(data, source.read, folder))
 
 
 def _of_kept_classes(whole: Prepared, data: Data) -> Prepared:
@@ -319,10 +303,12 @@ def _of_kept_classes(whole: Prepared, data: Data) -> Prepared:
     key = READING, whole.fingerprint, whole.spec.fields, subsets.kept_names(data, whole.spec.class_names)
     # It ends as the whole cache's name does, for `renewal`.
     folder = f"{_root()}/kept-{_digest(key)}-{os.path.basename(whole.path)[-80:]}"
-    return _open_if_complete(folder) or _build_once(folder, lambda: subsets.write(whole, data, folder))
+    return _build_once(folder, lambda: subsets.write(whole, data, folder))
 
 
 def _build_once(folder: str, build: Callable[[], Prepared]) -> Prepared:
+    if prepared := _open_if_complete(folder):  # Without the lock, which needs leave to write.
+        return prepared
     with _locked(folder):
         if prepared := _open_if_complete(folder):
             return prepared

@@ -8,7 +8,7 @@ import numpy as np
 
 from tpugan.data.levels import Deep
 from tpugan.data.settings import DataSettings
-from tpugan.data.spec import is_picture_shape
+from tpugan.data.spec import is_picture, is_picture_shape
 from tpugan.errors import UserError
 
 Shape = tuple[int, ...]
@@ -66,8 +66,8 @@ def is_pixel_count(count: int) -> bool:
 
 
 def could_be_one_picture(shape: Shape) -> bool:
-    is_picture = len(shape) == 2 or is_picture_shape(shape) or is_picture_shape(shape[::-1])
-    return is_picture and sorted(shape)[-2] >= _LEAST_SIDE
+    fits = len(shape) == 2 or is_picture_shape(shape) or is_picture_shape(shape[::-1])
+    return fits and sorted(shape)[-2] >= _LEAST_SIDE
 
 
 def could_be_colour_planes(data: DataSettings, array: np.ndarray) -> bool:
@@ -76,10 +76,11 @@ def could_be_colour_planes(data: DataSettings, array: np.ndarray) -> bool:
     return has_planes and is_large and not are_numbers(data, array.shape[1:], array.dtype)
 
 
-def has_picture_levels(array: np.ndarray) -> bool:
-    if array.dtype.kind != "f" or not array.size:
-        return array.dtype.kind == "u"
-    return bool(array.min() >= 0 and array.max() <= 1)
+def is_plainly_one_picture(array: np.ndarray) -> bool:
+    """By its shape, [H, W, C], and by its levels."""
+    if not (is_picture_shape(array.shape) and array.size) or array.shape[-1] == 1:
+        return is_picture(array)
+    return array.dtype.kind == "u" or (array.dtype.kind == "f" and 0 <= array.min() <= array.max() <= 1)
 
 
 def _to_channels_last(shape: Shape, dtype: np.dtype) -> Callable[[Any], np.ndarray] | None:

@@ -2,24 +2,23 @@
 
 import io
 import itertools
-import math
 import os
 import re
-import tokenize
-from typing import IO, Any
+from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 
 from tpugan import files
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import array_shapes, base
-from tpugan.data.sources.base import LABEL_NAMES, Contents, Example, normalized, some_of
+from tpugan.data.sources.base import Contents, Example, normalized, some_of
 from tpugan.data.sources.places import named_pictures
-from tpugan.data.spec import is_picture_shape
 from tpugan.data.trees import FEW, Tree
 from tpugan.errors import UserError
 
 _IMAGE_NAMES = ("images", "image", "x", "data", "imgs", "inputs", "input", "pictures", "samples", "arr0")
+_LABEL_NAMES = (*base.LABEL_NAMES, "arr1", "target", "targets")
 
 
 def read(tree: Tree, data: DataSettings) -> Contents | None:
@@ -39,49 +38,45 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         by_split.pop(None, None)  # Such as a list of class names beside the splits.
     if data.kind is None and (len(names) == 1 or not usual):
         _refuse_single_pictures(tree, data, names)
-    parts = [_read_split(tree, data, split, roles) for split, roles in by_split.items()]
+    return joined([_read_split(tree, data, split, roles) for split, roles in by_split.items()])
+
+
+def joined(parts: list[Contents]) -> Contents:
     examples = itertools.chain.from_iterable(part.examples for part in parts)
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     return parts[0]._replace(examples=examples, total=sum(part.total or 0 for part in parts), notes=notes)
 
 
 def _refuse_single_pictures(tree: Tree, data: DataSettings, names: list[str]) -> None:
-    """An array [H, W] may as well be H vectors, and one [H, W, 3] may be H signals."""
-    if len(names) == 1:
-        first = load(tree, names[0])
-        is_single = is_picture_shape(first.shape) and array_shapes.has_picture_levels(first)
-        is_single &= first.shape[-1:] != (1,) or first.dtype == np.uint8
-        if not is_single and array_shapes.could_be_colour_planes(data, first):
-            raise UserError(
-                f"{names[0]} in {tree.path} has shape {first.shape}: one colour picture [C, H, W], or {len(first)} "
-                "grey ones [N, H, W]. For one, save it as [1, C, H, W]. For grey ones, save them as [N, H, W, 1]"
-                + ("." if data.is_for_run else ", or set data.kind=pictures.")
-            )
-    else:
-        first, *others = (load(tree, name) for name in names[:8])
-        shapes = [array.shape for array in (first, *others)]
+    """An array [H, W] may as well be H vectors, [H, W, 3] may be H signals, and [3, H, W] three pictures."""
+    first, *others = (load(tree, name) for name in names[:8])
+    found = f"{names[0]} in {tree.path} has shape {first.shape}"
+    if others:
         are_numbered = len({re.sub(r"[0-9]+", "", os.path.basename(name)) for name in names}) == 1
-        is_single = all(map(array_shapes.could_be_one_picture, shapes)) and (are_numbered or not data.image)
+        is_single = all(array_shapes.could_be_one_picture(x.shape) for x in (first, *others))
+        is_single &= are_numbered or not data.image
+    else:
+        is_single = array_shapes.is_plainly_one_picture(first)
     if is_single:
         raise UserError(
-            f"{names[0]} in {tree.path} has shape {first.shape}, so each file looks like one picture, and not "
-            "like a set. Stack the pictures in one array [N, H, W] or [N, H, W, C], or save them as PNG files. "
-            "For vectors or signals, set data.kind=numbers."
+            f"{found}, so each file looks like one picture, and not like a set. Stack the pictures in one array "
+            "[N, H, W] or [N, H, W, C], or save them as PNG files. For vectors or signals, set data.kind=numbers."
+        )
+    if not others and array_shapes.could_be_colour_planes(data, first):
+        raise UserError(
+            f"{found}: one colour picture [C, H, W], or {len(first)} grey ones [N, H, W]. For one, save it as "
+            "[1, C, H, W]. For grey ones, save them as [N, H, W, 1]"
+            + ("." if data.is_for_run else ", or set data.kind=pictures.")
         )
 
 
 def _read_split(tree: Tree, data: DataSettings, split: str | None, roles: dict[str, str]) -> Contents:
-    def pick(wanted: str | None, usual: tuple[str, ...]) -> str | None:
-        if wanted:
-            return base.choose("array", wanted, roles)
-        return next((role for name in usual for role in roles if normalized(role) == name), None)
-
-    image = next(iter(roles)) if len(roles) == 1 else pick(data.image, _IMAGE_NAMES)
+    image = next(iter(roles)) if len(roles) == 1 else base.pick("array", data.image, _IMAGE_NAMES, roles)
     if image is None:
         raise UserError(
             f"{tree.path} holds the arrays {some_of(list(roles))}. Say which with the setting `image`."
         )
-    label = pick(data.label, (*LABEL_NAMES, "arr1", "target", "targets")) if len(roles) > 1 else None
+    label = base.pick("array", data.label, _LABEL_NAMES, roles) if len(roles) > 1 else None
     images, second = load(tree, roles[image]), load(tree, roles[label]) if label else None
     is_target = second is not None and second.ndim > 2
     contents = contents_of(data, images, None if is_target else second, second if is_target else None, split)
@@ -90,70 +85,46 @@ def _read_split(tree: Tree, data: DataSettings, split: str | None, roles: dict[s
 
 
 def load(tree: Tree, name: str) -> np.ndarray:
-    location, where = tree.location(name), f"{name} in {tree.path}"
+    location = tree.location(name)
+    file = location if location and files.is_local(location) else io.BytesIO(base.read_whole(tree, name))
     try:
-        if location and files.is_local(location):
-            with open(location, "rb") as file:
-                _require_as_long_as_claimed(file, os.path.getsize(location), where)
-            return np.asarray(np.load(location, mmap_mode="r"))
-        content = base.read_whole(tree, name)
-        _require_as_long_as_claimed(io.BytesIO(content), len(content), where)
-        return np.load(io.BytesIO(content))
-    except UserError:
-        raise
-    except (ValueError, OSError, EOFError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        return np.asarray(np.load(file, mmap_mode="r" if file is location else None))
+    except MemoryError as error:
+        raise UserError(f"{name} in {tree.path} is damaged, or too large for memory. {error}.") from error
+    except (ValueError, OverflowError, OSError, EOFError, TypeError, SyntaxError, TokenError) as error:
         raise UserError(
             f"{name} in {tree.path} is damaged, or holds Python objects, which are not loaded. "
             "Save one array of numbers with np.save."
         ) from error
 
 
-def _require_as_long_as_claimed(file: IO[bytes], length: int, where: str) -> None:
-    """NumPy would set aside all the memory that the header asks for."""
-    npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    claimed = math.prod(shape) * dtype.itemsize
-    if not dtype.hasobject and (
-        claimed > length - file.tell() or (not claimed and max(shape, default=0) > 2**20)
-    ):
-        raise UserError(
-            f"{where} is damaged or cut short: its header claims {dtype} of shape {shape}, and it has {length:,} bytes."
-        )
-
-
 def contents_of(
     data: DataSettings, images: Any, labels: Any = None, targets: Any = None, split: str | None = None
 ) -> Contents:
-    columns = {"image": images} if targets is None else {"image": images, "target": targets}
+    given = {"image": images, "target": targets, "label": labels}
     try:
-        columns = {field: np.asarray(column) for field, column in columns.items()}
+        columns = {key: np.asarray(x) for key, x in given.items() if x is not None or key == "image"}
     except ValueError as error:
         raise UserError(
             "The examples differ in shape. Give them one size, or save them as picture files."
         ) from error
-    count = len(columns["image"]) if columns["image"].ndim else 0
-    if labels is not None and np.ndim(labels) == 0:
-        raise UserError("The labels must be an array with one for each example.")
-    classes = [None] * count if labels is None else list(map(label_of, np.asarray(labels)))
-    for kind, column in [("label", classes), *columns.items()]:
-        if not count or len(column) != count:
-            raise UserError(
-                f"There are {count:,} examples" + (f", but {len(column):,} {kind}s." if count else ".")
-            )
-    notes: list[str] = []
+    counts = {key: len(x) if x.ndim else 0 for key, x in columns.items()}
+    count = counts["image"]
+    for key, own in counts.items():
+        if not count or own != count:
+            raise UserError(f"There are {count:,} examples" + (f", but {own:,} {key}s." if count else "."))
+    classes, notes = columns.pop("label", None), list[str]()
     converters = {
-        field: array_shapes.converter(data, x.shape[1:], x.dtype, notes, count)
-        for field, x in columns.items()
+        key: array_shapes.converter(data, x.shape[1:], x.dtype, notes, count) for key, x in columns.items()
     }
-    prefix = f"{split}/" if split else ""
 
-    def example(index: int, label: int | str | None) -> Example:
-        values = {field: convert(columns[field][index]) for field, convert in converters.items()}
-        return Example(f"{prefix}{index}", values, label, split)
+    def example(index: int) -> Example:
+        values = {key: convert(columns[key][index]) for key, convert in converters.items()}
+        label = None if classes is None else label_of(classes[index])
+        return Example(f"{split}/{index}" if split else str(index), values, label, split)
 
     is_numbers = array_shapes.are_numbers(data, columns["image"].shape[1:], columns["image"].dtype)
-    return Contents(map(example, range(count), classes), count, notes=notes, is_numbers=is_numbers)
+    return Contents(map(example, range(count)), count, notes=notes, is_numbers=is_numbers)
 
 
 def label_of(value: Any) -> int | str:

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -117,6 +117,13 @@ def choose(kind: str, name: str, known: Iterable[str]) -> str:
         if normalized(option) == normalized(name):
             return option
     raise unknown_name(kind, name, options)
+
+
+def pick(kind: str, wanted: str | None, usual: Iterable[str], known: Collection[str]) -> str | None:
+    """The one of `known` that a setting names, or else the first that has a `usual` name."""
+    if wanted:
+        return choose(kind, wanted, known)
+    return next((option for name in usual for option in known if normalized(option) == name), None)
 
 
 def split_called(word: str) -> str | None:

@@ -93,12 +93,11 @@ def require_features(name: str, features: Features, keys: Iterable[str | None]) 
 
 
 def image_feature(features: Features, data: DataSettings) -> str:
-    if data.image:
-        return base.choose("feature", data.image, features)
-    usual = [key for name in _IMAGE_NAMES for key in features if normalized(key) == name]
+    if named := base.pick("feature", data.image, _IMAGE_NAMES, features):
+        return named
     encoded = [key for key, value in features.items() if starts_like_picture(value)]
-    if usual or len(encoded) == 1 or len(features) == 1:
-        return [*usual, *encoded, *features][0]
+    if len(encoded) == 1 or len(features) == 1:
+        return [*encoded, *features][0]
     raise UserError(
         f"{data.source} has the features {', '.join(features)}. Say which holds the picture with the setting `image`."
     )

@@ -1,7 +1,6 @@
 """Pictures in folders, which may be named after splits, then after classes."""
 
 import functools
-import os
 from collections.abc import Callable, Mapping
 
 from tpugan.data import decoding
@@ -11,8 +10,6 @@ from tpugan.data.sources.base import Contents, Example, label_unused, some_of, w
 from tpugan.data.sources.places import Place, all_labelled, arrange
 from tpugan.data.trees import FEW, Tree, UnreadableError
 from tpugan.errors import UserError
-
-HOW_TO_PAIR = "To train on pairs, give each the same name in the folders input and target."
 
 
 def read(tree: Tree, data: DataSettings) -> Contents:
@@ -36,7 +33,7 @@ def read(tree: Tree, data: DataSettings) -> Contents:
         )
     pictures, mask_notes = masks.separate(tree, names, data)
     places, notes = arrange(list(pictures), data)
-    notes += mask_notes + _may_be_pairs(places)
+    notes += mask_notes
     contents = contents_of(tree, data, places, lambda x: with_masks({"image": x}, pictures[x]), notes)
     return contents._replace(has_masks=any(pictures.values()))
 
@@ -74,11 +71,3 @@ def pictures_in(tree: Tree) -> list[str]:
             return False
 
     return list(filter(is_picture, tree.names))
-
-
-def _may_be_pairs(places: dict[str, Place]) -> list[str]:
-    """Two classes may be numbered alike by chance, so they stay classes."""
-    labels = sorted({place.label for place in places.values() if place.label})
-    names = {(x.split, os.path.basename(name)) for name, x in places.items()} if len(labels) == 2 else ()
-    note = f"The classes {' and '.join(labels)} have the same file names. {HOW_TO_PAIR}"
-    return [note] if 2 * len(names) == len(places) > 2 else []

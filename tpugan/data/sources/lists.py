@@ -1,6 +1,5 @@
 """A list of picture files, or a table of them with labels, splits and masks."""
 
-import collections
 import functools
 import itertools
 import os
@@ -102,13 +101,8 @@ def read(files: FileColumn, data: DataSettings, classes: Collection[str] | None 
         if cell and whole_number(cell).isdecimal() and not os.path.basename(path).startswith(f"{cell}."):
             renumbered = [f"Each id is taken as the number of a file: {cell} means {os.path.basename(path)}."]
     notes += left_out("rows that name no picture", others) + left_out("rows that repeat a file", repeats)
-    labels = sorted({entry.label for entry in entries.values() if entry.label})
-    spellings = collections.Counter(label.casefold() for label in labels)
-    if alike := [label for label in labels if spellings[label.casefold()] > 1]:
-        notes.append(f"These labels differ only in case, and count as different classes: {some_of(alike)}.")
-    return Listing(
-        entries, dict(enumerate(table.header)).get(-1 if label is None else label, ""), notes + renumbered
-    )
+    heading = table.header[label] if table.header and label is not None else ""
+    return Listing(entries, heading, notes + renumbered)
 
 
 def _roles(

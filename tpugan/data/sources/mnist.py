@@ -11,7 +11,8 @@ import numpy as np
 from tpugan import files
 from tpugan.data import downloads
 from tpugan.data.settings import DataSettings
-from tpugan.data.sources.base import Contents, Example, Named, Source, label_unused, tree_source
+from tpugan.data.sources import arrays
+from tpugan.data.sources.base import Contents, Named, Source, label_unused, tree_source
 from tpugan.data.trees import Tree, UnreadableError
 from tpugan.errors import UserError
 
@@ -31,25 +32,14 @@ def _read(tree: Tree, data: DataSettings) -> Contents:
     prefixes = {re.sub(r"(?i)(train|t10k|test)[-_.](images|labels).*", "", n) for n in tree.names if _part(n)}
     if len(prefixes) > 1:
         raise UserError(f"{tree.path} holds several sets of idx files. Give each a folder, and name one.")
-    arrays = {key: _read_idx(tree, name, 3 if key[1] == "images" else 1) for key, name in found.items()}
-    parts = []
-    for split in ("train", "test"):
-        if (split, "images") in arrays:
-            images = arrays[split, "images"][..., None]
-            labels = arrays[split, "labels"].tolist() if (split, "labels") in arrays else [None] * len(images)
-            if len(labels) != len(images):
-                raise UserError(
-                    f"{found[split, 'images']} has {len(images):,} pictures, "
-                    f"but {found[split, 'labels']} has {len(labels):,} labels."
-                )
-            parts.append((split, images, labels))
-    examples = (
-        Example(f"{split}/{index}", {"image": image}, label, split)
-        for split, images, labels in parts
-        for index, (image, label) in enumerate(zip(images, labels, strict=True))
-    )
-    total = sum(len(images) for _, images, _ in parts)
-    return Contents(examples, total, notes=label_unused(data, "its own classes are used"))
+    loaded = {key: _read_idx(tree, name, 3 if key[1] == "images" else 1) for key, name in found.items()}
+    data = data.replace(kind="pictures")
+    parts = [
+        arrays.contents_of(data, loaded[split, "images"], loaded.get((split, "labels")), split=split)
+        for split in ("train", "test")
+        if (split, "images") in loaded
+    ]
+    return arrays.joined(parts)._replace(notes=label_unused(data, "its own classes are used"))
 
 
 def _read_idx(tree: Tree, name: str, rank: int) -> np.ndarray:

@@ -48,7 +48,8 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     if shared := len(inputs.keys() & targets.keys()):
         tree.notes.append(
             f"The two sets are not taken as pairs: {shared:,} names match, but {len(unmatched):,} do not, "
-            f"such as {(inputs | targets)[min(unmatched)]}. {folders.HOW_TO_PAIR}"
+            f"such as {(inputs | targets)[min(unmatched)]}. "
+            "To train on pairs, give each the same name in the folders input and target."
         )
     return None
 

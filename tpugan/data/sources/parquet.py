@@ -38,7 +38,7 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
     ]
     fields = base.with_masks(fields, own_masks)
     others = [x for x in firsts[first] if x not in pictures[first]]
-    stated = next((x for name in base.SPLIT_NAMES for x in others if base.normalized(x) == name), None)
+    stated = base.pick("column", None, base.SPLIT_NAMES, others)
     label, class_names = _label_column(tree, first, [x for x in others if x != stated], data, notes)
     in_folders = {} if label else arrange(list(splits), data)[0]
     # An example is named by its row in its split, however that is cut into files.

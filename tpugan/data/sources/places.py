@@ -40,11 +40,24 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
     shared = len(os.path.commonprefix(list(rests.values())))  # noqa: RUF071  Lists of parts.
     labels = {f: unicodedata.normalize("NFC", x[shared]) if x[shared:] else None for f, x in rests.items()}
     training = [folder for folder in counts if splits[folder] in ("train", None)]
+    notes = []
+    kinds = {
+        f: x[shared + 1]
+        for f, x in rests.items()
+        if x[shared + 1 :] and not _NO_CLASS.fullmatch(x[shared + 1])
+    }
+    trained_kinds = {kinds.get(folder) for folder in training if labels[folder]}
+    if len(trained_kinds) == 1 and trained_kinds < {
+        *kinds.values()
+    }:  # As in `nut/train/good`, `nut/test/cut`.
+        labels |= {f: unicodedata.normalize("NFC", f"{labels[f]}/{kind}") for f, kind in kinds.items()}
+        notes.append(
+            "Two levels of folders give the classes. For the second alone, name one folder as the data."
+        )
     trained = {labels[folder] for folder in training}
     for folder, label in labels.items():
         if label and label not in trained and _NO_CLASS.fullmatch(label):  # As in `test/images`.
             labels[folder] = None
-    notes = []
     if any(splits.values()) and (stray := [x for x in names if not splits[folder_of(x)]]):
         notes.append(f"Pictures outside the split folders count as training data: {some_of(stray)}.")
     are_loose = sum(counts[x] * (-1 if labels[x] else 1) for x in training) > 0 and trained != {None}

@@ -1,6 +1,5 @@
 """Tables and other files that lie beside a folder's pictures and label them. Each is used or named in a note."""
 
-import contextlib
 import json
 import os
 import re
@@ -17,12 +16,11 @@ from tpugan.data.sources.base import LABEL_NAMES, normalized, some_of, split_cal
 from tpugan.data.sources.listed_files import TreeFinder
 from tpugan.data.sources.places import Place
 from tpugan.data.tables import reading
-from tpugan.data.trees import Tree, UnreadableError
+from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
 MEANT_AS_LABELS = re.compile(r"(^|/)(metadata\.|dataset\.json|[^/]*(annotation|label))[^/]*$", re.IGNORECASE)
-_TEXTS = (".txt", ".json", ".xml")
-_LOOKED_INTO = 100
+_MAY_LABEL = (".txt", ".json", ".xml", ".cls", ".xlsx", ".mat")
 
 
 class Found(NamedTuple):
@@ -40,12 +38,10 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
     given: dict[str, Place] = {}
     splits: dict[str, str] = {}
     used, named, faults = [], [], []
-    for index, name in enumerate(others):
+    for name in others:
         stem, ending = os.path.splitext(name)
-        is_table, is_text = reading.is_table_name(name), ending.lower() in _TEXTS
-        is_meant = MEANT_AS_LABELS.search(name) or (
-            is_table and (data.label or split_called(os.path.basename(stem)))
-        )
+        is_table, is_split = reading.is_table_name(name), split_called(os.path.basename(stem))
+        is_meant = MEANT_AS_LABELS.search(name) or (is_table and (data.label or is_split))
         found = {}
         try:
             if ending.lower() == ".cls" and stem in by_stem:
@@ -63,12 +59,9 @@ def read(tree: Tree, places: dict[str, Place], data: DataSettings) -> Found:
             faults.append(f"{name} is not used. {error}")
             continue
         given |= found
-        is_about_pictures = is_text and (
-            stem in by_stem or (index < _LOOKED_INTO and _names_pictures(tree, name))
-        )
         if found:
             used.append(name)
-        elif is_meant or is_table or is_about_pictures or ending.lower() in (".cls", ".xlsx", ".mat"):
+        elif is_meant or is_table or (ending.lower() in _MAY_LABEL and (is_split or stem in by_stem)):
             named.append(name)
 
     places = places | {x: Place(split, places[x].label) for x, split in splits.items() if not places[x].split}
@@ -95,13 +88,6 @@ def table_in(tree: Tree, name: str, data: DataSettings) -> reading.Table:
 def _content(tree: Tree, name: str) -> bytes:
     with trees.required(name):
         return tree.read(name, reading.MAX_BYTES + 1)
-
-
-def _names_pictures(tree: Tree, name: str) -> bool:
-    with contextlib.suppress(UnreadableError):
-        head = tree.read(name, 4096).replace(b"\0", b"").decode("ascii", "replace")
-        return any(map(named_like_picture, re.findall(r"\w\.\w+", head)))
-    return False
 
 
 def _places_in(
