@@ -310,9 +310,9 @@ class Prepared:
             raise checksums.damaged(blocks[0], f"One of the blocks {self.path}/{segment.name}-*.block")
         return found
 
-    def _checked_bytes(self, name: str, expected: int) -> bytes:
+    def _checked_bytes(self, name: str, expected: int | None) -> bytes:
         content = files.read_bytes(f"{self.path}/{name}")
-        if checksums.checksum(content) != expected:
+        if expected is not None and checksums.checksum(content) != expected:
             raise checksums.damaged(f"{self.path}/{name}")
         return content
 
@@ -369,13 +369,7 @@ class Prepared:
             raise UserError(f"{folder} holds other files. Choose a new or empty folder.")
 
         def copy(name: str) -> None:
-            is_block = name in expected
-            content = (
-                self._checked_bytes(name, expected[name])
-                if is_block
-                else files.read_bytes(f"{self.path}/{name}")
-            )
-            files.write_bytes(f"{folder}/{name}", content)
+            files.write_bytes(f"{folder}/{name}", self._checked_bytes(name, expected.get(name)))
 
         with ThreadPoolExecutor(8) as pool, progress_bar("Copying", len(names), "file", delay=1) as bar:
             for _ in pool.map(copy, names):

@@ -35,8 +35,6 @@ def fields_for(data: DataSettings, first: Sequence[Example], has_masks: bool = F
     for name, value in first[0].values.items() if first else ():
         if name.startswith(MASKS):
             continue
-        if isinstance(value, np.ndarray) and not value.size:
-            raise UserError(f"The {name} of example {first[0].name} is empty: its shape is {value.shape}.")
         if isinstance(value, np.ndarray) and not is_picture(value):
             fields.append(
                 Field(name, value.shape, "float32" if value.dtype.kind == "f" else value.dtype.name)

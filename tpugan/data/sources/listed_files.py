@@ -19,28 +19,27 @@ _MAX_SUBFOLDERS = 30
 _MAX_PARENTS = 3
 
 
-class _Stems:
-    """Pictures by their names without endings. A name that fits several fits none."""
+class _Names:
+    """Files by their names in any case, and pictures by their stems and numbers too. What fits several fits none."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths: dict[str | int, list[str]] = collections.defaultdict(list)
-        for path in filter(named_like_picture, paths):
+        for path in paths:
             name = _folded(os.path.basename(path))
-            stem = os.path.splitext(name)[0]
-            keys: list[str | int] = [name, stem, int(stem)] if _is_count(stem) else [name, stem]
-            for key in keys:
+            stem = os.path.splitext(name)[0] if named_like_picture(name) else name
+            # No name holds a slash, so one marks the exact spelling.
+            for key in {f"/{os.path.basename(path)}", name, stem, _number(stem)}:
                 self._paths[key].append(path)
 
-    def find(self, name: str) -> str | None:
-        number = text.whole_number(name)
-        paths = self._paths.get(_folded(name), [])
-        if not paths and _is_count(number):
-            paths = self._paths.get(int(number), [])
+    def find(self, cell: str) -> str | None:
+        name = _folded(cell)
+        keys = f"/{cell}", *(name + ending for ending in _ENDINGS), name, _number(text.whole_number(name))
+        paths = next(filter(None, map(self._paths.get, keys)), [])
         return paths[0] if len(paths) == 1 else None
 
 
-def _is_count(word: str) -> bool:
-    return word.isdecimal() and len(word) < 20
+def _number(word: str) -> str | int:
+    return int(word) if word.isdecimal() and len(word) < 20 else word
 
 
 class Finder:
@@ -52,8 +51,7 @@ class Finder:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self._listing = functools.cache(listing)
-        self._files = functools.cache(_files_in)
-        self._stems = functools.cache(lambda folder: _Stems(f"{folder}/{x}" for x in self._files(folder)))
+        self._files = functools.cache(self._files_in)
 
     def literal(self, cell: str) -> str:
         path = cell.replace("\\", "/")
@@ -68,31 +66,31 @@ class Finder:
     def find(self, cell: str) -> str | None:
         if not cell or "\n" in cell or "\0" in cell or len(cell) > 4096:
             return None
-        options = [cell, *(cell + ending for ending in _ENDINGS)]
+        options = [cell]
         if re.match(r"[A-Za-z]:[\\/]", cell) and os.name != "nt":  # Written on Windows, then copied here.
             parts = re.split(r"[\\/]+", cell)
             options = ["/".join(parts[start:]) for start in range(1, len(parts))]
-        found = next(filter(None, (self._existing(self.literal(option)) for option in options)), None)
-        if found or named_like_picture(cell):
-            return found
-        folder, name = os.path.split(self.literal(cell))
-        return self._stems(folder).find(name)
+        return next(filter(None, (self._existing(self.literal(option)) for option in options)), None)
 
     def _existing(self, path: str) -> str | None:
-        if not files.is_local(path):
-            return path if os.path.basename(path) in self._files(os.path.dirname(path)) else None
-        if os.path.isfile(path):
-            return path
-        actual = self._actual_spelling(path)
-        return actual if actual and os.path.isfile(actual) else None
+        folder, name = os.path.split(path)
+        return path if os.path.isfile(path) else self._files(folder).find(name)
 
-    def _actual_spelling(self, path: str) -> str | None:
-        parent, name = os.path.split(path)
-        if not name or os.path.exists(path):
-            return path
-        folder = self._actual_spelling(parent)
-        actual = self._listing(folder).get(_folded(name)) if folder else None
-        return os.path.join(folder, actual) if folder and actual else None
+    def _files_in(self, folder: str) -> _Names:
+        if files.is_local(folder):
+            folder = self._actual(folder)
+            paths = (os.path.join(folder, name) for name in self._listing(folder).values())
+            return _Names(x for x in paths if named_like_picture(x) or os.path.isfile(x))
+        entries = [] if folder.startswith(("http:", "https:")) else trees.remote_entries(folder)
+        return _Names(f"{folder}/{name}" for name, is_folder in entries if not is_folder)
+
+    def _actual(self, folder: str) -> str:
+        """As it is spelt on the disk."""
+        parent, name = os.path.split(folder)
+        if not name or os.path.exists(folder):
+            return folder
+        parent = self._actual(parent)
+        return os.path.join(parent, self._listing(parent).get(_folded(name), name))
 
 
 class TreeFinder(Finder):
@@ -101,7 +99,7 @@ class TreeFinder(Finder):
     def __init__(self, folder: str, names: Iterable[str]) -> None:
         super().__init__(folder)
         self._paths = {_folded(name): name for name in names if name.startswith(folder and f"{folder}/")}
-        self._below = _Stems(self._paths.values())
+        self._below = _Names(self._paths.values())
 
     def find(self, cell: str) -> str | None:
         paths = (self.literal(cell), os.path.normpath(cell.replace("\\", "/")))
@@ -127,13 +125,6 @@ def finders(table: str, have_folders: bool) -> Ranked:
     for rank in range(4, 4 + _MAX_PARENTS) if have_folders else ():
         ranks.setdefault(folder := os.path.dirname(folder), rank)
     return [(rank, Finder(place)) for place, rank in ranks.items()]
-
-
-def _files_in(folder: str) -> set[str]:
-    if files.is_local(folder):
-        return set(listing(folder).values())
-    is_web = folder.startswith(("http:", "https:"))
-    return set() if is_web else {name for name, is_folder in trees.remote_entries(folder) if not is_folder}
 
 
 def _folded(name: str) -> str:
