@@ -1,7 +1,7 @@
 """The time and peak memory of fine-tuning Stable Diffusion's decoder on 64x64 pictures, beside diffusers.
 
 Run it on an idle machine. All contenders minimise the squared error alone, at batch 2, and take turns of one step.
-tpugan's memory is that of the whole command, with its validation and its checkpoint.
+Memory is given twice: while the steps run, and for the whole process, where only tpugan validates and saves.
 """
 
 import argparse
@@ -36,6 +36,10 @@ def main() -> None:
             contenders[name] = Contender(options.torch_python, *script, *common)
         in_turns(list(contenders.values()))
     print_table({name: contender.result for name, contender in contenders.items()})
+    for title, key in (("in the steps", "step_megabytes"), ("of the whole process", "megabytes")):
+        own, *peers = (contender.result[key] for contender in contenders.values())
+        ratios = " and ".join(f"{own / peer:.2f} times {peer:.0f}" for peer in peers)
+        print(f"  tpugan's peak memory {title} is {own:.0f} MB: {ratios}")
 
 
 if __name__ == "__main__":

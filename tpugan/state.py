@@ -136,19 +136,19 @@ class State:
         with _global_generators_seeded(setup.seed), created.recording():
             state = cls(setup, training=training)
         state.given = created.given({path: state.variables[path] for path in state._paths.values()})
-        state.assign(state.initial_values())
+        for path, values in state.initial_values():
+            state.variables[path].assign(values)
         if keras_terms.may_add_losses(state.networks):
             start = state.read()  # A layer of the user's may change its state whenever it is called.
             keras_terms.require_means(setup.model, state.networks, setup.data, setup.precision)
             state.assign(start)
         return state
 
-    def initial_values(self) -> dict[str, tf.Tensor]:
+    def initial_values(self) -> Iterator[tuple[str, tf.Tensor]]:
         """Redraws each random weight from a hash of the seed and its path, so that Keras 2 and 3 agree.
 
-        Those that were given stay as they are.
+        Those that were given stay as they are. They come one at a time, so that a large model is not held twice.
         """
-        values = {}
         for network in self.networks.values():
             for path, (variable, _, initializer) in network.weights.items():
                 settings = _initializer_settings(initializer)
@@ -156,8 +156,7 @@ class State:
                     digest = hashlib.blake2b(f"{self.setup.seed}:{path}".encode(), digest_size=4).digest()
                     settings["seed"] = 1 + int.from_bytes(digest, "little") // 4
                     seeded = type(initializer).from_config(settings)
-                    values[path] = seeded(tuple(variable.shape), dtype="float32")
-        return values
+                    yield path, seeded(tuple(variable.shape), dtype="float32")
 
     def read(self) -> Weights:
         # A copy, since an array may share the variable's memory.

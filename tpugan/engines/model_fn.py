@@ -171,7 +171,7 @@ def _make_state(setup: Setup, training: bool, first: Weights | None) -> State:
     with tf.init_scope():
         state = State(setup, training=training, step=v1.train.get_or_create_global_step())
         if first is not None:
-            for name, value in {**state.initial_values(), **first}.items():
+            for name, value in dict(state.initial_values(), **first).items():
                 tf_private.set_initializer(state.variables[name], value)
     v1.add_to_collection(STATE_COLLECTION, state)
     return state

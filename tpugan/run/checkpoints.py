@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 import tensorflow as tf
+from more_itertools import ilen
 
 from tpugan import console, files
 from tpugan.data.trees import signature
@@ -49,27 +50,28 @@ class Checkpoints:
 
     def read(self, step: int) -> Weights:
         """Every variable. TensorFlow checks each one's checksum."""
+        return dict(self._variables(step))
+
+    def _variables(self, step: int) -> Iterator[tuple[str, np.ndarray]]:
         try:
             with _readable_prefix(self.prefix(step)) as prefix:
                 reader = tf.compat.v1.train.NewCheckpointReader(prefix)
-                weights = {
-                    name: np.array(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map()
-                }
-            if weights.get(STEP) != step:
-                raise ValueError("it holds another step")
+                if not reader.has_tensor(STEP) or reader.get_tensor(STEP) != step:
+                    raise ValueError("it holds another step")
+                for name in reader.get_variable_to_shape_map():
+                    yield name, np.array(reader.get_tensor(name))
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
             cause = getattr(error, "message", str(error)).splitlines()[0][:200]
             raise UnreadableCheckpointError(
                 f"The checkpoint {self.prefix(step)} is damaged ({cause})."
             ) from error
-        return weights
 
     def is_readable(self, step: int) -> bool:
         """It reads a checkpoint again only if its files have changed."""
         key = signature(self.paths(step))
         if key not in self._readable:
             try:
-                self._readable[key] = bool(self.read(step))
+                self._readable[key] = ilen(self._variables(step)) > 0
             except UnreadableCheckpointError:
                 self._readable[key] = False
         return self._readable[key]
