@@ -18,6 +18,7 @@ from tpugan.interchange.names import to_ours
 from tpugan.interchange.source import Published
 from tpugan.models import Pipeline
 from tpugan.networks import LDMDecoder, LDMEncoder
+from tpugan.pretrained.weights import require_read
 
 # What the autoencoder's names start with.
 _PREFIXES = ("first_stage_model.", "vae.", "")
@@ -70,6 +71,7 @@ def _left_out(names: Iterable[str]) -> list[str]:
 
 def _model_of(tensors: Mapping[str, Any], pipeline: Pipeline, path: str) -> LatentModel:
     def shape(name: str) -> tuple[int, ...]:
+        require_read(tensors.get(name), path)
         if not (isinstance(tensors.get(name), np.ndarray) and tensors[name].ndim > 1):
             raise UserError(f"{path} lacks the kernel {name}, so it is not a whole model.")
         return tensors[name].shape

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpugan.errors import UserError, brief
+from tpugan.pretrained.weights import require_read
 from tpugan.state import Weights
 
 
@@ -38,6 +39,7 @@ def to_ours(table: Iterable[Name], tensors: Mapping[str, np.ndarray], path: str)
     """As float32. The table must account for every tensor, so that none is dropped in silence."""
     weights, unread = {}, set(tensors)
     for ours, theirs, layout in table:
+        require_read(tensors.get(theirs), path)
         if not isinstance(tensors.get(theirs), np.ndarray):
             raise UserError(f"{path} lacks the tensor {theirs}, so it is not a whole model.")
         try:

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import huggingface_hub as hub
 import numpy as np
-import safetensors
 import tensorflow as tf
 
 from tpugan import console, files
-from tpugan.errors import UserError
+from tpugan.errors import UserError, brief
 from tpugan.pretrained import pickles
 
 WEIGHTS_FILE = "model.safetensors"
@@ -23,6 +22,12 @@ _DTYPES = {
 }
 
 Arrays = dict[str, np.ndarray]
+
+
+class Unread(NamedTuple):
+    """In place of a tensor whose type NumPy lacks, such as float8. It matters only if it is needed."""
+
+    dtype: str
 
 
 class Release(NamedTuple):
@@ -103,18 +108,32 @@ def read_file(path: str) -> tuple[Any, str, dict[str, str]]:
     if content[8:9] != b"{" or any(content[5:8]):  # Safetensors starts with a short header's length.
         return pickles.loads(content, path), sha256, {}
     try:
-        arrays = {
-            name: np.frombuffer(x["data"], _DTYPES[x["dtype"]]).reshape(x["shape"])
-            for name, x in safetensors.deserialize(content)
-        }
-    except safetensors.SafetensorError as error:
+        arrays, metadata = _safetensors_in(content)
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
         raise UserError(f"{path} is damaged, or is no file of weights: {error}.") from error
-    except KeyError as error:
+    return arrays, sha256, metadata
+
+
+def _safetensors_in(content: bytes) -> tuple[dict[str, np.ndarray | Unread], dict[str, str]]:
+    """Views of `content`. The library would copy all of a checkpoint, of which an import may want a twentieth."""
+    start = 8 + int.from_bytes(content[:8], "little")
+    header, data = json.loads(content[8:start]), memoryview(content)[start:]
+    metadata = {name: str(text) for name, text in (header.pop("__metadata__", None) or {}).items()}
+
+    def tensor(entry: dict[str, Any]) -> np.ndarray | Unread:
+        if entry["dtype"] not in _DTYPES:
+            return Unread(entry["dtype"])
+        begin, end = entry["data_offsets"]
+        return np.frombuffer(data[begin:end], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+
+    return {name: tensor(entry) for name, entry in header.items()}, metadata
+
+
+def require_read(tensor: object, path: str) -> None:
+    if isinstance(tensor, Unread):
         raise UserError(
-            f"{path} holds tensors of the type {error}. Use its float16 or float32 form."
-        ) from error
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return arrays, sha256, header.get("__metadata__") or {}
+            f"{path} holds tensors of the type {brief(tensor.dtype)}. Use its float16 or float32 form."
+        )
 
 
 def read(path: str) -> tuple[Arrays, str]:
@@ -122,9 +141,11 @@ def read(path: str) -> tuple[Arrays, str]:
     if not files.is_file(path):
         raise UserError(f"There is no file {path}. Name a {WEIGHTS_FILE} with pretrained weights.")
     stored, sha256, _ = read_file(path)
+    for values in stored.values() if isinstance(stored, dict) else ():
+        require_read(values, path)
     if not (isinstance(stored, dict) and all(isinstance(x, np.ndarray) for x in stored.values())):
         raise UserError(f"{path} holds more than tensors by name. Save the network's state dict alone.")
-    return {name: values.astype(np.float32, copy=False) for name, values in stored.items()}, sha256
+    return {name: values.astype(np.float32) for name, values in stored.items()}, sha256
 
 
 @contextlib.contextmanager
