@@ -99,10 +99,11 @@ bench: install $(CURRENT_VENV)/.test $(JAX_VENV)/.test $(REFERENCE_VENV)/.instal
 		--current_python=$(CURRENT_VENV)/bin/python --jax_python=$(JAX_VENV)/bin/python
 	$(JAX_VENV)/bin/python benchmarks/xla_costs.py
 
-# Records anew what transformers gives, which the tests of the pretrained networks compare with.
+# Records anew what transformers and diffusers give, which the tests of the published networks compare with.
 references: $(REFERENCE_VENV)/.installed
 	$(REFERENCE_VENV)/bin/python tests/metrics/dinov2_reference.py
 	$(REFERENCE_VENV)/bin/python tests/pretrained/reference.py
+	$(REFERENCE_VENV)/bin/python tests/interchange/diffusers_reference.py
 
 # Pins what setup.py has gained. UPGRADE=--upgrade also moves every pin to its newest release.
 constraints: $(VENV)/.installed
@@ -144,5 +145,5 @@ $(JAX_VENV)/.test: $(PINS)
 
 $(REFERENCE_VENV)/.installed: | $(VENV)/.installed
 	$(VENV)/bin/python -m venv $(REFERENCE_VENV)
-	$(REFERENCE_VENV)/bin/python -m pip install --quiet torch==2.13.0 transformers pillow
+	$(REFERENCE_VENV)/bin/python -m pip install --quiet torch==2.13.0 transformers diffusers pillow
 	@touch $@

@@ -2,13 +2,22 @@ from pretrained.resnet_by_hand import random_resnet
 
 from tpugan import IWAE, VQVAE, Adversarial, Data, FeatureAutoencoder, Perceptual, SpatialVAE
 from tpugan.losses import LeastSquares
-from tpugan.networks import DenseDecoder, DenseEncoder, PatchDiscriminator, ResidualDecoder, ResidualEncoder
+from tpugan.networks import (
+    DenseDecoder,
+    DenseEncoder,
+    LDMDecoder,
+    LDMEncoder,
+    PatchDiscriminator,
+    ResidualDecoder,
+    ResidualEncoder,
+)
 from tpugan.pretrained import Pretrained
 
 CODERS = {
     "encoder": ResidualEncoder(4, 1, blocks=0, code_channels=2),
     "decoder": ResidualDecoder(4, 1, blocks=0),
 }
+LDM = {"widths": (4,), "blocks": 1, "groups": 2}
 
 
 def features(folder, stages):
@@ -42,5 +51,14 @@ CASES = {
     },
     "scalar_quantizer": {"model": VQVAE(**CODERS, scalar_levels=(7, 5), normalize_error=True)},
     "spatial_vae": spatial_vae,
+    "ldm_decoder": {
+        "model": SpatialVAE(
+            encoder=LDMEncoder(**LDM, attention=False),
+            decoder=LDMDecoder(**LDM),
+            loss="l2",
+            freeze_encoder=True,
+        ),
+        "steps": 2,
+    },
     "feature_autoencoder": feature_autoencoder,
 }

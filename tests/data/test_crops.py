@@ -50,7 +50,8 @@ def test_crops_are_whole_and_even_and_survive_shards_and_resuming():
     ("sizes", "stored", "side"),
     [
         ([(200, 250), (240, 180)], (96, 96), 64),
-        ([(70, 90), (80, 75), (200, 200)], (75, 75), 64),
+        ([(128, 192), (120, 240)], (96, 144), 64),
+        ([(70, 90), (80, 75), (200, 200)], (70, 75), 64),
         ([(50, 44)] * 2, (50, 44), 32),
         ([(32, 32)] * 2, None, 32),
     ],
@@ -61,9 +62,9 @@ def test_large_pictures_shrink_and_small_ones_get_a_smaller_crop(tmp_path, sizes
 
 
 def test_a_small_picture_among_large_ones_is_mirrored_and_not_enlarged(tmp_path):
-    source = folder_of(tmp_path / "pictures", [(4, 20), (30, 30), (40, 30)])
+    source = folder_of(tmp_path / "pictures", [(4, 20), *[(30, 30)] * 4])
     prepared = prepare(Data(source, crop=8, validation=0)).uncropped
-    stored = dict(zip(prepared.names("train"), next(prepared.read("train", 3))["image"], strict=True))
+    stored = dict(zip(prepared.names("train"), next(prepared.read("train", 5))["image"], strict=True))
     rows = [3, 2, 1, 0, 0, 1, 2, 3, 3, 2, 1, 0]
     np.testing.assert_array_equal(stored["0.png"], places(4, 20)[rows, 4:16])
 

@@ -1,6 +1,5 @@
 """`Data.crop`: the cache holds larger pictures than the model sees. Training cuts them at random."""
 
-import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,18 +11,18 @@ from tpugan.errors import UserError
 
 Size = tuple[int, ...]
 
-# A stored picture's side, in crops. More would keep finer detail, in a cache that grows with its square.
+# A stored picture's shorter side, in crops. More would keep finer detail, in a cache that grows with its square.
 _LARGEST = 1.5
+_WIDEST = 2  # Its longer side, in shorter ones.
 # Networks halve a picture up to five times.
 _MULTIPLE = 32
 
 
 def stored_size(crop: int, sizes: Sequence[Size]) -> Size:
-    """For pictures of these `sizes`: their own if they share a small one, or else a square that most of them cover."""
-    largest = int(crop * _LARGEST)
-    if len(set(sizes)) == 1 and max(sizes[0]) <= largest:
-        return sizes[0]
-    return (min(statistics.median_low(map(min, sizes)), largest),) * 2
+    """The height and the width that three quarters of the pictures reach, once large ones are shrunk."""
+    shrunk = [np.multiply(size, min(crop * _LARGEST / min(size), 1)) for size in sizes]
+    height, width = np.rint(np.quantile(shrunk, 0.25, 0, method="lower")).astype(int).tolist()
+    return min(height, _WIDEST * width), min(width, _WIDEST * height)
 
 
 def crop_side(crop: int, stored: Size) -> int:

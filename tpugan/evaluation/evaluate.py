@@ -301,6 +301,8 @@ class _RunEvaluator:
             self._scorer.close()
 
     def _new_scorer(self, run: TrainedRun) -> Scorer:
+        if self._request.data:
+            run.take_size_of(self._request.data)
         if self._request.normal is not None:
             return AnomalyScorer(run, self._cluster, self._request)
         return (TableScorer if generates_rows(run.setup) else Scorer)(run, self._cluster, self._request)

@@ -18,7 +18,7 @@ from tpugan.state import Weights
 LatentModel = SpatialVAE | VQVAE
 
 _CROP = 256
-_STEPS, _ACCELERATOR_STEPS = 250, 5000
+_STEPS, _ACCELERATOR_STEPS = 300, 5000
 _POINTWISE = Layout(lambda x: x.reshape(x.shape[:2]).T, lambda x: x.T[..., None, None])
 
 

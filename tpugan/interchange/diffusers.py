@@ -91,6 +91,11 @@ def write(run: TrainedRun, weights: Weights, folder: str) -> None:
             f"The imported file stated no scaling_factor, so {CONFIG_FILE} has none. Before a pipeline uses this "
             "autoencoder, write in that of the one which it replaces, and any shift_factor."
         )
+    elif model.pipeline and not model.freeze_encoder:
+        console.warn(
+            "The encoder was trained, so the latent has changed, and the scaling_factor is still the imported one. "
+            "To have it measured, run tpugan-train on the run with --set=model.pipeline=None, and export again."
+        )
     tensors = to_theirs(autoencoders.table(model), weights)
     files.write_json(os.path.join(folder, CONFIG_FILE), config)
     files.write_bytes(

@@ -143,8 +143,9 @@ class Autoencoder(Model, kw_only=True):
         return self.perceptual, self.adversarial
 
     def _stride(self) -> int | None:
-        """The capability, for a model whose code is its encoder's grid."""
-        if isinstance(self.encoder, LDMEncoder) and isinstance(self.decoder, LDMDecoder):
+        """The capability, for a model whose code is its encoder's grid. A subclass may have made it another."""
+        is_plain = all(x.__module__.startswith("tpugan.") for x in (self.encode, self.decode, self.predict))
+        if is_plain and isinstance(self.encoder, LDMEncoder) and isinstance(self.decoder, LDMDecoder):
             return self.encoder.stride
         return None
 

@@ -70,7 +70,7 @@ class LDMEncoder(_LDM):
 
     def __call__(self, data: DataSpec) -> Layer:
         self.picture_shape(data)
-        return _Encoder(self)
+        return Encoder(self)
 
 
 class LDMDecoder(_LDM):
@@ -81,17 +81,18 @@ class LDMDecoder(_LDM):
     """
 
     def __call__(self, data: DataSpec) -> Layer:
-        return _Decoder(self, self.picture_shape(data)[2])
+        return Decoder(self, self.picture_shape(data)[2])
 
 
-class _Encoder(Composite):
+# Keras 3 names a scope after each class, and a graph refuses one that starts with an underscore.
+class Encoder(Composite):
     def __init__(self, settings: LDMEncoder) -> None:
         super().__init__()
         widths, self.stride = settings.widths, settings.stride
         self.conv_in = _conv(widths[0], 3)
-        self.levels = [_Level(settings, level, settings.blocks) for level in range(len(widths))]
+        self.levels = [Level(settings, level, settings.blocks) for level in range(len(widths))]
         self.downsamplers = [_conv(width, 3, strides=2, padding="valid") for width in widths[:-1]]
-        self.middle = _Middle(settings)
+        self.middle = Middle(settings)
         self.norm_out = GroupNorm(settings.group_count, silu=True)
         self.conv_out = _conv(settings.inner_channels or settings.code_channels, 3)
         self.quant_conv = _conv(settings.code_channels, 1) if settings.quant_conv else None
@@ -119,7 +120,7 @@ class _Encoder(Composite):
         return self.quant_conv(x) if self.quant_conv else x
 
 
-class _Decoder(Composite):
+class Decoder(Composite):
     """Its levels are listed from the coarsest."""
 
     def __init__(self, settings: LDMDecoder, channels: int) -> None:
@@ -127,8 +128,8 @@ class _Decoder(Composite):
         widths, self.inner_channels = settings.widths, settings.inner_channels
         self.has_quant_conv = settings.quant_conv
         self.conv_in = _conv(widths[-1], 3)
-        self.middle = _Middle(settings)
-        self.levels = [_Level(settings, level, settings.blocks + 1) for level in reversed(range(len(widths)))]
+        self.middle = Middle(settings)
+        self.levels = [Level(settings, level, settings.blocks + 1) for level in reversed(range(len(widths)))]
         self.upsamplers = [_conv(width, 3) for width in widths[:0:-1]]
         self.norm_out = GroupNorm(settings.group_count, silu=True)
         self.conv_out = _conv(channels, 3)
@@ -152,13 +153,13 @@ class _Decoder(Composite):
         return (tf.cast(self.conv_out(self.norm_out(x, training=training)), tf.float32) + 1) / 2
 
 
-class _Level(Composite):
+class Level(Composite):
     def __init__(self, settings: _LDM, level: int, blocks: int) -> None:
         super().__init__()
         width, groups = settings.widths[level], settings.group_count
-        self.blocks = [_Block(width, groups) for _ in range(blocks)]
+        self.blocks = [Block(width, groups) for _ in range(blocks)]
         self.attentions = [
-            _Attention(width, groups) for _ in range(blocks * (level in settings.attention_levels))
+            Attention(width, groups) for _ in range(blocks * (level in settings.attention_levels))
         ]
 
     def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
@@ -168,12 +169,12 @@ class _Level(Composite):
         return x
 
 
-class _Middle(Composite):
+class Middle(Composite):
     def __init__(self, settings: _LDM) -> None:
         super().__init__()
         width, groups = settings.widths[-1], settings.group_count
-        self.blocks = [_Block(width, groups), _Block(width, groups)]
-        self.attentions = [_Attention(width, groups)] if settings.attention else []
+        self.blocks = [Block(width, groups), Block(width, groups)]
+        self.attentions = [Attention(width, groups)] if settings.attention else []
 
     def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         x = self.blocks[0](x, training=training)
@@ -182,7 +183,7 @@ class _Middle(Composite):
         return self.blocks[1](x, training=training)
 
 
-class _Block(Composite):
+class Block(Composite):
     """x + conv(silu(norm(conv(silu(norm(x)))))). Where the width changes, x passes through a 1x1 convolution."""
 
     def __init__(self, width: int, groups: int) -> None:
@@ -199,7 +200,7 @@ class _Block(Composite):
         return (self.shortcut(x) if self.shortcut else x) + self.conv2(self.norm2(inner, training=training))
 
 
-class _Attention(Composite):
+class Attention(Composite):
     """x + W softmax(Q K^T / sqrt(width)) V over a picture's positions, where Q, K and V are of norm(x)."""
 
     def __init__(self, width: int, groups: int) -> None:

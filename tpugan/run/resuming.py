@@ -23,8 +23,8 @@ _BRANCH = "To go on from its weights in a new run, use --branch_from."
 _ABSENT = "(absent)"
 _FINGERPRINT = "the data's fingerprint"
 CODE_HASH = "the hash of your code"
-# The length of a run and the place of its data change no step.
-_UNRECORDED = ("steps", "epochs", "data", "written_for")
+# The length of a run and the place of its data change no step. `on_accelerator` shows in what it sets.
+_UNRECORDED = ("steps", "epochs", "data", "written_for", "on_accelerator")
 
 
 def describe(change: Change) -> str:

@@ -3,7 +3,7 @@
 import os
 
 from tpugan import console
-from tpugan.data import Data, Prepared, prepare
+from tpugan.data import Data, Prepared, cropping, prepare
 from tpugan.data.preparation import find_cache, like_run
 from tpugan.errors import UserError
 from tpugan.run.bundles import read_bundle, run_folder
@@ -47,6 +47,13 @@ class TrainedRun:
                 f"There is no checkpoint {checkpoint!r}. Choose latest, best, or a step among {steps}."
             )
         return self.checkpoints.read(int(checkpoint))
+
+    def take_size_of(self, source: str) -> None:
+        """A model that trains on crops of any size is scored at the size that training on `source` would choose."""
+        data = self.experiment.data
+        if self.setup.capabilities.stride and data.crop and not data.size:
+            size = prepare(data.replace(source=source, label=None, keep_classes=())).spec.image_shape[:2]
+            self.setup = self.experiment.setup(cropping.with_size(self.setup.data, size))
 
     def own_data(self) -> Prepared:
         """The very examples that the run was trained and validated on."""
