@@ -35,7 +35,7 @@ def main() -> None:
         "--steps", type=int, nargs=3, default=[11_000, 10_950, 5_500], help="Of each of the runs."
     )
     parser.add_argument(
-        "--also_at", type=int, nargs="*", default=[1000, 3000], help="Earlier steps to score."
+        "--also_at", type=int, nargs="*", default=[1000, 3000, 6000], help="Earlier steps to score."
     )
     options = parser.parse_args()
     out, (source_steps, from_nothing, fine_tuned) = options.out, options.steps
@@ -45,7 +45,7 @@ def main() -> None:
     protocol = [f"--data={options.held_out}", "--features=dinov2_98px", "--count=1000"]
     print(f"{'':<16}{'steps':>8}" + "".join(f"{name:>18}" for name in METRICS))
     for name, last in (("from_nothing", from_nothing), ("fine_tuned", fine_tuned)):
-        for step in (*options.also_at, last):
+        for step in (*(x for x in options.also_at if x < last), last):
             checkpoint = [f"--model_dir={out / name}", f"--checkpoint={step}"]
             scores = command("eval", *checkpoint, *protocol, f"--metrics={','.join(METRICS)}")["metrics"]
             print(f"{name:<16}{step:>8}" + "".join(f"{scores[x]:>18.3f}" for x in METRICS), flush=True)
