@@ -34,11 +34,6 @@ def to_image(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
-def conform(pixels: np.ndarray, size: tuple[int, int], channels: int, resize: Resize) -> np.ndarray:
-    """Brings uint8 pixels [H, W, C] to a size and a number of channels."""
-    return _eight_bit_pixels(pixels, Form(size, channels, resize))
-
-
 def in_form(picture: Picture | np.ndarray, form: Form) -> np.ndarray:
     """The pixels [H, W, C] of a picture, which may be a uint8 array."""
     if isinstance(picture, Deep):

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tpugan.data import pictures
-from tpugan.data.resizing import conform
+from tpugan.data.resizing import Form, in_form
 
 _CAPTION_CHARACTERS = 28
 _CAPTION_HEIGHT = 12
@@ -34,7 +34,7 @@ def _slerp(start: np.ndarray, end: np.ndarray, t: float) -> np.ndarray:
 
 
 def rgb_image(picture: np.ndarray) -> Image.Image:
-    return Image.fromarray(conform(picture, (len(picture), picture.shape[1]), 3, "crop"))
+    return Image.fromarray(in_form(picture, Form(None, 3)))
 
 
 def captioned_rows(rows: Sequence[np.ndarray], captions: Sequence[str]) -> np.ndarray:

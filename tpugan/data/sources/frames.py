@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from tpugan.data import resizing
+from tpugan.data.resizing import Form, in_form
 from tpugan.data.settings import DataSettings
 from tpugan.data.sources import arrays, tfrecords
 from tpugan.data.sources.base import Contents, Example, choose, split_in, splits_of
@@ -47,7 +47,7 @@ def read(tree: Tree, data: DataSettings) -> Contents | None:
         )
 
     def resized(frame: np.ndarray) -> np.ndarray:
-        return resizing.conform(frame, data.size or shape[:2], data.channels or shape[2], data.resize)
+        return in_form(frame, Form(data.size or shape[:2], data.channels or shape[2], data.resize))
 
     def example(name: str, split: str | None, features: Features) -> Example:
         require_features(name, features, keys.values())

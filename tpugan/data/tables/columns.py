@@ -67,10 +67,6 @@ class Column(Config):
         self.require("low", self.low is not None or not self.step, "the first of the steps")
 
     @property
-    def is_numeric(self) -> bool:
-        return self.type in ("number", "integer", "date")
-
-    @property
     def has_categories(self) -> bool:
         return bool(self.labels) and self.type != "boolean"
 
@@ -218,13 +214,8 @@ def values_of(
             raise own.refusal(is_new, "and this model takes no missing cell. Fill it in, or delete the row.")
         if is_new.any():
             taken = "none of its categories" if column.has_categories else "its usual value"
-            tell(
-                str(
-                    own.refusal(
-                        is_new, f"which is new to it. Such cells ({is_new.sum():,}) count as {taken}."
-                    )
-                )
-            )
+            note = own.refusal(is_new, f"which is new to it. Such cells ({is_new.sum():,}) count as {taken}.")
+            tell(str(note))
     return found
 
 
