@@ -1,14 +1,18 @@
 """A run of a table takes and gives its rows, as DataFrames and as CSV files."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 import stand_in
+import tiny
 
 import tpugan
 from tpugan import Data, UserError
 from tpugan.networks import DenseDecoder, DenseEncoder
 from tpugan.optimizers import Adam
+from tpugan.run.trained import TrainedRun
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -59,3 +63,14 @@ def test_a_gan_s_file_holds_the_rows_that_python_gets(tmp_path):
     assert all(rows[name].dropna().isin(FRAME[name]).all() for name in ("town", "label", "items", "paid"))
     (path,) = tpugan.sample(run, tmp_path / "out", count=50).files
     assert as_csv(pd.read_csv(path, dtype=str)) == as_csv(rows)
+
+
+def test_a_run_whose_cache_is_gone_reads_its_changed_table_with_its_own_types(tmp_path, monkeypatch):
+    monkeypatch.setenv("TPUGAN_HOME", str(tmp_path / "first"))
+    FRAME.to_csv(path := tmp_path / "t.csv", index=False)
+    experiment = tpugan.Experiment(tiny.dense_autoencoder(), Data(path), steps=1)
+    run = stand_in.train(experiment, model_dir=tmp_path / "run").model_dir
+    shutil.rmtree(tmp_path / "first")
+    FRAME.replace({"town": {"Ely": "Ayr"}}).to_csv(path, index=False)
+    trained = TrainedRun(run, trust_code=True)
+    assert trained.data().spec.field("image").table == trained.setup.data.field("image").table

@@ -75,7 +75,12 @@ class TrainedRun:
         if self.record.lacks_data:
             raise UserError(f"{self.folder} holds a model without its data. Give it some with --data.")
         cached = find_cache(self.record.data_fingerprint, self.record.prepared_path)
-        return cached or prepare(self.experiment.data)
+        prepared, trained = cached or prepare(self.experiment.data), self.setup.data.field("image")
+        if trained.columns and not trained.fits(
+            prepared.spec.field("image")
+        ):  # Its types now come out otherwise.
+            return cached or self._prepare_like_training(self.experiment.data.source, labelled=True)
+        return prepared
 
     def settings_for(self, source: str, labelled: bool = False) -> Data:
         """Those that bring other data to the size, range and columns of the run's."""

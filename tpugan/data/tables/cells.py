@@ -141,8 +141,8 @@ class Cells:
             return self._spread(as_iso), order
         parts = self.spellings.str.extract(r"^(.{6,20}?)(?:,? +(\d\d?:.*))?$")
         days, clock = parts[0].str.replace(r"[-/., ]+", "/", regex=True), _seconds(parts[1].fillna("0:00"))
-        readings = {}
-        for name, forms in {**({order: ORDERS[order]} if order else ORDERS), None: _PLAIN_ORDERS}.items():
+        readings: dict[str | None, pd.Series] = {}
+        for name, forms in [*((x, ORDERS[x]) for x in ([order] if order else ORDERS)), (None, _PLAIN_ORDERS)]:
             form = max(forms, key=lambda form: _since_1970(days[:50], form).count())
             readings[name] = _since_1970(days, form) + clock
         best, second, *_ = sorted(readings, key=lambda name: -readings[name].count())

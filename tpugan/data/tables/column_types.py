@@ -29,12 +29,10 @@ def type_of(cells: Cells) -> str:
             return "number"
         if not is_identifier and cells.matches(_PACKED_DATE).all():
             return "date"
-        kind = _type_of_words(cells, is_identifier) if is_identifier else None
-        if is_code or kind == "name":
-            return str(kind)
         # Leading zeros, or more digits than a float holds, mark a code unless the column would then be lost.
         is_spelt_so = "time" not in heading and cells.matches(r"0\d{2,}|\d{16,}").any()
-        return kind if is_spelt_so and (kind := _type_of_words(cells, False)) != "text" else "number"
+        kind = _type_of_words(cells, is_identifier) if is_identifier or is_spelt_so else "number"
+        return kind if is_code or kind == "name" or (is_spelt_so and kind == "category") else "number"
     if (np.isnan(cells.truths) == (cells.words == "")).all() and {*cells.truths} >= {0, 1}:
         return "boolean"
     if _is_mostly(cells, cells.times):

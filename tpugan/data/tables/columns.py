@@ -3,13 +3,13 @@
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tpugan.config import Config
-from tpugan.data.tables.cells import Cells
+from tpugan.data.tables.cells import ORDERS, Cells
 from tpugan.data.tables.reading import Table
 from tpugan.errors import UserError, unknown_name
 
@@ -52,7 +52,7 @@ class Column(Config):
     decimals: int = 0
     spike: float | None = None
     scale: float = 0.0
-    order: Literal["day_first", "month_first"] | None = None
+    order: str | None = None
     is_utc: bool = False
     decimal_comma: bool = False
 
@@ -64,6 +64,7 @@ class Column(Config):
     def validate(self) -> None:
         self.require("type", self.type in LEARNT + UNLEARNT, "a known one")
         self.require("labels", bool(self.labels) or self.type != "category", "one or more")
+        self.require("order", self.order in (None, *ORDERS), " or ".join(ORDERS))
         self.require("low", self.low is not None or not self.step, "the first of the steps")
 
     @property

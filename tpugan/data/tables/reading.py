@@ -157,7 +157,8 @@ def _delimited(text: str, name: str, headings: Iterable[str | None]) -> Table:
         skip_blank_lines=False,
     )
     if len(cells) <= text.count("\n"):  # Some cells span lines.
-        cells.index += sum(cells[c].str.count("\n") for c in cells).cumsum().shift(fill_value=0).to_numpy(int)
+        breaks = cells.apply(lambda x: x.str.count("\n")).sum(axis=1)
+        cells.index += breaks.cumsum().shift(fill_value=0).to_numpy(int)
     cells = cells.apply(text_of)
     cells = cells[_extents(cells) > 0]
     is_comment = _are_comments(cells[0])
