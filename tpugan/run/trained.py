@@ -76,9 +76,8 @@ class TrainedRun:
             raise UserError(f"{self.folder} holds a model without its data. Give it some with --data.")
         cached = find_cache(self.record.data_fingerprint, self.record.prepared_path)
         prepared, trained = cached or prepare(self.experiment.data), self.setup.data.field("image")
-        if trained.columns and not trained.fits(
-            prepared.spec.field("image")
-        ):  # Its types now come out otherwise.
+        # A table's types may now come out otherwise.
+        if trained.columns and not trained.fits(prepared.spec.field("image")):
             return cached or self._prepare_like_training(self.experiment.data.source, labelled=True)
         return prepared
 
