@@ -25,6 +25,7 @@ __all__ = ["check_model"]
 _NOISE_FLOOR = 1e-7
 # Starting weights are changed by this fraction to see what rounding does, and runs may differ by so many times that.
 _NUDGE, _MARGIN = 1e-6, 5
+ONE_REPLICA = Placement(engine="distribute", replicas=1, tpu="")
 
 
 class Outputs(NamedTuple):
@@ -74,8 +75,8 @@ def check_model(
     engines: those to compare with one replica of `distribute`. By default, all that can run here.
     """
     data = data or Data("toy_faces:64", size=(8, 8), channels=3)
-    others = placements(replicas, engines)
-    compared_runs(with_sgd(model, learning_rate), data, others, batch_size, steps, tolerance, nudges=2)
+    places = [ONE_REPLICA, *placements(replicas, engines)]
+    compared_runs(with_sgd(model, learning_rate), data, places, batch_size, steps, tolerance, nudges=2)
 
 
 def placements(replicas: Sequence[int], engines: Sequence[Any] | None = None) -> list[Placement]:
@@ -95,14 +96,13 @@ def placements(replicas: Sequence[int], engines: Sequence[Any] | None = None) ->
 def compared_runs(
     model: Model,
     data: Data,
-    others: Sequence[Placement],
+    places: Sequence[Placement],
     batch_size: int,
     steps: int,
     tolerance: float,
     nudges: int = 0,
 ) -> list[Outcome]:
-    """The run on one replica of `distribute`, and those on the `others`. Raises AssertionError if they differ."""
-    places = [Placement(engine="distribute", replicas=1, tpu=""), *others]
+    """The run in each place. Raises AssertionError if one differs from the first."""
     for placement in sorted(places, key=lambda placement: -(placement.replicas or 1)):
         open_cluster(placement)  # Devices can be made only before any op runs.
     prepared = prepare(data)
@@ -117,11 +117,11 @@ def compared_runs(
         moved = any(not np.array_equal(start[path], first.end[path]) for path in updater.variables)
         _require(moved, f"Training changed no weight of the objective {objective!r}.")
     try:
-        _compare(first, others, runs[1:], tolerance, [{}, {}])
+        _compare(places, runs, tolerance, [{}, {}])
     except AssertionError:
         if not nudges:
             raise
-        _compare(first, others, runs[1:], tolerance, _rounding(trial, places[0], first, steps, nudges))
+        _compare(places, runs, tolerance, _rounding(trial, places[0], first, steps, nudges))
     # On the last engine, in a fresh graph, so that state which no checkpoint holds is lost.
     with gpu_settings(places[-1]), trial.engine(open_cluster(places[-1]), last.after_one) as engine:
         assert_same_weights(last.end, trial.train(engine, 1, steps), 0, "after resuming")
@@ -129,19 +129,18 @@ def compared_runs(
 
 
 def _compare(
-    first: Outcome,
     places: Sequence[Placement],
     runs: Sequence[Outcome],
     tolerance: float,
     allowances: Sequence[Mapping[str, float]],
 ) -> None:
     """Compares as many of the `stages` as there are `allowances`."""
-    for placement, run in zip(places, runs, strict=True):
-        where = f"{counted(placement.replicas or 1, 'replica')} of the {placement.engine} engine"
-        stages = zip(first.stages(), run.stages(), (1, 10, 1), allowances, strict=False)
+    names = [f"{counted(x.replicas or 1, 'replica')} of the {x.engine} engine" for x in places]
+    for name, run in zip(names[1:], runs[1:], strict=True):
+        stages = zip(runs[0].stages(), run.stages(), (1, 10, 1), allowances, strict=False)
         for expected, actual, factor, allowed in stages:
             assert_same_weights(
-                expected, actual, factor * tolerance, f"between one replica and {where}", allowed
+                expected, actual, factor * tolerance, f"between {names[0]} and {name}", allowed
             )
 
 

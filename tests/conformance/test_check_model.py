@@ -43,7 +43,11 @@ class Forgetful(Dense):
 @pytest.mark.parametrize(
     ("kind", "replicas", "words"),
     [
-        (OwnShardsMean, 2, "between one replica and 2 replicas of the distribute engine"),
+        (
+            OwnShardsMean,
+            2,
+            "between 1 replica of the distribute engine and 2 replicas of the distribute engine",
+        ),
         (PredictsByBatch, 1, "between batch sizes"),
         (Forgetful, 1, "after resuming"),
     ],

@@ -7,7 +7,7 @@ from golden import sketches
 from tpugan import Model
 from tpugan.config import Config
 from tpugan.engines.placement import Placement
-from tpugan.testing import placements
+from tpugan.testing import ONE_REPLICA, placements
 
 QUICK = ("autoencoder",)
 # Every case meets Keras 3 in the test on JAX, whose first run is on `tf.distribute`.
@@ -29,6 +29,7 @@ def assert_golden(name, runs):
 @pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in CASES])
 def test_model_keeps_the_promise_and_trains_as_it_did(name, tmp_path):
     case = Case.named(name, tmp_path)
+    # The golden run stands for one replica of `tf.distribute`, which also runs in the test on JAX.
     assert_golden(name, case.runs(placements([case.replicas])))
 
 
@@ -37,7 +38,7 @@ def test_model_keeps_the_promise_and_trains_as_it_did(name, tmp_path):
 def test_model_keeps_the_promise_and_trains_as_it_did_on_jax(name, tmp_path):
     counts = (1, 4) if name in ALSO_ON_ONE_JAX_DEVICE else (4,)
     devices = [Placement(engine="jax", replicas=count, tpu="") for count in counts]
-    assert_golden(name, Case.named(name, tmp_path).runs(devices))
+    assert_golden(name, Case.named(name, tmp_path).runs([ONE_REPLICA, *devices]))
 
 
 def test_no_built_in_model_is_left_out(tmp_path_factory):

@@ -218,7 +218,7 @@ def test_the_check_allows_for_magnified_rounding_but_not_for_a_mean_over_one_sha
         tpugan.testing.check_model(autoencoder(stack, 1e-3), replicas=[2], steps=2, engines=["distribute"])
 
     check(lambda x: 0.0)
-    with pytest.raises(AssertionError, match="between one replica and 2 replicas"):
+    with pytest.raises(AssertionError, match="between 1 replica of the distribute engine and 2 replicas"):
         check(lambda x: tf.reduce_mean(x) if step_context.current().training else 0.0)
 
 

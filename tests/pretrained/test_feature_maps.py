@@ -52,7 +52,7 @@ def test_unfit_weights_and_pictures_are_named(tmp_path):
     os.truncate(tmp_path / "cut", 5000)
     for name, file, stages, message in [
         ("resnet18", "absent", 1, "no file"),
-        ("resnet18", "cut", 1, "as safetensors"),
+        ("resnet18", "cut", 1, "is damaged"),
         ("resnet18", "narrow", 2, r"\[2, 4\] channels"),
         ("resnet18", "deeper", 1, "bottlenecks"),
         ("resnet18", "whole", 3, "lacks 'layer3"),
