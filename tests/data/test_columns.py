@@ -170,3 +170,9 @@ def test_a_column_that_partitions_a_folder_is_kept(tmp_path):
     frame = pd.DataFrame({"n": NUMBERS, "town": ["New York", "Rye"] * 15})
     frame.to_parquet(tmp_path / "parts", partition_cols=["town"])
     assert prepare(Data(tmp_path / "parts")).labels == {"New York": 15, "Rye": 15}
+
+
+def test_years_in_uneven_steps_are_a_header(write):
+    rows = "".join(f"{'abc'[n % 3]},{n},{70 - n},{n * n % 50}\n" for n in range(30))
+    prepared = prepare(Data(write({"t.csv": "country,2019,2020,2022\n" + rows}) / "t.csv", validation=0.0))
+    assert (prepared.spec.field("image").columns, prepared.counts["train"]) == (("2019", "2020", "2022"), 30)

@@ -12,6 +12,7 @@ from using import runs
 import tpugan
 from tpugan import UserError
 from tpugan.cli import importing as command
+from tpugan.interchange.source import open_published
 from tpugan.models import Pipeline, SpatialVAE
 from tpugan.networks import LDMDecoder, LDMEncoder
 from tpugan.run.record import Record
@@ -52,6 +53,14 @@ def test_an_import_stands_alone_and_records_its_source(folder, capsys):
     shutil.rmtree(folder / "pipeline")
     found, expected = (tpugan.load(folder / name).encode(PIXELS) for name in ("new", "original"))
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("card", "license"), [(CARD, "mit"), (b"---\nlicense: [\n---\n", None)])
+def test_a_pipeline_s_part_has_the_licence_of_its_card(card, license, folder):
+    (folder / "README.md").write_bytes(card)
+    assert open_published(folder / "published").license is None
+    (folder / "model_index.json").write_text("{}")
+    assert open_published(folder / "published").license == license
 
 
 def test_a_name_on_the_hub_gives_its_commit_and_licence(folder, hub):

@@ -9,12 +9,13 @@ from typing import Any
 
 import huggingface_hub as hub
 
-from tpugan import files
+from tpugan import console, files
 from tpugan.errors import UserError
 from tpugan.pretrained import weights
 
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
+_PIPELINE_FILE = "model_index.json"
 # The files that a config describes, the most exact first.
 WEIGHTS_FILES = (
     "diffusion_pytorch_model.safetensors",
@@ -121,6 +122,8 @@ def _read(source: str, find: Finder, name: str, has_card: bool = True) -> Publis
     if described and not isinstance(config, dict):
         raise UserError(f"{described} is not a model's config.")
     card = find(CARD_FILE) if has_card or described else None
+    if described and not card and os.path.isabs(source) and find(f"../{_PIPELINE_FILE}"):
+        card = find(f"../{CARD_FILE}")
     content, sha256, metadata = weights.read_file(path)
     license = (_license_in(card) if card else None) or metadata.get("modelspec.license")
     return Published(source, name, content, sha256, config, license=license)
@@ -130,6 +133,7 @@ def _license_in(card: str) -> str | None:
     try:
         stated = hub.RepoCard(files.read_bytes(card).decode("utf-8-sig", "replace"), True).data
     except Exception as error:  # PyYAML's, or the client's own.
-        raise UserError(f"The metadata at the top of {card} cannot be read: {error}") from error
+        console.warn(f"No licence is recorded, as the metadata at the top of {card} cannot be read: {error}")
+        return None
     license = stated.get("license_name") or stated.get("license")
     return ", ".join(map(str, license)) if isinstance(license, list) else license and str(license)

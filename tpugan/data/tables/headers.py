@@ -111,5 +111,9 @@ def _counts_columns(row: list[str], others: list[list[str]]) -> bool:
         is_even = len(steps) == 1 or all(1900 <= x <= 2100 for x in numbers)
         return len(numbers) >= max(least, len(cells) - 2) and is_even and min(steps) > 0
 
+    def has_years(cells: list[str]) -> bool:
+        return sum(bool(re.fullmatch(r"(19|20)\d\d", x)) for x in cells) > 1
+
     are_whole = all(x.isdecimal() for x in others[0][1:])
-    return rises(row, 4 if are_whole else 2) and not any(rises(x, 2) for x in others)
+    stands_out = not are_whole or (has_years(row) and not any(map(has_years, others)))
+    return rises(row, 2 if stands_out else 4) and not any(rises(x, 2) for x in others)
