@@ -8,12 +8,19 @@ from pathlib import Path
 
 import pytest
 import warm
+from interchange import stylegan2_by_hand, test_autoencoder_files, test_stylegan2_files
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^<!-- (test|file: \S+) -->\n+```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 ALSO_ON_CURRENT_TENSORFLOW = ("subclassing.md", "using-a-model.md")
-WITH_PRETRAINED_NETWORKS = ("README.md", "photographs.md", "tokenizers.md")
+WITH_PRETRAINED_NETWORKS = ("README.md", "photographs.md", "tokenizers.md", "from-diffusers.md")
+# Pages whose first commands train for long on the reader's own pictures, with a file that the last one writes.
+CUT_SHORT = {
+    "README.md": "pictures/grid.png",
+    "from-diffusers.md": "tuned_vae/diffusion_pytorch_model.safetensors",
+    "from-stylegan2-ada.md": "exported/G_ema.safetensors",
+}
 
 
 def marks_of(page):
@@ -22,21 +29,32 @@ def marks_of(page):
     return [pytest.mark.both_versions] if page.name in ALSO_ON_CURRENT_TENSORFLOW else []
 
 
+def first_commands(page):
+    return re.search(r"```sh\n(tpugan-.*?)```", page.read_text(), re.DOTALL)[1]
+
+
 def examples(page):
-    """Each block's action, language and code. The README's commands are cut short, and get pictures to read."""
+    """Each block's action, language and code."""
     blocks = BLOCK.findall(page.read_text())
-    if page.name == "README.md":
-        (code,) = re.findall(r"```sh\n(tpugan-.*?)```", page.read_text(), re.DOTALL)
-        short = code.replace("--minutes=30", "--steps=2").replace("~/photos", "photos")
+    if page.name in CUT_SHORT:
+        short = re.sub(r"--data=~/photos( --minutes=30)?", "--data=photos --steps=2", first_commands(page))
         short = short.replace("tpugan-eval ", "tpugan-eval --count=8 ")
-        script = f"tpugan-data --data=toy_faces:40 --dump=photos\n{short}test -f pictures/grid.png"
+        script = f"tpugan-data --data=toy_faces:40 --dump=photos\n{short}test -f {CUT_SHORT[page.name]}"
         blocks.append(("test", "sh", script))
     return blocks
+
+
+def write_published_models(folder):
+    """Tiny ones under the names that the guides import. A local path comes before a name on the hub."""
+    test_autoencoder_files.saved(folder / "stabilityai" / "sd-vae-ft-mse", "kl")
+    (folder / "ffhq-res256.pkl").write_bytes(stylegan2_by_hand.pytorch_file(test_stylegan2_files.PLAIN))
 
 
 def run_examples(page, folder, request):
     if page.name in WITH_PRETRAINED_NETWORKS:
         request.getfixturevalue("model_hub")
+    if "tpugan-import" in page.read_text():
+        write_published_models(folder)
     for action, language, code in examples(page):
         if action == "test":
             {"python": warm.run_python, "sh": warm.run_shell}[language](code, folder)
@@ -50,6 +68,11 @@ def run_examples(page, folder, request):
 )
 def test_examples_run(page, tmp_path, request):
     run_examples(page, tmp_path, request)
+
+
+def test_the_page_on_published_models_opens_with_commands_that_are_run():
+    docs = ROOT / "docs"
+    assert first_commands(docs / "published-models.md") == first_commands(docs / "from-diffusers.md")
 
 
 def test_every_marked_example_is_found():
