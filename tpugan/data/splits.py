@@ -49,9 +49,8 @@ class HoldOut(NamedTuple):
 
 def moves_for(data: DataSettings, given: Collection[str | None]) -> tuple[dict[str | None, str], list[str]]:
     """The splits of the source that the settings put to another use, and a note that says so."""
-    if data.is_for_run and not {"train", None} & {
-        *given
-    }:  # A cache needs some, though none will be trained on.
+    if data.is_for_run and not {"train", None} & set(given):
+        # A cache needs some, though none will be trained on.
         return dict.fromkeys(given, "train"), []
     if data.validation != "test":
         return {}, []

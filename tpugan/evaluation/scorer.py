@@ -157,9 +157,8 @@ class Scorer:
     def _runner(self, setup: Setup, weights: Weights, batch_size: int) -> inference.Inference:
         if (kind := (setup.generates, setup.evaluates, setup.estimates_likelihood)) not in self._engines:
             self._engines[kind] = self._cluster.engine(setup, training=False)
-        if (
-            self.run.left_out
-        ):  # An engine wants every variable, though no score that is asked for reads these.
+        if self.run.left_out:
+            # An engine wants every variable, though no score that is asked for reads these.
             weights = {**State.initial(self.run.setup, training=False).read(), **weights}
         self._engines[kind].load(weights)
         return inference.Inference(setup, self._cluster, self._engines[kind], batch_size)

@@ -145,7 +145,7 @@ class TableScorer(Scorer):
     def _real_cells(self, vectors: np.ndarray) -> np.ndarray:
         """Decoding gives only what training had, and other real rows may hold new values and categories."""
         cells = self._cells(vectors)
-        parts = np.split(vectors, np.cumsum([x.width for x in self._columns[:-1]], dtype=int), axis=1)
+        parts = columns.slots_of(self._columns, vectors)
         for column, own, slots in zip(self._columns, cells.T, parts, strict=True):
             if column.has_categories:
                 own[~slots[:, column.is_flag].any(1)] = len(column.labels)

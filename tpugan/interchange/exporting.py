@@ -1,7 +1,6 @@
 """`tpugan.export`: a checkpoint in a format that runs or loads without tpugan."""
 
 import dataclasses
-import hashlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from tpugan import files
 from tpugan.errors import UserError, require_known
 from tpugan.interchange import bundle, diffusers, stylegan2
+from tpugan.metrics.extractors.extractor import hash_files
 from tpugan.run.trained import TrainedRun
 from tpugan.serving import onnx_export
 from tpugan.serving.export import check_out_folder, export_functions
@@ -73,7 +73,7 @@ def export(
 
 
 def _hash(folder: str, name: str) -> str:
-    return hashlib.sha256(files.read_bytes(os.path.join(folder, name))).hexdigest()
+    return hash_files([os.path.join(folder, name)])
 
 
 def _require_earlier_export(out: str, format: str) -> None:

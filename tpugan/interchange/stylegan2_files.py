@@ -240,9 +240,8 @@ def _graph(state: dict[str, Any], role: str, path: str) -> Network:
     variables = dict(state["variables"])
     for name, part in state["components"].items():
         variables.update({f"{name}/{inner}": values for inner, values in part.state["variables"]})
-    if (
-        "mapping/LabelConcat/weight" in variables
-    ):  # NVlabs/stylegan2 conditions otherwise than its successors.
+    # NVlabs/stylegan2 conditions otherwise than its successors.
+    if "mapping/LabelConcat/weight" in variables:
         raise UserError(
             f"{path} has a label_size with LabelConcat, and tpugan takes labels only as StyleGAN2-ADA does."
         )

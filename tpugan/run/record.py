@@ -203,10 +203,10 @@ class Record:
 
     def has_data(self, data: Data) -> bool:
         """Whether `data` asks for the examples of the run, by the same source and settings."""
+        if self.lacks_data:
+            return False
         with contextlib.suppress(UserError), as_written_for(self.written_for):
-            return not self.lacks_data and cache_key(from_json(self.experiment["data"])) == cache_key(
-                data.located()
-            )
+            return cache_key(from_json(self.experiment["data"])) == cache_key(data.located())
         return False
 
     def starting_at(

@@ -158,19 +158,16 @@ class FromExamples(Writer):
     ) -> Samples:
         """files: the examples of each, by its name. A batch has examples of one file, and their stored images."""
         signatures, examples = self.runner.signatures, self._examples
-        calls = ["posterior" if "posterior" in signatures else "encode"] + ["tokenize"] * (
-            "tokenize" in signatures
-        )
+        encode = "posterior" if "posterior" in signatures else "encode"
+        calls = [name for name in (encode, "tokenize") if name in signatures]
         folder = SampleFolder(self.out, self.view, list(files))
         with contextlib.ExitStack() as cleanup:
             gathered = {name: cleanup.enter_context(codes.GatheredCodes(x)) for name, x in files.items()}
             of_example = {number: gathered[name] for name, numbers in files.items() for number in numbers}
             for numbers, images in batches:
+                given = {"image": examples.served("image", images)}
                 for call in calls:
-                    found = self.runner.call(
-                        call, {"image": examples.served("image", images)}, numbers, self.seed
-                    )
-                    of_example[numbers[0]].add(numbers, found)
+                    of_example[numbers[0]].add(numbers, self.runner.call(call, given, numbers, self.seed))
             listed = {codes.NAME: np.array(examples.names), **examples.labels()}
             classes = {"class_names": np.array(examples.spec.class_names)} if "label" in listed else {}
             for name, file in gathered.items():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tpugan.data.cropping import with_size
 from tpugan.errors import UserError
 from tpugan.serving.runner import Runner, as_tensor
 from tpugan.serving.signatures import Signature, Signatures
@@ -51,9 +52,8 @@ class Tiler:
     def __call__(self, picture: np.ndarray, index: int, seed: int | None = None) -> np.ndarray:
         """The result for one picture [H, W, C], whose values `checked` has passed."""
         if self._runner.takes_any_size(self._name):
-            return self._runner.call(self._name, {"image": picture[None]}, np.array([index]), seed)["output"][
-                0
-            ]
+            results = self._runner.call(self._name, {"image": picture[None]}, np.array([index]), seed)
+            return results["output"][0]
         rows, columns = (self._tiles(*sizes) for sizes in zip(picture.shape[:2], self._size, strict=True))
         signature = self._signature(len(rows[0].pixels), len(columns[0].pixels))
         if signature is None:
@@ -94,8 +94,7 @@ class Tiler:
         runner, trained = self._runner, self._runner.setup.data
         if (height, width) == self._size:
             return runner.signatures[self._name]
-        fields = [x.replace(shape=(height, width, x.shape[2])) if x.is_picture else x for x in trained.fields]
-        setup = dataclasses.replace(runner.setup, data=trained.replace(fields=tuple(fields)))
+        setup = dataclasses.replace(runner.setup, data=with_size(trained, (height, width)))
         # One network takes its depth from the data's size, and another its `Input`.
         for made_for in (trained, setup.data):
             with contextlib.suppress(Exception):  # Layers refuse another size with errors of any type.

@@ -15,6 +15,7 @@ from tpugan.data import archives, trees
 from tpugan.data.levels import Deep
 from tpugan.data.settings import DataSettings
 from tpugan.data.tables.columns import Column
+from tpugan.data.text import whole_number
 from tpugan.errors import UserError, unknown_name
 
 DEFAULT_SIZE = (64, 64)
@@ -135,6 +136,11 @@ def folder_split(name: str) -> str | None:
     """The split that a folder of this name is, whatever stands beside it."""
     word = normalized(name)
     return next((split for split, pattern in _SPLIT_FOLDERS.items() if pattern.fullmatch(word)), None)
+
+
+def cell_split(cell: str) -> str | None:
+    """The split that a table's cell names or numbers."""
+    return folder_split(cell) or NUMBERED_SPLITS.get(whole_number(cell))
 
 
 def is_in_test(path: str) -> bool:

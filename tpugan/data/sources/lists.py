@@ -15,7 +15,7 @@ from tpugan.data.sources import base, masks
 from tpugan.data.sources.base import Contents, Example, Source, left_out, normalized, some_of
 from tpugan.data.sources.file_columns import FileColumn, sample_of
 from tpugan.data.sources.places import folder_of, take_splits
-from tpugan.data.tables.reading import MISSING
+from tpugan.data.tables.headers import MISSING
 from tpugan.data.text import whole_number
 from tpugan.errors import UserError
 
@@ -140,7 +140,7 @@ def _label(cell: str | None, where: str) -> str | None:
 
 
 def split_of(cell: str | None, where: str) -> str | None:
-    split = cell and (base.folder_split(cell) or base.NUMBERED_SPLITS.get(whole_number(cell)))
+    split = cell and base.cell_split(cell)
     if cell is not None and not split:
         raise UserError(f"{where}: the split is {cell!r}, but must be train, validation or test.")
     return split

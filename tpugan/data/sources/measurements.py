@@ -210,9 +210,7 @@ def _labels_in(cells: Cells) -> list[str]:
 
 
 def _splits_in(cells: Cells) -> np.ndarray:
-    known = {
-        x: base.folder_split(x) or base.NUMBERED_SPLITS.get(text.whole_number(x)) for x in set(cells.words)
-    }
+    known = {word: base.cell_split(word) for word in set(cells.words)}
     splits = np.array([known[word] or "" for word in cells.words], object)
     if not all(known.values()):
         raise cells.refusal(splits == "", "but a split must be train, validation or test.")

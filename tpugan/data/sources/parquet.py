@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ from tpugan.data.sources import arrays, base, datasets, lists, masks
 from tpugan.data.sources.base import Contents, Example, Value, some_of
 from tpugan.data.sources.places import Place, all_labelled, arrange, named_pictures, parts
 from tpugan.data.sources.side_files import MEANT_AS_LABELS
+from tpugan.data.tables import reading
 from tpugan.data.trees import Tree
 from tpugan.errors import UserError
 
@@ -96,9 +96,7 @@ def _label_column(
 ) -> tuple[str | None, tuple[str, ...]]:
     """With its class names, if `datasets` recorded them."""
     with _opened(tree, name) as file:
-        stated = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-        features = stated.get("info", {}).get("features", {})
-        classes = {key: tuple(features[key]["names"]) for key in columns if "names" in features.get(key, ())}
+        classes = reading.class_names(file.schema_arrow, columns)
     label = datasets.label_feature(columns, data)
     if not label and len(classes) > 1 and data.uses_labels:
         raise UserError(

@@ -47,9 +47,8 @@ def arrange(names: Sequence[str], data: DataSettings) -> tuple[dict[str, Place],
         if x[shared + 1 :] and not _NO_CLASS.fullmatch(x[shared + 1])
     }
     trained_kinds = {kinds.get(folder) for folder in training if labels[folder]}
-    if len(trained_kinds) == 1 and trained_kinds < {
-        *kinds.values()
-    }:  # As in `nut/train/good`, `nut/test/cut`.
+    # As in `nut/train/good`, `nut/test/cut`.
+    if len(trained_kinds) == 1 and trained_kinds < set(kinds.values()):
         labels |= {f: unicodedata.normalize("NFC", f"{labels[f]}/{kind}") for f, kind in kinds.items()}
         notes.append(
             "Two levels of folders give the classes. For the second alone, name one folder as the data."

@@ -175,9 +175,8 @@ def as_cells(labels: Sequence[str]) -> pd.Series:
 
 
 def _as_time(seconds: float) -> str:
-    return f"{int(seconds // 3600):02}:{int(seconds // 60 % 60):02}:{seconds % 60:09.6f}".rstrip("0").rstrip(
-        "."
-    )
+    clock = f"{int(seconds // 3600):02}:{int(seconds // 60 % 60):02}:{seconds % 60:09.6f}"
+    return clock.rstrip("0").rstrip(".")
 
 
 def find(columns: Sequence[Column], header: Sequence[str]) -> list[int | None]:
@@ -225,6 +224,11 @@ def vectors(columns: Sequence[Column], values: Sequence[np.ndarray]) -> np.ndarr
     return np.hstack([column.slots(x) for column, x in zip(learnt, values, strict=True)], dtype=float)
 
 
+def slots_of(columns: Sequence[Column], rows: np.ndarray) -> list[np.ndarray]:
+    """Each column's part of the vectors."""
+    return np.split(rows, np.cumsum([column.width for column in columns[:-1]], dtype=int), axis=1)
+
+
 def encode(columns: Sequence[Column], frame: pd.DataFrame, tell: Callable[[str], Any] = len) -> np.ndarray:
     """A vector for each row of a frame that has these columns among its own."""
     table = Table.of(frame, "frame")
@@ -239,6 +243,5 @@ def decode(columns: Sequence[Column], rows: np.ndarray) -> pd.DataFrame:
         raise UserError(
             "The model gives values that are not finite, which are no rows. Try an earlier checkpoint."
         )
-    parts = np.split(rows, np.cumsum([column.width for column in columns[:-1]], dtype=int), axis=1)
-    decoded = [column.decode(slots) for column, slots in zip(columns, parts, strict=True)]
+    decoded = [column.decode(slots) for column, slots in zip(columns, slots_of(columns, rows), strict=True)]
     return pd.concat(decoded, axis=1).set_axis([column.name for column in columns], axis=1)

@@ -20,7 +20,6 @@ from tpugan.data.text import decode_text
 from tpugan.errors import UserError
 
 MAX_BYTES = 256 << 20
-MISSING = headers.MISSING
 TEXT = "string[pyarrow]"
 _DELIMITERS = "\t;|, "  # Commas come late, as they may be decimal marks. A space stands for any run of them.
 _PADDING = " \t\n\xa0\u200b\ufeff\x1a"
@@ -116,11 +115,17 @@ def read(content: bytes, name: str, headings: Iterable[str | None] = ()) -> Tabl
 def _parquet(content: bytes) -> pd.DataFrame:
     """With the names of its classes, if Hugging Face's `datasets` wrote it."""
     table = pq.ParquetFile(pa.BufferReader(content)).read()
-    frame, stated = table.to_pandas(), json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
-    for heading, feature in stated.get("info", {}).get("features", {}).items():
-        if "names" in feature and heading in frame:
-            frame[heading] = frame[heading].map(dict(enumerate(feature["names"])))
+    frame = table.to_pandas()
+    for heading, names in class_names(table.schema, frame.columns).items():
+        frame[heading] = frame[heading].map(dict(enumerate(names)))
     return frame
+
+
+def class_names(schema: pa.Schema, columns: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """For each of the `columns` whose classes Hugging Face's `datasets` recorded."""
+    stated = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = stated.get("info", {}).get("features", {})
+    return {key: tuple(features[key]["names"]) for key in columns if "names" in features.get(key, ())}
 
 
 def parquet_bytes(frame: pd.DataFrame) -> bytes:
@@ -201,7 +206,7 @@ def _extents(cells: pd.DataFrame) -> pd.Series:
 
 def _are_comments(first: pd.Series) -> pd.Series:
     """Unless the column holds such values as #ff0000 or #12, or tags that recur."""
-    marked = first.str.startswith("#") & ~first.str.fullmatch(MISSING)
+    marked = first.str.startswith("#") & ~first.str.fullmatch(headers.MISSING)
     marked &= (
         ~(first.str.fullmatch(r"#[A-Za-z][\w-]*") & first.duplicated(keep=False)) if marked.any() else marked
     )
