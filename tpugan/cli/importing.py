@@ -30,7 +30,7 @@ def main(**options: Any) -> Outcome:
     folder = shlex.quote(result.model_dir)
     rows = [
         ("Model", f"{result.model}, {result.parameters:,} values from {result.origin['format']}"),
-        ("License", result.origin["license"] or "The source states none."),
+        ("License", result.origin["license"] or "None was found in the source."),
         *(("Note", note) for note in result.notes),
         ("Output", result.model_dir),
     ]

@@ -137,4 +137,4 @@ def _origin(origin: Origin | None) -> Iterator[str]:
     facts = {"Source": origin["source"], "File": origin["file"], "Revision": origin["revision"]}
     facts |= {"SHA-256": origin["sha256"]}
     yield from (f"- {name}: {_literal(value)}" for name, value in facts.items() if value)
-    yield f"- Licence: {_literal(origin['license']) if origin['license'] else 'the source states none'}"
+    yield f"- Licence: {_literal(origin['license']) if origin['license'] else 'none was found in the source'}"
