@@ -1,5 +1,6 @@
 """diffusers' and LDM's autoencoders: in, fine-tuned, used at any size, and out again."""
 
+import dataclasses
 import functools
 import json
 import re
@@ -18,6 +19,7 @@ from tpugan import UserError
 from tpugan.checking.tracing import CoreStep, hollow_state
 from tpugan.networks import LDMDecoder, LDMEncoder
 from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.record import Record
 from tpugan.run.trained import TrainedRun
 from tpugan.serving import coding
 from tpugan.state import State
@@ -236,6 +238,33 @@ def test_a_tokenizer_that_was_trained_here_scales_its_codes_to_a_deviation_of_on
     drawn = np.random.default_rng(0).normal(mean, variance**0.5, (20, *mean.shape))
     config, _ = exported(tokenizer, tmp_path / "out")
     assert (config["scaling_factor"] * drawn).std() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {},
+        {"scaling_factor": 9.0, "shift_factor": 5.0},
+        {"scaling_factor": 0.5, "latents_mean": (5.0,) * 4, "latents_std": (9.0,) * 4},
+    ],
+    ids=["nothing", "shift", "by channel"],
+)
+def test_an_import_whose_encoder_was_freed_has_its_codes_measured_anew(imported, tokenizer, stated, tmp_path):
+    model = TrainedRun(tokenizer).setup.model.replace(pipeline=tpugan.Pipeline(force_upcast=False, **stated))
+    run = str(save_run(tmp_path / "run", model))
+    dataclasses.replace(Record.read(run), origin=Record.read(str(imported("flux"))).origin).write(run, None)
+    images = next(TrainedRun(run).data().read("train", 1000))["image"]
+    mean, variance = tpugan.load(run).encode(images, variance=True)
+    drawn = np.random.default_rng(0).normal(mean, variance**0.5, (200, *mean.shape)).reshape(-1, 4)
+    config, _ = exported(run, tmp_path / "out")
+    assert config["force_upcast"] is False
+    if "latents_std" in stated:
+        assert config["scaling_factor"] == 0.5
+        np.testing.assert_allclose(config["latents_mean"], drawn.mean(0), atol=0.01)
+        np.testing.assert_allclose(config["latents_std"], drawn.std(0), rtol=0.01)
+    else:
+        assert (config["scaling_factor"] * drawn).std() == pytest.approx(1, abs=0.01)
+        assert config["shift_factor"] == (pytest.approx(drawn.mean(), abs=0.01) if stated else None)
 
 
 def test_other_networks_are_not_exported(dense_run, tmp_path):

@@ -83,18 +83,15 @@ def write(run: TrainedRun, weights: Weights, folder: str) -> None:
             f"--format=diffusers is for a SpatialVAE or a VQVAE, and this is a {type(model).__name__}."
         )
     config = _config_of(model, run.setup.data.image_shape[2])
-    pipeline = model.pipeline or Pipeline(scaling_factor=_measured_scale(run, int(weights[STEP])))
+    pipeline = model.pipeline
+    if not pipeline or (run.record.origin and not model.freeze_encoder):  # Then the codes are the run's own.
+        pipeline = _measured(run, int(weights[STEP]), pipeline or Pipeline())
     stated = {name: x for name, x in pipeline.settings().items() if x is not None and name in config}
     config |= {"sample_size": max(256, *run.setup.data.image_shape[:2]), "scaling_factor": None, **stated}
     if config["scaling_factor"] is None:
         console.warn(
             f"The imported file stated no scaling_factor, so {CONFIG_FILE} has none. Before a pipeline uses this "
             "autoencoder, write in that of the one which it replaces, and any shift_factor."
-        )
-    elif model.pipeline and not model.freeze_encoder:
-        console.warn(
-            "The encoder was trained, so the latent has changed, and the scaling_factor is still the imported one. "
-            "To have it measured, run tpugan-train on the run with --set=model.pipeline=None, and export again."
         )
     tensors = to_theirs(autoencoders.table(model), weights)
     files.write_json(os.path.join(folder, CONFIG_FILE), config)
@@ -194,8 +191,11 @@ def _config_of(model: LatentModel, channels: int) -> dict[str, Any]:
     }
 
 
-def _measured_scale(run: TrainedRun, step: int) -> float:
-    """1 / the standard deviation of the training pictures' drawn codes, as in Rombach et al. (2022)."""
+def _measured(run: TrainedRun, step: int, stated: Pipeline) -> Pipeline:
+    """`stated`, with the statistics of the training pictures' drawn codes.
+
+    The scaling factor is 1 / their standard deviation, as in Rombach et al. (2022).
+    """
     if run.bundle:
         raise UserError(
             "The scaling factor is measured on the training data, which a bundle lacks. Export its run."
@@ -204,9 +204,17 @@ def _measured_scale(run: TrainedRun, step: int) -> float:
     count = -(-_MEASURED_PIXELS // (field.shape[0] * field.shape[1]))
     call = "posterior" if "posterior" in runner.signatures else "encode"
     found = runner.call(call, {"image": next(run.data().read("train", count, count))["image"]})
-    variance = np.var(found["code"], dtype=np.float64) + np.mean(found.get("variance", 0.0))
-    if not variance > 0:
+    by_channel = stated.latents_mean and stated.latents_std
+    axes = (0, 1, 2) if by_channel else None
+    mean = found["code"].mean(axes, np.float64)
+    variance = found["code"].var(axes, np.float64) + (
+        found["variance"].mean(axes) if "variance" in found else 0
+    )
+    if not np.all(variance > 0):
         raise UserError(
             "The run gives every picture the same code, so it has no scaling factor. Train it further."
         )
-    return float(variance**-0.5)
+    if by_channel:  # These standardise the code, and the scaling factor is the deviation that is wanted.
+        return stated.replace(latents_mean=mean.tolist(), latents_std=np.sqrt(variance).tolist())
+    shift = None if stated.shift_factor is None else float(mean)
+    return stated.replace(scaling_factor=float(variance**-0.5), shift_factor=shift)

@@ -22,7 +22,8 @@ class SpatialVAE(VAE, kw_only=True):
 
     Its small `beta` only keeps the code's scale in check, so the prior gives no pictures, and it makes no samples.
     encoder: gives features, which a 1x1 convolution turns into means and log-variances. `LDMEncoder` needs none.
-    pipeline: what an imported model's config said of its code. Without one, an export measures the scaling factor.
+    pipeline: what an imported model's config said of its code. Without one, or once its encoder is freed, an export
+        measures the scaling factor.
     """
 
     encoder: NetworkMaker = ResidualEncoder(code_channels=32)
