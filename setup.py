@@ -15,7 +15,7 @@ CURRENT_STACK = ["tensorflow>=2.18", "tensorboard"]
 REQUIREMENTS = Path(__file__).with_name("requirements.txt").read_text().splitlines()
 # Later onnx needs an ml_dtypes that TensorFlow 2.15 cannot use.
 ONNX = ["tf2onnx>=1.17", "onnxruntime", 'onnx<1.19; python_version < "3.12"']
-TEST = [*ONNX, "ipython", "prdc", "pytest", "pytest-xdist", "uv"]
+TEST = [*ONNX, "av", "ipython", "prdc", "pytest", "pytest-xdist", "uv"]
 COMMANDS = {
     "train": "train",
     "eval": "evaluate",
@@ -50,6 +50,7 @@ setup(
         "onnx": ONNX,
         # Later tensorflow-metadata needs a protobuf that TensorFlow 2.15 cannot use.
         "tfds": ["tensorflow-datasets", 'tensorflow-metadata<1.17; python_version < "3.12"'],
+        "video": ["av"],
         "test": TEST,
         "dev": [*TEST, "mypy", "pyspark>=4", "ruff"],
     },

@@ -39,6 +39,7 @@ from .models import ConditionalGAN as ConditionalGAN
 from .models import CycleGAN as CycleGAN
 from .models import DenoisingAutoencoder as DenoisingAutoencoder
 from .models import FeatureAutoencoder as FeatureAutoencoder
+from .models import Frozen as Frozen
 from .models import Histogram as Histogram
 from .models import Images as Images
 from .models import Model as Model
@@ -48,6 +49,7 @@ from .models import Pairing as Pairing
 from .models import Perceptual as Perceptual
 from .models import Pipeline as Pipeline
 from .models import Pix2Pix as Pix2Pix
+from .models import RectifiedFlow as RectifiedFlow
 from .models import SpatialVAE as SpatialVAE
 from .models import StyleGAN2 as StyleGAN2
 from .sampling.sample import sample as sample

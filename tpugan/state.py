@@ -13,9 +13,9 @@ from typing import Any, Literal
 import numpy as np
 import tensorflow as tf
 
-from tpugan import console, step_context, tf_private, tpu_random
+from tpugan import console, tf_private, tpu_random
 from tpugan.data.cache import Prepared
-from tpugan.data.spec import POSITION, DataSpec
+from tpugan.data.spec import CODE, MIRRORED_CODE, POSITION, DataSpec
 from tpugan.errors import UserError, require_known, unknown_name
 from tpugan.layers import RandomLayer
 from tpugan.layers.given import CreatedVariables
@@ -23,10 +23,10 @@ from tpugan.layers.limits import limited_weights
 from tpugan.layers.paths import layers_by_path
 from tpugan.models import keras_terms
 from tpugan.models.capabilities import Batch, Capabilities
+from tpugan.models.frozen import networks_of, with_codes
 from tpugan.models.model import Model, Tensors
-from tpugan.models.network import Networks
-from tpugan.models.undeclared import capabilities_of, declares_capabilities
-from tpugan.models.units import as_seen
+from tpugan.models.network import Networks, building
+from tpugan.models.undeclared import capabilities_of, declares_capabilities, with_row_detection
 from tpugan.optimizers.base import Updater, zeros_variable
 from tpugan.run.migrations import adapts_keras, as_written_for
 
@@ -52,6 +52,8 @@ class Setup:
     written_for: int | None = None
     # Whether the predict step runs the capability `generate` in place of the model's `predict`.
     generates: bool = False
+    # The codes that the predict step gives in place of that: those of the `image`, and perhaps of its mirror image.
+    encodes: tuple[str, ...] = ()
     # Whether the predict step runs the eval step, so that each example's tensors reach the host.
     evaluates: bool = False
     # Whether the eval step adds `nll`, which costs thousands of passes through a decoder.
@@ -70,6 +72,14 @@ class Setup:
         generate = capabilities_of(self.model).generate
         assert generate
         return {"generated_data": generate(networks, batch)}
+
+    def encode(self, networks: Networks, batch: Batch) -> Tensors:
+        codes = {CODE: batch[CODE]}
+        if MIRRORED_CODE in self.encodes:
+            with tpu_random.scope(MIRRORED_CODE):
+                mirrored = {"image": tf.reverse(batch["image"], [2])}
+                codes[MIRRORED_CODE] = with_codes(self.model, networks, mirrored)[CODE]
+        return codes
 
     @property
     def parts(self) -> int:
@@ -105,13 +115,14 @@ class State:
             tf_private.no_keras_session(),
             tf_private.counting_names_afresh(),
         ):
-            self.networks = Networks(
-                setup.model.make_networks(as_seen(setup.model, made_for or setup.data)), adapts
-            )
+            self.networks = networks_of(setup.model, made_for or setup.data, setup.written_for)
             # Keras 2 rebuilds a Sequential on its second batch size, so call it twice before tracing.
             for rows in (2, 3) if tf_private.IS_2_15 and tf.executing_eagerly() else (2,):
                 predictions = self._call_networks(rows, with_losses=made_for is None)
         self.capabilities = capabilities_of(setup.model, predictions)
+        if (latent := self.capabilities.latent) and latent in predictions:
+            self.capabilities = self.capabilities.replace(latent_size=predictions[latent].shape[1])
+        self.capabilities = with_row_detection(self.capabilities, setup.model, setup.data)
         if declares_capabilities(setup.model):
             self.capabilities.check(setup.data.names, predictions)
 
@@ -194,24 +205,19 @@ class State:
             self.report(message)
 
     @tf.autograph.experimental.do_not_convert  # As in the steps.
-    def _call_networks(self, rows: int, with_losses: bool) -> list[str]:
-        """Makes the variables, as Keras does that on a layer's first call. Returns the predictions' names."""
+    def _call_networks(self, rows: int, with_losses: bool) -> Tensors:
+        """Makes the variables, as Keras does that on a layer's first call. Returns the predictions."""
         model = self.setup.model
-        batch = {POSITION: tf.range(rows, dtype=tf.int64)}
-        for field in self.setup.data.fields:
-            batch[field.name] = tf.zeros((rows, *field.shape), field.model_dtype)
-        with (
-            step_context.changed(step=tf.constant(0, tf.int64), training=False, builds=True),
-            tpu_random.at_offsets(batch[POSITION], seed=0, mode="build", consecutive=True, checked=False),
-            _no_breakpoints(),
-        ):
+        zeros = {x.name: tf.zeros((rows, *x.shape), x.model_dtype) for x in self.setup.data.fields}
+        with building(rows) as positions, _no_breakpoints():
+            batch = with_codes(model, self.networks, {POSITION: positions, **zeros})
             if with_losses:
                 model.losses(self.networks, batch, tuple(model.objectives()))
             try:
                 predictions = model.predict(self.networks, batch)
             except NotImplementedError:  # A model with no `predict` still trains.
-                return []
-        return list(predictions) if isinstance(predictions, Mapping) else []
+                return {}
+        return dict(predictions) if isinstance(predictions, Mapping) else {}
 
     def _make_updaters(self) -> dict[str, Updater]:
         objectives = self.setup.model.objectives()

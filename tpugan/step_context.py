@@ -37,6 +37,8 @@ class StepContext:
     records_layers: bool = False
     # Whether the networks are called only to make their variables.
     builds: bool = False
+    # [N, classes], for a sample between classes. A generator's `one_hot` gives these in place of the label's.
+    class_weights: tf.Tensor | None = None
 
 
 _thread = threading.local()

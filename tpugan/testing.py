@@ -1,6 +1,7 @@
 """Checks that a model keeps the same-run promise. Call `check_model` on your own subclass, at a tiny size."""
 
 import functools
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,13 +10,16 @@ import numpy as np
 from tpugan.checking.trials import Trial, with_sgd
 from tpugan.console import counted
 from tpugan.data import Data, eval_stream, prepare
+from tpugan.engines.codes import training_data
 from tpugan.engines.gpu import gpu_settings
 from tpugan.engines.hardware import jax_obstacle
 from tpugan.engines.inference import Inference, held_out_split
 from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import require_known
+from tpugan.experiment import Experiment
 from tpugan.models import Model
+from tpugan.run.frozen_runs import opened, with_frozen_weights
 from tpugan.state import Setup, State, Weights, with_data_weights
 from tpugan.tf_private import has_estimator
 
@@ -105,12 +109,27 @@ def compared_runs(
     """The run in each place. Raises AssertionError if one differs from the first."""
     for placement in sorted(places, key=lambda placement: -(placement.replicas or 1)):
         open_cluster(placement)  # Devices can be made only before any op runs.
-    prepared = prepare(data)
-    setup = Setup(model, prepared.spec, seed=1, strict=True)
-    initial = State.initial(setup)
-    start = with_data_weights(initial.read(), model, prepared)
-    trial = Trial(setup, prepared, batch_size)
+    experiment = opened(Experiment(model, data))
+    model, prepared = experiment.model, prepare(experiment.data)
+    initial = State.initial(Setup(model, prepared.spec, seed=1, strict=True))
+    start = with_frozen_weights(initial.read(), model)
+    with tempfile.TemporaryDirectory() as folder:
+        examples = training_data(initial.setup, start, prepared, open_cluster(places[0]), folder)
+        trial = Trial(initial.setup, prepared, batch_size, examples)
+        return _compared(
+            trial, initial, with_data_weights(start, model, examples), places, steps, tolerance, nudges
+        )
 
+
+def _compared(
+    trial: Trial,
+    initial: State,
+    start: Weights,
+    places: Sequence[Placement],
+    steps: int,
+    tolerance: float,
+    nudges: int,
+) -> list[Outcome]:
     runs = [_run(trial, placement, start, steps, tolerance) for placement in places]
     first, last = runs[0], runs[-1]
     for objective, updater in initial.updaters.items():

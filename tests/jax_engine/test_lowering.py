@@ -7,11 +7,11 @@ import pytest
 import tensorflow as tf
 import tiny
 from tpugan.experiments import list_experiments
+from using.runs import recipe_with_its_parts
 
 import tpugan
 from tpugan.checking.check import _expected_data
 from tpugan.checking.tracing import CoreStep, hollow_state
-from tpugan.experiment import load_recipe
 
 layers = tf.keras.layers
 
@@ -62,10 +62,10 @@ def test_the_check_names_the_same_layer_and_its_line(monkeypatch):
 
 @pytest.mark.jax
 @pytest.mark.parametrize("name", list_experiments())
-def test_every_recipe_s_step_exports_for_tpu_and_cuda(name, model_hub):
+def test_every_recipe_s_step_exports_for_tpu_and_cuda(name, model_hub, tmp_path):
     from tpugan.engines.jax_programs import export_train_steps
 
-    experiment = load_recipe(name).experiment
+    experiment = recipe_with_its_parts(name, tmp_path)
     state = hollow_state(experiment.setup(_expected_data(experiment)))
     program = CoreStep(state, "train", experiment.batch_size, 2).lower()
     # It refuses a custom call that is not known to exist on every platform.

@@ -3,14 +3,16 @@
 import numpy as np
 import tensorflow as tf
 from PIL import Image
-from tiny import FACES, small_experiment
+from tiny import FACES, small_autoencoder, small_experiment
 
 import tpugan
 from tpugan import tpu_random
 from tpugan.data import prepare
 from tpugan.experiment import load_recipe
 from tpugan.layers import RandomLayer
+from tpugan.models.frozen import frozen_settings
 from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.frozen_runs import opened
 from tpugan.run.record import Record
 from tpugan.state import STEP, State
 
@@ -32,6 +34,15 @@ def save_run(folder, model, data=FACES, step=5, **settings):
     Record.of(recipe, prepared).write(str(folder), None)
     Checkpoints(str(folder)).write(weights)
     return folder
+
+
+def recipe_with_its_parts(name, folder):
+    """The experiment of a built-in recipe. One that needs a trained autoencoder gets a small one."""
+    experiment = load_recipe(name).experiment
+    if not frozen_settings(experiment.model):
+        return experiment
+    run = save_run(folder / "autoencoder", small_autoencoder())
+    return opened(experiment.overridden(overrides=[f"model.autoencoder={run}"]))
 
 
 def some_pixels(count, shape=(8, 8, 3), seed=0):

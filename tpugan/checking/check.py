@@ -26,6 +26,7 @@ from tpugan.engines.selection import make_cpu_devices, open_cluster
 from tpugan.errors import RunError, UserError
 from tpugan.experiment import Experiment, load_recipe
 from tpugan.models import Model
+from tpugan.run.frozen_runs import opened
 from tpugan.state import State
 from tpugan.tf_private import has_estimator
 from tpugan.tracebacks import describe_error
@@ -107,7 +108,7 @@ def check(
     cluster = open_cluster(where) if on_device else None
     make_cpu_devices(_DEFAULT_CORES)  # A later `train` in this process could no longer make them.
     loaded = load_recipe(experiment).experiment.sized_for(accelerator=not cluster or cluster.kind != "CPU")
-    changed = loaded.overridden(data=data, batch_size=batch_size, overrides=overrides)
+    changed = opened(loaded.overridden(data=data, batch_size=batch_size, overrides=overrides))
     if not cluster:
         return _Check(changed, tpu, tpu.cores if tpu else _DEFAULT_CORES, summary).run(largest_batch)
     with gpu_settings(where):

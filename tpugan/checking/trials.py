@@ -26,6 +26,8 @@ class Trial(NamedTuple):
     setup: Setup
     prepared: Prepared
     batch_size: int
+    # What training reads, if that is not `prepared`.
+    codes: Prepared | None = None
 
     @contextlib.contextmanager
     def engine(self, cluster: Cluster, weights: Weights) -> Iterator[Engine]:
@@ -35,7 +37,7 @@ class Trial(NamedTuple):
 
     def advance(self, engine: Engine, step: int, until: int) -> list[Logs]:
         """Trains an engine that is at `step`."""
-        stream_from = functools.partial(training_input, self.prepared, self.setup)
+        stream_from = functools.partial(training_input, self.codes or self.prepared, self.setup)
         logs: list[Logs] = []
         while step + len(logs) < until:
             logs += engine.advance(stream_from, self.batch_size, until)

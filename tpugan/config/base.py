@@ -53,6 +53,9 @@ class Config:
     """
 
     built_in: ClassVar[dict[str, type["Config"]]] = {}
+    # Whether it stands for something that is stored elsewhere. `--set` then takes its path, and training leaves
+    # its parts as they are.
+    is_reference: ClassVar[bool] = False
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         if "__init__" in vars(cls):

@@ -56,7 +56,8 @@ def _replace(holder: Any, path: list[str], text: str, expected: Any) -> Any:
 def _parse(text: str, expected: Any) -> Any:
     options = alternatives(expected)
     is_none = type(None) in options and text.lower() in ("none", "null")
-    if str in options and not is_none and not re.fullmatch(r"'.*'|\".*\"", text):
+    takes_text = str in options or (_part_kind(expected) or Config).is_reference
+    if takes_text and not is_none and not re.fullmatch(r"'.*'|\".*\"", text):
         return text
     if str in alternatives(_item_type(expected)) and not is_none and not text.startswith(tuple("(['\"")):
         return tuple(filter(None, map(str.strip, text.split(","))))

@@ -15,7 +15,7 @@ from more_itertools import constrained_batches, spy
 
 from tpugan import files
 from tpugan.console import progress_bar
-from tpugan.data import cache, encoding, levels, splits, trees
+from tpugan.data import cache, duplicates, encoding, levels, splits, trees
 from tpugan.data.encoding import Encoded, Encoder
 from tpugan.data.levels import Extents
 from tpugan.data.settings import MAX_CLASSES, DataSettings
@@ -29,6 +29,7 @@ _FIRST_EXAMPLES = 32  # These decide the fields.
 _CHUNK_EXAMPLES = 32
 _CHUNK_BYTES = 4 << 20
 SEGMENT_BLOCKS = 64
+_SMALLEST_CAP = 8
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -169,19 +170,33 @@ def _write(
     moves, notes = splits.moves_for(data, set(decoded.splits))
     given = [moves.get(split, split) for split in decoded.splits]
     rows, layout, lock = segment_rows(spec), cache.record_type(encoder.fields), threading.Lock()
-    # Naming a table's rows does not move them.
-    keys = list(map(str, range(len(given)))) if contents.table else decoded.names
-    plan = [
-        (f"{split}-{number:05d}", split, members[start : start + rows])
-        for split, members in splits.assign(keys, given, data.held_out_share, decoded.labels).items()
-        for number, start in enumerate(range(0, len(members), rows))
-    ]
 
     def example(index: int) -> tuple[str, dict[str, Any]]:
         with lock:
             scratch.seek(index * layout.itemsize)
             record = scratch.read(layout.itemsize)
         return decoded.names[index], record_values(record, layout, numbers[decoded.labels[index]])
+
+    def leaders(training: np.ndarray) -> np.ndarray:
+        # The cap keeps a chain of look-alikes from taking most of the set with it.
+        largest = max(int(len(training) * data.held_out_share / 4), _SMALLEST_CAP)
+        pictures = (example(index)[1]["image"] for index in training.tolist())
+        return training[duplicates.group_leaders(pictures, largest)]
+
+    if data.group_duplicates and not fields[0].is_picture:
+        raise UserError(
+            "data.group_duplicates compares pictures, and these examples are numbers. Turn it off."
+        )
+    # Naming a table's rows does not move them.
+    keys = list(map(str, range(len(given)))) if contents.table else decoded.names
+    grouping = leaders if data.group_duplicates else None
+    plan = [
+        (f"{split}-{number:05d}", split, members[start : start + rows])
+        for split, members in splits.assign(
+            keys, given, data.held_out_share, decoded.labels, grouping
+        ).items()
+        for number, start in enumerate(range(0, len(members), rows))
+    ]
 
     def write(planned: tuple[str, str, np.ndarray]) -> cache.Segment:
         name, split, members = planned

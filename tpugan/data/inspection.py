@@ -80,9 +80,11 @@ def _dump(prepared: Prepared, folder: str, source: str, are_masks: bool = False)
 
     def path_of(name: str, field: str, suffix: str) -> str:
         kind = ".mask" if are_masks else "" if field == "image" else f".{field}"
-        return "/".join([folder, *trees.safe_parts(name)]) + kind + suffix
+        return "/".join([folder, *trees.safe_parts(stems[name])]) + kind + suffix
 
-    for name in (name for split in prepared.counts for name in prepared.names(split)):
+    names = list(dict.fromkeys(name for split in prepared.counts for name in prepared.names(split)))
+    stems = dict(zip(names, pictures.file_stems(names), strict=True))
+    for name in names:
         for field, saved in fields:
             _require_replaceable(path_of(name, field.name, saved.suffix), mark, source)
     examples = (

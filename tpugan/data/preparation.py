@@ -37,6 +37,7 @@ class Data(DataSettings):
     image: the column or feature that holds the picture, where that is not obvious.
     validation: the share of training examples held out, if the source has no validation split. With "test",
         the test split is used, and all the other examples are trained on.
+    group_duplicates: holds out pictures that show the same thing together, so that none has a twin in training.
     strict: stop at an unreadable file, rather than skip it.
     classes: how many classes to assume where no data is read, as in `tpugan-check`.
     next_frame: the feature that holds a game's next frame. `image` then names the frames before it, and

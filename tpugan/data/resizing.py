@@ -14,7 +14,7 @@ from tpugan.data.settings import Range, Resize
 # In an image's `info`: the ICC profile that is still to be applied.
 PROFILE = "tpugan_profile"
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # Pillow's weights.
+LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # Pillow's weights.
 
 # An image is in mode L, RGB or RGBA.
 Picture = Image.Image | Deep
@@ -87,7 +87,7 @@ def _float_pixels(values: np.ndarray, form: Form) -> np.ndarray:
     if alpha is not None and form.channels != 4:
         colour = white + (colour - white) * (alpha - black) / (white - black)
     if form.channels == 1:
-        colour = colour @ _LUMA if colour.shape[-1] == 3 else colour
+        colour = colour @ LUMA if colour.shape[-1] == 3 else colour
     else:
         colour = np.broadcast_to(colour, (*colour.shape[:2], 3))
     planes = [(plane, white) for plane in np.moveaxis(colour, 2, 0)]

@@ -38,6 +38,7 @@ class DataSettings(Config):
     types: tuple[str, ...] = ()
     learn_label: bool = False
     crop: int | None = None
+    group_duplicates: bool = False
 
     # No settings, but what a run knows of its data. See `preparation.like_run`.
     ranges: ClassVar[dict[str, Range]] = {}

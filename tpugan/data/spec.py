@@ -12,6 +12,8 @@ from tpugan.errors import UserError
 # Keys that a stream adds to each batch, beside the data's own fields.
 POSITION = "position"  # int64: the row's place in the stream, which decides its noise.
 MASK = "mask"  # float32: 0 for a row that only pads the last evaluation batch.
+# What stands in for `image` when a frozen autoencoder has encoded it, and for its mirror image.
+CODE, MIRRORED_CODE = "code", "mirrored_code"
 
 
 def is_picture_shape(shape: Sequence[int | None]) -> bool:

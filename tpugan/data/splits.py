@@ -3,7 +3,7 @@
 import hashlib
 import struct
 import unicodedata
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,14 +60,21 @@ def moves_for(data: DataSettings, given: Collection[str | None]) -> tuple[dict[s
 
 
 def assign(
-    names: Sequence[str], given: Sequence[str | None], share: float, labels: Sequence[Hashable]
+    names: Sequence[str],
+    given: Sequence[str | None],
+    share: float,
+    labels: Sequence[Hashable],
+    leaders: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
-    """The indices in each split, shuffled. `share` of training is held out unless validation is `given`."""
+    """The indices in each split, shuffled. `share` of training is held out unless validation is `given`.
+
+    leaders: takes the indices of the training examples, and gives for each the index of the one that it stays with.
+    """
     hashes = np.fromiter(map(name_hashes, names), np.dtype((np.uint64, 2)))
     splits = np.array([SPLITS.index(split or "train") for split in given])
-    keys = [(int(hashes[index, 0]), index) for index in np.flatnonzero(splits == 0).tolist()]
-    if "validation" not in given:
-        hold_out = HoldOut.of(share, ((key, labels[key[1]]) for key in keys))
-        splits[[key[1] for key in keys if hold_out.takes(key)]] = 1
+    if "validation" not in given and len(training := np.flatnonzero(splits == 0)):
+        keys = [(int(hashes[x, 0]), x) for x in (leaders(training) if leaders else training).tolist()]
+        hold_out = HoldOut.of(share, zip(keys, (labels[x] for x in training), strict=True))
+        splits[training[list(map(hold_out.takes, keys))]] = 1
     order = np.argsort(hashes[:, 1], kind="stable")
     return {split: order[splits[order] == number] for number, split in enumerate(SPLITS)}

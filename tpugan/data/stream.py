@@ -17,7 +17,7 @@ from tpugan import tpu_random
 from tpugan.data import cache, checksums, cropping
 from tpugan.data.cache import WINDOW_BLOCKS, Prepared
 from tpugan.data.options import in_order
-from tpugan.data.spec import MASK, POSITION, DataSpec, Field
+from tpugan.data.spec import CODE, MASK, MIRRORED_CODE, POSITION, DataSpec, Field
 from tpugan.errors import UserError
 
 _FOREVER = 2**62
@@ -221,6 +221,10 @@ def _mirrored(batch: Batch, spec: DataSpec, seed: int) -> Batch:
     """A row's position decides whether its pictures are flipped left to right."""
     with tpu_random.at_offsets(batch[POSITION], seed=seed, mode="stream", consecutive=False):
         flips = tpu_random.uniform([None, 1, 1, 1], "mirror") < 0.5
+    if MIRRORED_CODE in batch:
+        flips = tf.reshape(flips, [-1, *[1] * len(spec.field(CODE).shape)])
+        others = {name: x for name, x in batch.items() if name != MIRRORED_CODE}
+        return {**others, CODE: tf.where(flips, batch[MIRRORED_CODE], batch[CODE])}
     names = [field.name for field in spec.fields if field.is_picture]
     return {**batch, **{name: tf.where(flips, tf.reverse(batch[name], [2]), batch[name]) for name in names}}
 

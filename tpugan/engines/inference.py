@@ -118,11 +118,12 @@ def to_pixels(model: Model, values: np.ndarray) -> np.ndarray:
     )
 
 
-def sample_sheet(model: Model, arrays: Sequence[np.ndarray]) -> np.ndarray:
+def sample_sheet(model: Model, arrays: Sequence[np.ndarray], is_numbered: bool = False) -> np.ndarray:
     """A sheet on which row i of each of the arrays stands beside row i of the others."""
     cells = np.stack(np.broadcast_arrays(*(to_pixels(model, array) for array in arrays)), axis=1)
     groups = int(np.ceil(np.sqrt(len(cells) / len(arrays))))
-    return pictures.sheet(cells.reshape(-1, *cells.shape[2:]), groups * len(arrays))
+    numbers = [str(row) for row in range(len(cells)) for _ in arrays] if is_numbered else []
+    return pictures.sheet(cells.reshape(-1, *cells.shape[2:]), groups * len(arrays), numbers)
 
 
 def reconstructed_pictures(setup: Setup, tensors: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor] | None:

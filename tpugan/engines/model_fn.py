@@ -14,7 +14,10 @@ from tpugan.data import Data, prepare
 from tpugan.data.spec import MASK, POSITION, DataSpec, Field
 from tpugan.engines.gradients import kernel_gradients, xla_gradients
 from tpugan.errors import UserError
+from tpugan.experiment import Experiment
 from tpugan.models import Model
+from tpugan.models.frozen import frozen_settings
+from tpugan.run.frozen_runs import opened, with_frozen_weights
 from tpugan.state import STEP, MetricFn, Precision, Setup, State, Weights, with_data_weights
 from tpugan.step_context import Replicas
 from tpugan.steps.batches import Features, row_count
@@ -67,6 +70,9 @@ def make_model_fn(
         raise UserError(
             "make_model_fn takes a model and a spec: (tpugan.GAN(), DataSpec.of_images(28, 28, 1))."
         )
+    if frozen_settings(model):
+        experiment = opened(Experiment(model, data if isinstance(data, Data) else Data("a spec")))
+        model, data = experiment.model, experiment.data if isinstance(data, Data) else data
     examples = prepare(data) if isinstance(data, Data) else _NoExamples(model, data)
     setup = Setup(model, examples.spec, seed, precision)
 
@@ -154,7 +160,9 @@ def _first_weights(setup: Setup, examples: Any) -> Weights:
         with tf_private.eager_mode():
             state = State.initial(setup, training=False)
             drawn = state.read()
-            weights = drawn if examples is None else with_data_weights(drawn, setup.model, examples)
+            weights = drawn
+            if examples is not None:
+                weights = with_data_weights(with_frozen_weights(drawn, setup.model), setup.model, examples)
             return {name: x for name, x in weights.items() if name in state.given or x is not drawn[name]}
 
     with ThreadPoolExecutor(1) as thread:  # Outside Estimator's graph and scopes.

@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageFilter
 
 from tpugan import files
 from tpugan.data import Prepared, pictures, prepare
@@ -17,21 +19,21 @@ from tpugan.engines.engine import Cluster
 from tpugan.engines.inference import Arrays
 from tpugan.errors import RunError, UserError, require_known
 from tpugan.evaluation import per_example
-from tpugan.evaluation.image_sets import EVERY_SPLIT
+from tpugan.evaluation.image_sets import EVERY_SPLIT, as_one_split
 from tpugan.evaluation.per_example import ANOMALY_SCORE
 from tpugan.evaluation.scorer import Request, Scorer
 from tpugan.metrics import detection
 from tpugan.metrics.generated import Scores
-from tpugan.models.feature_autoencoder import with_heat
+from tpugan.models.heat import with_heat
 from tpugan.run.scores import Result, ScoreBook
 from tpugan.run.trained import TrainedRun
 from tpugan.state import STEP, Weights
 
 _WORST = 12
-_FEW_HELD_OUT = 19
 _READ_ROWS = 32
 # Raise this when the same examples would get other scores, so that stored ones are not found.
-_SCORING = 2
+_SCORING = 3
+_OUTLINE = (0.0, 1.0, 1.0)
 
 
 class _Worst(NamedTuple):
@@ -39,6 +41,35 @@ class _Worst(NamedTuple):
     row: int
     picture: np.ndarray
     map: np.ndarray
+    mask: np.ndarray | None
+
+
+class _Maps:
+    """Takes each picture's map in stored order. Keeps the worst, and counts the pixels of those that `counts` marks."""
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        split: str,
+        masks: Prepared | None,
+        counts: np.ndarray,
+        is_normal: np.ndarray,
+    ) -> None:
+        self.worst: list[_Worst] = []
+        self.pixels = detection.PixelCounts()
+        self._counts, self._is_normal = counts, is_normal
+        stored = (inference.in_eight_bits(prepared.spec, x)["image"][0] for x in prepared.read(split, 1))
+        marks = (x["image"][0] > 127 for x in masks.read(split, 1)) if masks else itertools.repeat(None)
+        self._examples = enumerate(zip(stored, marks, strict=False))
+
+    def add(self, scores: np.ndarray, maps: np.ndarray) -> None:
+        for score, errors, (row, (picture, mask)) in zip(scores, maps, self._examples, strict=False):
+            self.worst.append(_Worst(float(score), row, picture, errors, mask))
+            if mask is None or mask.shape != errors.shape or not self._counts[row]:
+                continue
+            if self._is_normal[row] or mask.any():  # A defect that nobody has marked could be anywhere.
+                self.pixels.add(errors, mask)
+        self.worst = sorted(self.worst, key=lambda x: -x.score)[:_WORST]
 
 
 class AnomalyScorer(Scorer):
@@ -90,10 +121,21 @@ class AnomalyScorer(Scorer):
         self._table: Arrays = {}
 
     def __call__(self, weights: Weights, checkpoint: str | None) -> Result:
-        self._table, worst = self._scan(weights, self._prepared, self._split)
+        masks = self._all_splits.masks
+        if masks and self._split_name == EVERY_SPLIT:
+            masks = as_one_split(masks, masks.counts)
+        maps = _Maps(self._prepared, self._split, masks, self._unseen, self._is_normal)
+        self._table = self._scan(weights, self._prepared, self._split, maps)
+        worst = maps.worst
         scores, warnings = self._table[ANOMALY_SCORE][self._unseen], list(self._notes)
         labels, is_normal = self._labels[self._unseen], self._is_normal[self._unseen]
         metrics = {"auroc": detection.auroc(scores[is_normal], scores[~is_normal])}
+        if (pixel_auroc := maps.pixels.auroc()) is not None:
+            metrics["pixel_auroc"] = pixel_auroc
+        elif "pixel_auroc" in (self._asked or ()):
+            raise UserError(
+                "The metric 'pixel_auroc' needs masks that mark the defects, and this data has none."
+            )
         per_class = {
             name: {"count": len(own)}
             | ({} if name == self._normal else {"auroc": detection.auroc(scores[is_normal], own)})
@@ -114,11 +156,13 @@ class AnomalyScorer(Scorer):
         )
         if worst and not self.run.bundle:
             with contextlib.suppress(RunError):  # Storing the scores reports a run that is read-only.
-                files.write_bytes(ScoreBook(self.run.folder).sheet_path(result), _sheet(worst))
+                # A score that is a mean lies far below its map's peaks.
+                threshold = metrics.get("threshold") if self.run.setup.capabilities.detect else None
+                files.write_bytes(ScoreBook(self.run.folder).sheet_path(result), _sheet(worst, threshold))
         return result
 
     def write_examples(self, weights: Weights, path: str) -> None:
-        table = self._table or self._scan(weights, self._prepared, self._split)[0]
+        table = self._table or self._scan(weights, self._prepared, self._split)
         per_example.write_table(path, self._prepared.names(self._split), [table])
 
     def _open_data(self, request: Request) -> tuple[Prepared, str]:
@@ -146,20 +190,13 @@ class AnomalyScorer(Scorer):
                 f"{shlex.quote(f'--set=data.keep_classes={self._normal}')}."
             )
 
-    def _scan(self, weights: Weights, prepared: Prepared, split: str) -> tuple[Arrays, list[_Worst]]:
-        """Every example's scores, and the pictures that score highest."""
+    def _scan(self, weights: Weights, prepared: Prepared, split: str, seen: _Maps | None = None) -> Arrays:
+        """Every example's scores. The maps of pictures go to `seen`."""
         experiment, model = self.run.experiment, self.run.setup.model
         setup = dataclasses.replace(self.run.setup, evaluates=True)
         runner = self._runner(setup, weights, self._request.batch_size or experiment.batch_size)
         batches = runner.examples(prepared, split, experiment.metric_fn, ("mse",))
-        stored = (
-            x
-            for batch in prepared.read(split, _READ_ROWS)
-            for x in inference.in_eight_bits(prepared.spec, batch)["image"]
-        )
         parts: list[Arrays] = []
-        worst: list[_Worst] = []
-        row = 0
         for tensors, scores in batches:
             maps = _maps(tensors)
             if ANOMALY_SCORE not in scores and "mse" not in scores:
@@ -168,17 +205,14 @@ class AnomalyScorer(Scorer):
             if setup.data.field("image").standardized and maps is not None:  # Its `mse` is in raw units.
                 score = maps.mean(tuple(range(1, maps.ndim)), np.float64)
             parts.append({ANOMALY_SCORE: score, **scores})  # A model's own comes later, and wins.
-            if setup.data.field("image").is_picture and maps is not None:
-                for score, heat in zip(parts[-1][ANOMALY_SCORE], maps, strict=True):
-                    worst.append(_Worst(float(score), row, next(stored), heat))
-                    row += 1
-                worst = sorted(worst, key=lambda x: -x.score)[:_WORST]
+            if seen and setup.data.field("image").is_picture and maps is not None:
+                seen.add(parts[-1][ANOMALY_SCORE], maps)
         table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         if not np.isfinite(table[ANOMALY_SCORE]).all():
             raise RunError(
                 "Some anomaly scores are not finite, so they cannot be ranked. Try an earlier --checkpoint."
             )
-        return table, worst
+        return table
 
     def _absent_from(self, own: Prepared, *splits: str) -> np.ndarray:
         """For each example, whether those splits of the run's own data have no exact copy of it."""
@@ -188,7 +222,7 @@ class AnomalyScorer(Scorer):
     def _add_threshold(self, own: Prepared, weights: Weights, metrics: dict[str, float]) -> Iterator[str]:
         scores, held_out = self._table[ANOMALY_SCORE], np.empty(0)
         if "validation" in own.counts:
-            held_out = self._scan(weights, own, "validation")[0][ANOMALY_SCORE]
+            held_out = self._scan(weights, own, "validation")[ANOMALY_SCORE]
             if self._normal in own.spec.class_names:
                 held_out = held_out[own.labels_of("validation") == own.spec.class_names.index(self._normal)]
         if len(held_out):
@@ -199,11 +233,11 @@ class AnomalyScorer(Scorer):
             # On the examples that chose the threshold, the rate would be 5% whatever the model.
             if len(new := scores[self._is_normal & self._absent_from(own, "train", "validation")]):
                 metrics["false_positive_rate"] = float(np.mean(new > threshold))
-        if len(held_out) < _FEW_HELD_OUT:
+        if len(held_out) < detection.ENOUGH_HELD_OUT:
             outcome = "may reject over 5% of good ones" if len(held_out) else "is left out"
             yield (
                 f"Training held out {len(held_out)} good examples, so the threshold {outcome}. "
-                f"It needs {_FEW_HELD_OUT}: train with more, or with a higher data.validation."
+                f"It needs {detection.ENOUGH_HELD_OUT}: train with more, or with a higher data.validation."
             )
 
 
@@ -218,13 +252,17 @@ def _maps(tensors: Arrays) -> np.ndarray | None:
     return np.square(tensors["real_data"] - tensors["reconstruction"]).mean(-1, keepdims=True)
 
 
-def _sheet(worst: list[_Worst]) -> bytes:
-    """Each picture beside its heat map. Each map is scaled to its own peak."""
+def _sheet(worst: list[_Worst], threshold: float | None) -> bytes:
+    """Each picture, with the outline of any mask, beside its heat map."""
     shown, maps = np.stack([x.picture for x in worst]) / np.float32(255), np.stack([x.map for x in worst])
-    heat = maps / np.maximum(maps.max((1, 2, 3), keepdims=True), 1e-12)
     with files.on_this_host():
-        heated = with_heat(shown, heat).numpy()
+        heated = with_heat(shown, maps, threshold).numpy()
     cells = np.stack([np.broadcast_to(shown[..., :3], heated.shape), heated], 1)
+    for cell, example in zip(cells, worst, strict=True):
+        if example.mask is not None:
+            mask = example.mask[..., 0]
+            grown = np.asarray(Image.fromarray(mask).convert("L").filter(ImageFilter.MaxFilter(3))) > 0
+            cell[0, grown & ~mask] = _OUTLINE
     return pictures.encode_png(
         pictures.sheet(np.rint(255 * cells).astype(np.uint8).reshape(-1, *heated.shape[1:]), 6)
     )

@@ -333,8 +333,8 @@ class Scorer:
             return UserError(
                 "The metric 'nll' is for a VAE with a built-in loss, or a model that declares log_likelihood."
             )
-        if name == "auroc":
-            return UserError("The metric 'auroc' needs --normal, the class of the good examples.")
+        if name in ("auroc", "pixel_auroc"):
+            return UserError(f"The metric {name!r} needs --normal, the class of the good examples.")
         if (
             f"reconstruction_{name}" in RECONSTRUCTION_DISTANCES
             and self.run.setup.capabilities.reconstruction

@@ -19,6 +19,7 @@ from tpugan.run.migrations import FORMAT
 from tpugan.run.record import RECORD_FILE, Record
 from tpugan.run.trained import TrainedRun
 from tpugan.serving.runner import Runner
+from tpugan.serving.thresholds import store_threshold
 from tpugan.state import STEP, Weights
 
 
@@ -48,6 +49,8 @@ def write(run: TrainedRun, weights: Weights, folder: str) -> None:
     kept = {STEP, *_networks_in_use(runner)}
     Checkpoints(folder).write({name: x for name, x in weights.items() if _network(name) in kept})
     files.write_json(os.path.join(folder, BUNDLE_FILE), Bundle(step=step, left_out=sorted(networks - kept)))
+    if runner.state.capabilities.detect and runner.threshold:
+        store_threshold(folder, step, runner.threshold)
     write_card(folder, run, record, runner, paths)
     if record.uses_file:
         _require_opens(folder)
@@ -61,7 +64,7 @@ def _network(variable: str) -> str:
 def _networks_in_use(runner: Runner) -> set[str]:
     """Those that any of the model's functions reads. A network stays whole, so that it can be fine-tuned."""
     used = set()
-    for name in runner.signatures:
+    for name in (x for x in runner.signatures if x not in ("score", "blend", "mix")):  # Those read no others.
         with contextlib.suppress(UserError):  # Then the run cannot do it either.
             used |= set(map(id, runner.signatures[name].function.variables))
     return {_network(name) for name, x in runner.state.variables.items() if id(x) in used}

@@ -5,8 +5,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from tpugan import step_context
 from tpugan.layers.batch_norm import BatchNorm
 from tpugan.layers.spectral import SpectralDense
+
+
+def one_hot(labels: tf.Tensor, classes: int, dtype: Any = tf.float32) -> tf.Tensor:
+    """The condition of a generator. In a walk between classes, it is a blend of them."""
+    weights = step_context.current().class_weights
+    return tf.one_hot(labels, classes, dtype=dtype) if weights is None else tf.cast(weights, dtype)
 
 
 class ConditionalBatchNorm(tf.keras.layers.Layer):

@@ -30,7 +30,7 @@ TABLE = "table"
 # These need no extractor.
 PIXEL_METRICS = frozenset({"sliced_wasserstein", "copies"})
 HIGHER_IS_BETTER = frozenset(
-    {"inception_score", *NEIGHBOUR_METRICS, "diversity", "psnr", "ssim", "ms_ssim", "auroc"}
+    {"inception_score", *NEIGHBOUR_METRICS, "diversity", "psnr", "ssim", "ms_ssim", "auroc", "pixel_auroc"}
 )
 LOWER_IS_BETTER = (
     frozenset({*GENERATED_METRICS, *RECONSTRUCTION_DISTANCES, *TABLE_METRICS, "mse", "mae", "lpips", "nll"})

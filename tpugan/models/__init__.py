@@ -8,6 +8,8 @@ from tpugan.models.conditional_gan import ConditionalGAN
 from tpugan.models.cyclegan import CycleGAN
 from tpugan.models.denoising import DenoisingAutoencoder
 from tpugan.models.feature_autoencoder import FeatureAutoencoder
+from tpugan.models.flow import RectifiedFlow
+from tpugan.models.frozen import Frozen
 from tpugan.models.gan import GAN
 from tpugan.models.iwae import IWAE
 from tpugan.models.model import Histogram, Images, Model, Objective
@@ -36,6 +38,7 @@ __all__ = [
     "CycleGAN",
     "DenoisingAutoencoder",
     "FeatureAutoencoder",
+    "Frozen",
     "Histogram",
     "Images",
     "Model",
@@ -45,6 +48,7 @@ __all__ = [
     "Perceptual",
     "Pipeline",
     "Pix2Pix",
+    "RectifiedFlow",
     "SpatialVAE",
     "StyleGAN2",
 ]

@@ -6,12 +6,13 @@ from typing import Any
 import tensorflow as tf
 
 from tpugan.config import Config
+from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError, require_known
 from tpugan.models.network import Networks
 
 # The data's fields, with pixels scaled to the model's range, and each row's `position`.
 Batch = Mapping[str, tf.Tensor]
-_PREDICTIONS = ("sample", "reconstruction", "translation", "next_frame", "features", "output")
+_PREDICTIONS = ("sample", "reconstruction", "translation", "next_frame", "features", "output", "latent")
 
 
 class Capabilities(Config):
@@ -22,6 +23,8 @@ class Capabilities(Config):
     sample: the prediction that is a new sample, if `predict` draws from noise. `inputs` is then () or ("label",).
     generate: `(networks, batch) -> samples`, if the model makes new samples and `predict` takes examples.
     latent_size: the length of `batch["latent"]`, if samples are made from that whenever it is there.
+    latent: in place of a `latent_size` that depends on the data, the prediction that is the latent.
+    latent_layers: `(data) -> count`, if the latent may also be [N, count, size]: one a layer, the coarsest first.
     prior: `(batch) -> latent`, or a dict that holds it as "latent". By default, the normal draw named "latent".
     encode, decode: `(networks, examples) -> code`, and `(networks, code) -> examples`.
     posterior: `(networks, examples) -> (code, log variance)`, if the code is the mean of a Gaussian.
@@ -39,7 +42,7 @@ class Capabilities(Config):
     log_likelihood: `(networks, batch) -> log p(example)`, for the metric `nll`.
     realistic: whether reconstructions should pass for real, so that evaluation gives their Fréchet distance unasked.
     detect: `(networks, pictures) -> (score, map)`, of shapes [N] and [N, H, W, 1], both high at a defect. `evaluate`
-        gives them too, as `anomaly_score` and `anomaly_map`.
+        gives them too, as `anomaly_score` and `anomaly_map`. Once trained, `predict` gets `batch["threshold"]`.
     """
 
     inputs: tuple[str, ...] = ("image",)
@@ -68,6 +71,8 @@ class Capabilities(Config):
     detect: Callable[[Networks, tf.Tensor], tuple[tf.Tensor, tf.Tensor]] | None = None
     posterior: Callable[[Networks, tf.Tensor], tuple[tf.Tensor, tf.Tensor]] | None = None
     stride: int | None = None
+    latent: str | None = None
+    latent_layers: Callable[[DataSpec], int] | None = None
 
     @property
     def makes_samples(self) -> bool:

@@ -15,6 +15,7 @@ from tpugan.layers.base import Stack
 from tpugan.layers.standardize import StandardizeByPosition
 from tpugan.losses import mean_per_example
 from tpugan.models.capabilities import Capabilities
+from tpugan.models.heat import with_heat
 from tpugan.models.model import Batch, Model, Objective, Tensors
 from tpugan.models.network import Networks
 from tpugan.optimizers import Adam, Optimizer
@@ -86,8 +87,7 @@ class FeatureAutoencoder(Model, kw_only=True):
 
     def predict(self, networks: Networks, batch: Batch) -> Tensors:
         score, anomaly_map = self.detect(networks, batch["image"])
-        # An error of 1 is that of giving back the mean features.
-        heat_map = with_heat(batch["image"], anomaly_map)
+        heat_map = with_heat(batch["image"], anomaly_map, batch.get("threshold"))
         return {"anomaly_score": score, "anomaly_map": anomaly_map, "heat_map": heat_map}
 
     def _errors(self, networks: Networks, images: tf.Tensor) -> tf.Tensor:
@@ -102,10 +102,3 @@ class FeatureAutoencoder(Model, kw_only=True):
 
     def _score_and_map(self, errors: tf.Tensor, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.reduce_max(errors, (1, 2, 3)), tf.image.resize(errors, images.shape[1:3])
-
-
-def with_heat(pictures: tf.Tensor, heat: tf.Tensor) -> tf.Tensor:
-    """Pictures from 0 to 1 in grey, which turns red and then yellow as `heat` rises from 0 to 1."""
-    heat = tf.clip_by_value(heat, 0.0, 1.0)
-    colour = tf.concat([tf.ones_like(heat), tf.nn.relu(2 * heat - 1), tf.zeros_like(heat)], -1)
-    return (1 - heat) * tf.reduce_mean(pictures[..., :3], -1, True) + heat * colour

@@ -21,7 +21,13 @@ from tpugan.models.model import Batch, Model, Objective, Tensors, latent_of, req
 from tpugan.models.network import Network, Networks
 from tpugan.models.pairing import Pairing
 from tpugan.models.units import to_model
-from tpugan.networks import DCGANDiscriminator, DCGANGenerator, StyleGAN2Discriminator, StyleGAN2Generator
+from tpugan.networks import (
+    DCGANDiscriminator,
+    DCGANGenerator,
+    ModulatedGenerator,
+    StyleGAN2Discriminator,
+    StyleGAN2Generator,
+)
 from tpugan.networks.architecture import NetworkMaker
 from tpugan.networks.heads import Heads, is_stack
 from tpugan.optimizers import Adam, Optimizer
@@ -67,7 +73,10 @@ class GAN(Model, kw_only=True):
     def capabilities(self) -> Capabilities:
         inherited = super().capabilities()
         return inherited.replace(
-            sample="generated_data", latent_size=self.latent_size, prior=self.generator_inputs
+            sample="generated_data",
+            latent_size=self.latent_size,
+            prior=self.generator_inputs,
+            latent_layers=self.generator.layer_count if type(self.generator) is ModulatedGenerator else None,
         )
 
     def make_networks(self, data: DataSpec) -> Mapping[str, tf.keras.layers.Layer]:

@@ -15,6 +15,7 @@ from tpugan.data.spec import POSITION, DataSpec
 from tpugan.errors import UserError
 from tpugan.layers.keras_stand_ins import added_losses
 from tpugan.layers.paths import Layer, layers_by_path
+from tpugan.models.frozen import with_codes
 from tpugan.models.model import Model
 from tpugan.models.network import Network, Networks
 
@@ -61,7 +62,7 @@ def require_means(model: Model, networks: Networks, data: DataSpec, precision: s
         )
         offsets = tpu_random.at_offsets(shard[POSITION], seed=0, mode="train", consecutive=True)
         with context, offsets, added_losses() as added:
-            model.losses(networks, shard, tuple(model.objectives()))
+            model.losses(networks, with_codes(model, networks, shard), tuple(model.objectives()))
         return added
 
     whole, halves = losses_of(slice(None), step_context.Replicas()), _on_two_replicas(losses_of)

@@ -54,6 +54,8 @@ class Model(Config, kw_only=True):
     shown: ClassVar[tuple[str, ...]] = ()
     # The settings, beside the optimizers', that may change when a run resumes. A part's own is `part.setting`.
     adjustable: ClassVar[tuple[str, ...]] = ()
+    # The `Frozen` setting whose autoencoder gives `batch["code"]`. Training's batches then have no image.
+    codes_from: ClassVar[str | None] = None
 
     def validate(self) -> None:
         super().validate()
@@ -80,7 +82,8 @@ class Model(Config, kw_only=True):
     def weights_from_data(self, data: Prepared) -> Mapping[str, np.ndarray]:
         """Starting values that need the examples themselves, such as a mean frame, by checkpoint name.
 
-        Training asks once, before a run's first step. From then on the checkpoints hold them.
+        Training asks once, before a run's first step. From then on the checkpoints hold them. With `codes_from`,
+        `data` holds the codes.
         """
         return {}
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from tpugan import step_context
+from tpugan import step_context, tpu_random
 from tpugan.errors import UserError, unknown_name
 from tpugan.layers.activations import Activations, recorded_activations
 from tpugan.layers.keras_stand_ins import standing_in
@@ -75,16 +75,41 @@ class Network:
 class Networks(dict[str, Network]):
     """The networks by name: `networks.generator` or `networks["generator"]`."""
 
-    def __init__(self, layers: Mapping[str, tf.keras.layers.Layer], adapts_keras: bool = True) -> None:
-        super().__init__({name: Network(name, layer, adapts_keras) for name, layer in layers.items()})
+    def __init__(
+        self, layers: Mapping[str, tf.keras.layers.Layer], adapts_keras: bool = True, prefix: str = ""
+    ) -> None:
+        super().__init__(
+            {name: Network(prefix + name, layer, adapts_keras) for name, layer in layers.items()}
+        )
+        self._parts: dict[str, Any] = {}
 
-    def __missing__(self, name: str) -> Network:
-        raise unknown_name("network", name, self)
+    def add_part(self, name: str, part: Any, networks: "Networks") -> None:
+        """A frozen run, which is then found under its name too."""
+        if name in self:
+            raise UserError(f"The network {name!r} has the name of a Frozen setting. Give it another.")
+        self._parts[name] = part
+        self.update({f"{name}/{inner}": network for inner, network in networks.items()})
 
-    def __getattr__(self, name: str) -> Network:
+    def __missing__(self, name: str) -> Any:
+        if name not in self._parts:
+            raise unknown_name("network", name, self)
+        return self._parts[name]
+
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         return self[name]
+
+
+@contextlib.contextmanager
+def building(rows: int) -> Iterator[tf.Tensor]:
+    """For a pass that only makes the variables. Yields the rows' positions."""
+    positions = tf.range(rows, dtype=tf.int64)
+    with (
+        step_context.changed(step=tf.constant(0, tf.int64), training=False, builds=True),
+        tpu_random.at_offsets(positions, seed=0, mode="build", consecutive=True, checked=False),
+    ):
+        yield positions
 
 
 def _as_float32(outputs: Any) -> Any:

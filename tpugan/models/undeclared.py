@@ -1,10 +1,15 @@
-"""The capabilities of a subclass that declares none, inferred from its names. Nothing else guesses them."""
+"""The capabilities that a model does not declare, inferred from its names or its data. Nothing else guesses them."""
 
 from collections.abc import Collection
 from typing import Any
 
+import tensorflow as tf
+
+from tpugan.data.spec import DataSpec
+from tpugan.losses import mean_per_example
 from tpugan.models.capabilities import Capabilities
 from tpugan.models.model import Model, one_prediction
+from tpugan.models.network import Networks
 
 
 def declares_capabilities(model: Model) -> bool:
@@ -45,3 +50,17 @@ def capabilities_of(model: Model, predictions: Collection[str] | None = None) ->
         output=last,
         sheet=model.shown,
     )
+
+
+def with_row_detection(can: Capabilities, model: Model, data: DataSpec) -> Capabilities:
+    """An autoencoder of numbers detects by its squared error, in which each standardised value counts alike."""
+    is_numbers = "image" in data.names and data.field("image").standardized
+    if can.detect or not (can.reconstruction and is_numbers and can.inputs == ("image",)):
+        return can
+    reconstruct = one_prediction(model.predict, can.reconstruction)
+
+    def detect(networks: Networks, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        errors = tf.square(reconstruct(networks, {"image": rows}) - rows)
+        return mean_per_example(errors), errors
+
+    return can.replace(detect=detect)

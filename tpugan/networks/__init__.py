@@ -10,6 +10,7 @@ from tpugan.networks.dcgan import (
     SpectralDiscriminator,
 )
 from tpugan.networks.dense import DenseDecoder, DenseEncoder
+from tpugan.networks.flow import FlowTransformer
 from tpugan.networks.frames import FrameDecoder, FrameEncoder
 from tpugan.networks.ldm import LDMDecoder, LDMEncoder
 from tpugan.networks.lenet import LeNet
@@ -39,6 +40,7 @@ __all__ = [
     "DenseDecoder",
     "DenseEncoder",
     "DeviationDiscriminator",
+    "FlowTransformer",
     "FrameDecoder",
     "FrameEncoder",
     "LDMDecoder",

@@ -9,6 +9,7 @@ from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers import Projection, SpectralDense
 from tpugan.layers.base import Composite, Stack
+from tpugan.layers.conditioning import one_hot
 from tpugan.layers.paths import Layer
 from tpugan.networks.architecture import Architecture
 
@@ -56,10 +57,12 @@ class LabelledGenerator(Composite):
         self.embedding = linear(input_shape["latent"][-1]) if embeds else None
 
     def call(self, inputs: Mapping[str, tf.Tensor], training: bool | None = None) -> tf.Tensor:
-        label = tf.one_hot(inputs["label"], self.classes, dtype=inputs["latent"].dtype)
+        label = one_hot(inputs["label"], self.classes, inputs["latent"].dtype)
         if self.embedding is not None:
             label = self.embedding(label)
-        return self.body(tf.concat([inputs["latent"], label], 1), training=training)
+        if inputs["latent"].shape.rank == 3:  # One for each layer.
+            label = tf.stack([label] * inputs["latent"].shape[1], 1)
+        return self.body(tf.concat([inputs["latent"], label], -1), training=training)
 
 
 class _Bilinear(Composite):
@@ -104,8 +107,8 @@ class Heads(Composite):
         features = self.body(inputs["image"] if self.classes else inputs, training=training)
         terms = [] if self.score is None else [self.score(features, training=training)]
         if self.projection is not None:
-            one_hot = tf.one_hot(inputs["label"], self.classes)
-            terms.append(self.projection([features, one_hot], training=training))
+            condition = tf.one_hot(inputs["label"], self.classes)
+            terms.append(self.projection([features, condition], training=training))
         outputs = {"features": features, "scores": sum(terms[1:], terms[0])}
         if self.classifier is not None:
             outputs["class_logits"] = self.classifier(features, training=training)

@@ -36,8 +36,14 @@ class ModulatedGenerator(_MultiScale):
         grid = (halved(height, doublings), halved(width, doublings))
         return Stack([ModulatedLevels(grid, widths, channels), *crop_to(height, width, doublings)])
 
+    def layer_count(self, data: DataSpec) -> int:
+        """How many places read the latent: the first grid, and then each level."""
+        return self.doublings(data) + 2
+
 
 class ModulatedLevels(Composite):
+    """It takes a latent, or [N, places, size] with one for each place that reads it."""
+
     def __init__(self, grid: tuple[int, int], widths: list[int], channels: int) -> None:
         super().__init__()
         self.start_shape = (*grid, widths[0])
@@ -49,9 +55,13 @@ class ModulatedLevels(Composite):
         self.to_picture = _small_dense(channels, 0.1)
 
     def call(self, latent: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        style = 2 * tf.nn.leaky_relu(self.mapping(latent))
+        if latent.shape.rank == 3:
+            latent, *own = tf.unstack(latent, axis=1)
+            styles = list(map(self._style, own))
+        else:
+            styles = [self._style(latent)] * len(self.modulations)
         values = tf.reshape(self.start(latent), [-1, *self.start_shape])
-        for level, modulation in enumerate(self.modulations):
+        for level, (modulation, style) in enumerate(zip(self.modulations, styles, strict=True)):
             if level:
                 values = upsample_conv(self.convolutions[level - 1], values, training)
             if level < len(self.norms):
@@ -60,6 +70,9 @@ class ModulatedLevels(Composite):
             values = tf.nn.leaky_relu(values * (1 + scale) + offset)
         pixels = self.to_picture(tf.reshape(values, [-1, values.shape[-1]]))
         return tf.reshape(pixels, [-1, *values.shape[1:3], pixels.shape[-1]])
+
+    def _style(self, latent: tf.Tensor) -> tf.Tensor:
+        return 2 * tf.nn.leaky_relu(self.mapping(latent))
 
 
 def _small_dense(units: int, deviation: float) -> tf.keras.layers.Layer:

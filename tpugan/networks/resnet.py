@@ -10,6 +10,7 @@ from tpugan.data.spec import DataSpec
 from tpugan.errors import UserError
 from tpugan.layers import BatchNorm, ConditionalBatchNorm, SelfAttention, SpectralConv2D, SpectralDense
 from tpugan.layers.base import Composite, Stack
+from tpugan.layers.conditioning import one_hot
 from tpugan.networks.architecture import crop_to, halved, last_activation
 from tpugan.networks.stages import average_pool, conv_pool, upsample, upsample_conv
 
@@ -96,8 +97,8 @@ class ResNetGenerator(Composite):
         latent, labels = inputs, []
         if self.classes:
             latent = inputs["latent"]
-            one_hot = tf.one_hot(inputs["label"], self.classes, dtype=self.compute_dtype)
-            labels = [one_hot if self.embedding is None else self.embedding(one_hot)]
+            condition = one_hot(inputs["label"], self.classes, self.compute_dtype)
+            labels = [condition if self.embedding is None else self.embedding(condition)]
         conditions = [labels] * len(self.blocks)
         if self.big:
             latent, *slices = _split_latent(latent, len(self.blocks) + 1)

@@ -85,7 +85,7 @@ def pinned(value: Any) -> Any:
         path = value.weights_file and files.absolute(value.weights_file)
         _, sha256 = open_network(value) if isinstance(value, Pretrained) else value.read()
         return value.replace(weights_file=path, sha256=sha256)
-    if isinstance(value, Config):
+    if isinstance(value, Config) and not value.is_reference:
         changes = {name: new for name, old in value.settings().items() if (new := pinned(old)) is not old}
         return value.replace(**changes) if changes else value
     if isinstance(value, tuple):

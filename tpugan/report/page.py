@@ -4,6 +4,7 @@ import base64
 import collections
 import hashlib
 import importlib.resources
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from tpugan.report.charts import Chart, chart
 from tpugan.report.sheets import Sheets, address_of
 from tpugan.run.code_names import plain_name
 from tpugan.run.collapse import DiversityHistory
-from tpugan.run.logs import read_metrics
+from tpugan.run.logs import PREVIEW_FILE, read_metrics
 from tpugan.run.ranking import higher_is_better
 from tpugan.run.record import Change, Record
 from tpugan.run.resuming import describe
@@ -70,7 +71,11 @@ def render(folder: str, book: ScoreBook, sheets: Sheets) -> str:
         x for x in results if x.sample_metrics and has_shape(x.record.get("columns"), list[_ColumnShares])
     ]
     score_charts, training_charts = _charts(lines, results, best, record.changes)
-    settings = dict(record.experiment)
+    settings, preview = dict(record.experiment), address_of(os.path.join(folder, PREVIEW_FILE))
+    shown = [
+        (f"step {at:,}{' (best)' if best and best.step == at else ''}", address)
+        for at, address in sheets.chosen(best.step if best else None).items()
+    ]
     return TEMPLATES.get_template("page.html").render(
         record=record,
         model=plain_name(settings["model"][TYPE]),
@@ -80,10 +85,7 @@ def render(folder: str, book: ScoreBook, sheets: Sheets) -> str:
         seconds=next((line[_SPEED] for line in reversed(lines) if line.get(_SPEED)), None),
         best=best,
         warnings=advice(lines, results, best, DiversityHistory(folder, rows).warning()),
-        sheets=[
-            (f"step {at:,}{' (best)' if best and best.step == at else ''}", address)
-            for at, address in sheets.chosen(best.step if best else None).items()
-        ],
+        sheets=[*shown, ("a preview", preview)] if preview else shown,
         latest=latest,
         latest_rows=latest and _score_rows(latest),
         by_class=by_class,

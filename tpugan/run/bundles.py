@@ -14,6 +14,7 @@ from tpugan.run.record import RECORD_FILE, Record
 from tpugan.shapes import Int64, has_shape
 
 BUNDLE_FILE = "bundle.json"
+THRESHOLD_FILE = "threshold.json"
 _ON_HUB = re.compile(r"hf://(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?")
 _ADVICE = "Check the name. For a private or gated model, run `hf auth login`."
 
@@ -60,5 +61,6 @@ def run_folder(model_dir: str | os.PathLike[str]) -> str:
     assert bundle
     if record.uses_file:
         fetch(os.path.join(folder, CODE_FILE), *(module_path(folder, name) for name in record.modules or ()))
+    weights.download_if_present(repository, THRESHOLD_FILE, _ADVICE, os.path.basename(folder))
     fetch(*reversed(Checkpoints(folder).paths(bundle["step"])))
     return folder

@@ -21,6 +21,7 @@ from tpugan.steps.logs import SCALAR, write_summaries
 
 METRICS_FILE = "metrics.jsonl"
 SAMPLES_FOLDER = "samples"
+PREVIEW_FILE = f"{SAMPLES_FOLDER}/preview.png"
 _SPLITS = ("train", "validation")
 # A bucket cannot append, so each flush uploads whole files. The pause after one is at least this long,
 # and at least this multiple of the time that it took.
@@ -85,6 +86,7 @@ def forget_after(folder: str, step: int, provisional: Collection[str] = ()) -> N
         os.path.join(folder, METRICS_FILE), "".join(json.dumps(x) + "\n" for x in kept).encode()
     )
     files.remove_partials(os.path.join(folder, SAMPLES_FOLDER))
+    files.remove(os.path.join(folder, PREVIEW_FILE))
     for sheet_step, path in sheet_paths(folder).items():
         if not is_kept(sheet_step, "validation"):
             files.remove(path)

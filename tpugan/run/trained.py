@@ -6,6 +6,7 @@ from tpugan import console
 from tpugan.data import Data, Prepared, cropping, prepare
 from tpugan.data.preparation import find_cache, like_run
 from tpugan.errors import UserError
+from tpugan.experiment import Experiment
 from tpugan.run.bundles import read_bundle, run_folder
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.record import Record
@@ -14,13 +15,20 @@ from tpugan.state import Weights
 
 
 class TrainedRun:
-    def __init__(self, model_dir: str | os.PathLike[str], trust_code: bool = False) -> None:
+    """experiment: the run's own, if the caller has it, so that its code does not run again."""
+
+    def __init__(
+        self,
+        model_dir: str | os.PathLike[str],
+        trust_code: bool = False,
+        experiment: Experiment | None = None,
+    ) -> None:
         self.folder = run_folder(model_dir)
         self.record = Record.read(self.folder)
         self.bundle = read_bundle(self.folder)
         self.left_out = self.bundle["left_out"] if self.bundle else []
         self.checkpoints = Checkpoints(self.folder)
-        self.experiment = self.record.recipe(self.folder, trust_code).experiment
+        self.experiment = experiment or self.record.recipe(self.folder, trust_code).experiment
         self.setup = self.experiment.setup(self.record.spec)
         self.resize = self.record.resize or self.experiment.data.resize
 

@@ -21,7 +21,7 @@ from tpugan.data.trees import Folder, open_file
 from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
 
-CODE, TOKENS, NAME = "code", "tokens", "name"
+CODE, TOKENS, LATENT, STYLES, NAME = "code", "tokens", "latent", "styles", "name"
 
 
 class GatheredCodes(contextlib.AbstractContextManager["GatheredCodes"]):
@@ -54,7 +54,7 @@ def _write_rows(path: Path, mode: str, shape: tuple[int, ...], numbers: np.ndarr
 
 
 class StoredCodes(contextlib.AbstractContextManager["StoredCodes"]):
-    """The array to decode, of an .npy or .npz file. `kind` is CODE or TOKENS, and `names` those of its rows."""
+    """The array to decode, of an .npy or .npz file. `kind` is what it holds, and `names` those of its rows."""
 
     def __init__(self, path: str) -> None:
         if not files.is_file(path):
@@ -62,10 +62,14 @@ class StoredCodes(contextlib.AbstractContextManager["StoredCodes"]):
         self._path, self._folder = path, tempfile.TemporaryDirectory()
         found = self._unpack()
         others = [key for key in found if key != NAME]
-        chosen = [key for key in (CODE, TOKENS) if key in found] or others
+        chosen = [key for key in (CODE, TOKENS) if key in found] or [
+            x for x in (STYLES, LATENT) if x in found
+        ][:1]
+        chosen = chosen or others
         if not chosen or (len(chosen) > 1 and chosen is others):
             raise UserError(
-                f"{path} holds {some_of(list(found)) or 'no array'}. Name the one to decode `code` or `tokens`."
+                f"{path} holds {some_of(list(found)) or 'no array'}. "
+                "Name the one to decode `code`, `tokens`, `latent` or `styles`."
             )
         self._file = found[chosen[0]]
         values = self._open(self._file)
@@ -83,10 +87,20 @@ class StoredCodes(contextlib.AbstractContextManager["StoredCodes"]):
                 printable(os.fsdecode(x) if isinstance(x, bytes) else str(x)) for x in names.tolist()
             ]
         self._tokens = found[TOKENS] if len(chosen) > 1 else None
+        self._labels = found.get("label")
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         """The map is made anew for each batch, as its pages stay in memory while it lives."""
         return np.array(self._open(self._file)[start:stop])
+
+    def labels(self, count: int) -> np.ndarray | None:
+        """The classes of the first rows, as `--project` writes them."""
+        labels = self._open(self._labels) if self._labels else None
+        if labels is not None and labels.shape != self.shape[:1]:
+            raise UserError(
+                f"{self._path} has {self.shape[0]:,} rows, and `label` has the shape {labels.shape}."
+            )
+        return None if labels is None else np.array(labels[:count])
 
     def tokens_beside(self, start: int, stop: int) -> np.ndarray | None:
         """Those of a file that has both codes and tokens, as `--encode` writes."""

@@ -3,13 +3,15 @@
 Each file carries a mark with its name and the request that made it, so one that the user has renamed is theirs.
 """
 
+import contextlib
 import io
 import itertools
+import json
 import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,19 +21,26 @@ import tensorflow as tf
 from tpugan import files, spreadsheets
 from tpugan.data import pictures
 from tpugan.errors import UserError
+from tpugan.sampling import video
 from tpugan.sampling.views import rgb_image
 
 _FRAME_MS = 50
-# A picture's mark lies within this many bytes of its start, and an array's of its end.
+# A picture's mark lies within this many bytes of its start, and an array's or a video's of its end.
 _MARK_REACH = 8192
 
 
 class Destination(NamedTuple):
-    """request: a hash of what was asked for. is_read: whether the file at a path is among the inputs."""
+    """request: a hash of what was asked for.
+    is_read: whether the file at a path is among the inputs.
+    facts: what each picture records of where it came from.
+    video: the name of the file that takes an animation's place.
+    """
 
     folder: str
     request: str
     is_read: Callable[[str], bool]
+    facts: Mapping[str, Any]
+    video: str | None = None
 
 
 class SampleFolder:
@@ -54,16 +63,20 @@ class SampleFolder:
     def written(self) -> list[str]:
         return [self._path(own) for name, own in self._names.items() if name in self._finished]
 
-    def write(self, name: str, content: Any) -> None:
+    def write(self, name: str, content: Any, facts: Mapping[str, Any] | None = None) -> None:
         """`content` is a picture, frames, rows, an array, or a dict of arrays or of their files, as the suffix says."""
         own, count = self._names[name], len(self._finished)
         path, mark = self._path(own), self._mark(own) + self._out.request.encode()
         outcome = f"{count:,} of {len(self._names):,} new files were written." if count else files.INTACT
         self.replaced += tf.io.gfile.exists(path)
         if name.endswith(".npz"):
-            _write_archive(path, content, mark, outcome)
+            with _local_copy(path, outcome) as local:
+                _write_archive(local, content, mark)
+        elif name == self._out.video:
+            with _local_copy(path, outcome) as local:
+                video.write_video(local, content, mark.decode())
         else:
-            files.write_bytes(path, _encode(name, content, mark), outcome)
+            files.write_bytes(path, _encode(name, content, mark, facts or self._out.facts), outcome)
         if name.endswith(".csv"):
             spreadsheets.mark(path, mark)
         self._finished.add(name)
@@ -93,16 +106,16 @@ def _where_a_mark_is(path: str) -> bytes | None:
         if path.endswith(".csv"):
             return spreadsheets.mark_of(path)
         with tf.io.gfile.GFile(path, "rb") as file:
-            if path.endswith((".npy", ".npz")):
+            if path.lower().endswith((".npy", ".npz", video.SUFFIX)):
                 file.seek(max(0, file.size() - _MARK_REACH))
             return file.read(_MARK_REACH)
     except tf.errors.OpError:
         return None
 
 
-def _encode(name: str, content: Any, mark: bytes) -> bytes:
+def _encode(name: str, content: Any, mark: bytes, facts: Mapping[str, Any]) -> bytes:
     if name.endswith((".png", ".tif")):
-        return pictures.encode_picture(content, comment=mark.decode())
+        return pictures.encode_picture(content, mark.decode(), json.dumps(facts))
     if name.endswith(".csv"):
         return spreadsheets.csv_bytes(content)
     buffer = io.BytesIO()
@@ -115,16 +128,21 @@ def _encode(name: str, content: Any, mark: bytes) -> bytes:
     return buffer.getvalue()
 
 
-def _write_archive(path: str, arrays: Mapping[str, np.ndarray | Path], mark: bytes, outcome: str) -> None:
-    """Through a local file, since a zip file is written with seeks."""
+@contextlib.contextmanager
+def _local_copy(path: str, outcome: str) -> Iterator[str]:
+    """A local file that then becomes `path`, for a format that is written with seeks."""
     with files.writing(path, outcome) as partial, tempfile.TemporaryDirectory() as scratch:
-        with zipfile.ZipFile(local := os.path.join(scratch, "arrays.npz"), "w") as archive:
-            archive.comment = mark
-            for key, array in arrays.items():
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    if isinstance(array, Path):
-                        with array.open("rb") as file:
-                            shutil.copyfileobj(file, member)
-                    else:
-                        np.save(member, array)
+        yield (local := os.path.join(scratch, "file"))
         tf.io.gfile.copy(local, partial)
+
+
+def _write_archive(path: str, arrays: Mapping[str, np.ndarray | Path], mark: bytes) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.comment = mark
+        for key, array in arrays.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                if isinstance(array, Path):
+                    with array.open("rb") as file:
+                        shutil.copyfileobj(file, member)
+                else:
+                    np.save(member, array)

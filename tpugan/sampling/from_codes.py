@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tpugan.data import pictures
 from tpugan.errors import UserError
 from tpugan.sampling.codes import TOKENS, StoredCodes
-from tpugan.sampling.inputs import file_stems
 from tpugan.sampling.writer import Samples, Writer
 from tpugan.serving.arguments import checked
 
@@ -38,7 +38,7 @@ class FromCodes(Writer):
         for numbers, rows in self._inputs(len(names)):  # A bad row is found before any file is replaced.
             self._require_same_tokens(numbers, rows)
         batches = ((numbers, self._decode(numbers, rows)) for numbers, rows in self._inputs(len(names)))
-        return self.write_in_order(file_stems(names), shape, batches)
+        return self.write_in_order(pictures.file_stems(names), shape, batches)
 
     def _inputs(self, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         spec = self.runner.input_spec(self._call)

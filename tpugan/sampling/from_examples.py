@@ -17,8 +17,8 @@ from tpugan.models import units
 from tpugan.run.trained import TrainedRun
 from tpugan.sampling import codes, rollout
 from tpugan.sampling.folder import SampleFolder
-from tpugan.sampling.inputs import Examples, file_stems
-from tpugan.sampling.views import round_trip
+from tpugan.sampling.inputs import Examples
+from tpugan.sampling.views import legs
 from tpugan.sampling.writer import Samples, Writer
 from tpugan.serving.arguments import class_numbers
 from tpugan.serving.tiling import Tiler
@@ -103,7 +103,7 @@ class FromExamples(Writer):
             (numbers, rescaled(model.to_unit_range(batch[output]), (0, 1), self.like.served_range))
             for numbers, batch in self._results()
         )
-        return self.write_each(file_stems(self._examples.names), results)
+        return self.write_each(pictures.file_stems(self._examples.names), results)
 
     def _tiler_for_other_sizes(self) -> Tiler | None:
         """None if the pictures have the training size, or must be brought to it."""
@@ -128,12 +128,11 @@ class FromExamples(Writer):
         return None
 
     def _write_whole(self, tiler: Tiler) -> Samples:
-        pictures = self._examples.whole_pictures()
         batches = (
             ([number], tiler(self._examples.served("image", x), number, self.seed)[None])
-            for number, x in pictures
+            for number, x in self._examples.whole_pictures()
         )
-        return self.write_each(file_stems(self._examples.names), batches)
+        return self.write_each(pictures.file_stems(self._examples.names), batches)
 
     def _write_whole_codes(self) -> Samples:
         """An array holds codes of one size, so each size has a file."""
@@ -179,7 +178,9 @@ class FromExamples(Writer):
     def _interpolation(self) -> Iterator[np.ndarray]:
         """Each picture turns into the next, and back."""
         starts = self._concatenated(["code"])["code"]
-        for code in round_trip(np.stack([starts, np.roll(starts, -1, 0)]), self.frames, spherical=False):
+        stops = starts, np.roll(starts, -1, 0)
+        for first, second, share in legs(len(stops), self.frames):
+            code = (1 - share) * stops[first] + share * stops[second]
             yield pictures.sheet(self.to_levels(self.runner.call("decode", {"code": code})["output"]))
 
     def _rollout(self, count: int) -> Iterator[np.ndarray]:

@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from more_itertools import chunked
@@ -12,20 +11,12 @@ from more_itertools import chunked
 from tpugan import files
 from tpugan.data import cache, encoding, sources
 from tpugan.data.building import printable
-from tpugan.data.levels import rescaled
 from tpugan.data.text import natural_order
 from tpugan.data.trees import UnreadableError
 from tpugan.engines.inference import Arrays, held_out_split
 from tpugan.errors import RunError
 from tpugan.run.trained import TrainedRun
-
-
-def file_stems(names: Sequence[str]) -> list[str]:
-    """As `tpugan-data --dump` names them. A table may list one picture twice, or one outside its folder."""
-    paths = [re.sub(r"(^|/)(\.*/)+", r"\1", name.replace("\0", "")) for name in names]
-    if len(set(paths)) < len(paths):
-        paths = [f"{path}.{number}" for number, path in enumerate(paths)]
-    return paths
+from tpugan.serving.arguments import served
 
 
 def reading(run: TrainedRun, source: str | None) -> Callable[[str], bool]:
@@ -102,8 +93,7 @@ class Examples:
 
     def served(self, name: str, stored: np.ndarray) -> np.ndarray:
         """A field's stored values, in the units that a signature takes."""
-        field = self.spec.field(name)
-        return rescaled(stored.astype(np.float32), field.stored_range, field.range) if field.range else stored
+        return served(self.spec.field(name), stored)
 
     def other_size(self) -> tuple[int, int] | None:
         """The first of the source's own sizes that is not the model's."""

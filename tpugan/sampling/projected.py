@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tpugan.data import pictures
 from tpugan.engines.inference import Arrays, sample_sheet
 from tpugan.errors import UserError
 from tpugan.run.trained import TrainedRun
 from tpugan.sampling.folder import SampleFolder
-from tpugan.sampling.inputs import Examples, file_stems
+from tpugan.sampling.inputs import Examples
 from tpugan.sampling.projection import UNKNOWN_CLASS, Projector
 from tpugan.sampling.writer import Samples, Writer
 from tpugan.serving.arguments import class_numbers
@@ -44,7 +45,7 @@ class Projected(Writer):
         latents = SampleFolder(self.out, "project", ["latents.npz"])
         if self.are_pictures(shape, 2 * len(names)) and self.view == "each":
             batches = ((numbers, made) for numbers, _, made in self._results())
-            result = self.write_each(file_stems(self._examples.names), batches)
+            result = self.write_each(pictures.file_stems(self._examples.names), batches)
         else:
             numbers, given, made = map(np.concatenate, zip(*self._results(), strict=True))
             given, made = given[np.argsort(numbers)], made[np.argsort(numbers)]

@@ -11,7 +11,9 @@ from tpugan.engines.inference import Arrays
 from tpugan.errors import UserError
 from tpugan.losses import mean_per_example
 from tpugan.models.model import Batch, Tensors
-from tpugan.models.network import Networks
+from tpugan.models.network import Network, Networks
+from tpugan.models.realism import Perceptual
+from tpugan.pretrained.network import open_network
 from tpugan.serving.runner import Runner, as_tensor
 from tpugan.serving.signatures import Signature, sample_method
 
@@ -19,6 +21,9 @@ UNKNOWN_CLASS = -1
 _STARTS = 64
 _STARTS_PER_CLASS = 4
 _COARSEST_SIDE = 4
+# Its weight is for pixels from 0 to 1.
+_PERCEPTUAL = Perceptual(weight=0.02, stages=3)
+_LEAST_PERCEPTUAL_SIDE = 32
 # Adam's first rate, in deviations of the starts, and its decays.
 _RATE, _BETA1, _BETA2 = 0.2, 0.9, 0.999
 
@@ -50,12 +55,13 @@ class Projector:
         self._deviation = math.sqrt(starts.var(0).mean())
         if self.name == "styles":
             inputs = {"styles": tf.TensorSpec([None, starts.shape[1]])}
+        self._features = _feature_maps(runner)
         self._inputs = {**inputs, **runner.signatures.specs(["image"])}
         self._errors = Signature(runner.state, self._error, self._inputs)
         self._gradients = Signature(runner.state, self._error_and_gradient, self._inputs)
 
     def __call__(self, images: np.ndarray, labels: np.ndarray, index: np.ndarray) -> Arrays:
-        """`name`, the `label` and the `error` for each picture. Its `index` decides any noise in the generator."""
+        """`name`, `label`, `error` and `loss` for each picture. Its `index` decides any noise in the generator."""
         seed = tf.constant(self._runner.setup.seed if self._seed is None else self._seed, tf.int64)
         pictures, offsets = as_tensor(images), tf.constant(index, tf.int64)
 
@@ -100,7 +106,8 @@ class Projector:
                 rate = _RATE * (1 + math.cos(math.pi * (step - 1) / self._steps)) / 2
                 point = (point - rate * self._deviation * direction).astype(np.float32)
                 bar.update()
-        return _better(best, {**best, self.name: point, "error": run(point)["error"]})
+        last = {name: values for name, values in run(point).items() if name != "gradient"}
+        return _better(best, {**best, self.name: point, **last})
 
     def _error(self, networks: Networks, batch: Batch) -> Tensors:
         can = self._runner.state.capabilities
@@ -110,23 +117,45 @@ class Projector:
         else:
             given = {name: values for name, values in batch.items() if name != "image"}
             generated = sample_method(self._runner.state)(networks, given)
-        return {"error": multi_scale_error(generated - batch["image"])}
+        loss = error = multi_scale_error(generated - batch["image"])
+        if self._features:
+            low, high = self._runner.setup.model.pixel_range
+            distance = _PERCEPTUAL.distance(self._features, batch["image"], generated)
+            loss += _PERCEPTUAL.weight * (high - low) ** 2 * distance
+        return {"error": error, "loss": loss}
 
     def _error_and_gradient(self, networks: Networks, batch: Batch) -> Tensors:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(batch[self.name])
-            error = self._error(networks, batch)["error"]
-        if (gradient := tape.gradient(error, batch[self.name])) is None:
+            results = self._error(networks, batch)
+        if (gradient := tape.gradient(results["loss"], batch[self.name])) is None:
             raise UserError(
                 f"--project follows the gradient from a picture to its {self.name}, and this "
                 f"{self._runner.model_name} has none."
             )
-        return {"error": error, "gradient": tf.convert_to_tensor(gradient)}
+        return {**results, "gradient": tf.convert_to_tensor(gradient)}
+
+
+def _feature_maps(runner: Runner) -> Network | None:
+    """The perceptual loss's network, for pictures that are large enough to have texture."""
+    field = runner.setup.data.field("image")
+    if not (field.is_picture and field.shape[2] in (1, 3) and min(field.shape[:2]) >= _LEAST_PERCEPTUAL_SIDE):
+        return None
+    try:
+        open_network(_PERCEPTUAL.features)
+    except UserError as error:
+        console.say(
+            f"The search compares pixels alone, as ResNet-18 cannot be had ({error.__cause__ or error})."
+        )
+        return None
+    return Network(
+        "perceptual", _PERCEPTUAL.features.layer(_PERCEPTUAL.stages, runner.setup.model.pixel_range)
+    )
 
 
 def _better(best: Arrays, rival: Arrays) -> Arrays:
-    """Each row from whichever has the lower error there."""
+    """Each row from whichever has the lower loss there."""
     if not best:
         return rival
-    wins = (rival["error"] < best["error"]) | np.isnan(best["error"])
+    wins = (rival["loss"] < best["loss"]) | np.isnan(best["loss"])
     return {name: np.where(wins, values.T, best[name].T).T for name, values in rival.items()}

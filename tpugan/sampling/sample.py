@@ -1,6 +1,9 @@
 """`tpugan.sample`: write what a checkpoint makes as pictures, sheets, animations or arrays."""
 
 import os
+import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +13,14 @@ from tpugan.run.resuming import CODE_HASH
 from tpugan.run.scores import ScoreBook, digest
 from tpugan.run.trained import TrainedRun
 from tpugan.run.warm_start import WARM_START_FILE
-from tpugan.sampling.codes import StoredCodes
+from tpugan.sampling import points, video
+from tpugan.sampling.codes import CODE, TOKENS, StoredCodes
+from tpugan.sampling.directing import Director
 from tpugan.sampling.folder import Destination
 from tpugan.sampling.from_codes import FromCodes
 from tpugan.sampling.from_examples import FromExamples
 from tpugan.sampling.from_noise import FromNoise
+from tpugan.sampling.from_points import FromPoints
 from tpugan.sampling.inputs import reading
 from tpugan.sampling.projected import Projected
 from tpugan.sampling.writer import Samples
@@ -30,7 +36,9 @@ _DEFAULT_COUNTS = {
     "encode": 64,
     "rollout": 16,
     "mix": 6,
+    "directions": 8,
 }
+_FRAMES, _FRAMES_A_STOP = 96, 48
 
 
 def sample(
@@ -39,13 +47,13 @@ def sample(
     *,
     count: int | None = None,
     seed: int | None = None,
-    label: str | int | None = None,
+    label: Any = None,
     truncation: float = 1.0,
     data: str | os.PathLike[str] | None = None,
     grid: bool = False,
     per_class: bool = False,
     interpolate: bool = False,
-    frames: int = 96,
+    frames: int | None = None,
     encode: bool = False,
     prediction: str | None = None,
     checkpoint: str | int = "latest",
@@ -56,80 +64,160 @@ def sample(
     project: bool = False,
     project_steps: int = 300,
     decode: str | os.PathLike[str] | None = None,
+    indices: str | Iterable[int] | None = None,
+    directions: bool = False,
 ) -> Samples:
     """Writes one picture a sample into the folder `out`; for a table `samples.csv`, and for arrays `samples.npy`.
+    If `out` ends in .mp4, it writes that video of a walk instead.
 
+    indices: the numbers of the samples to draw, or to walk through, mix or move.
     count, seed, label, truncation: as for `TrainedModel.generate`. For a roll-out, `label` is the action.
     data: the pictures for a model that takes them. By default, held-out ones.
     prediction: another of the model's predictions for those pictures than the usual one.
     grid, per_class, interpolate, encode: write instead one sheet, a sheet with a row for each class, a GIF
         of a walk between latents, or the pictures' codes.
-    frames: the length of that GIF, or of a next-frame model's roll-out.
+    frames: the length of a walk, or of a next-frame model's roll-out. By default 96, or 48 for each chosen stop.
     resize: brings `data` to the training size, although the model could take each picture at its own.
     mix: writes instead a sheet whose cells take the first `crossover` styles from their row, and the rest from
         their column. By default, half of each.
     project: searches for the latents of `data` for `project_steps` steps, and writes them with what they make.
-    decode: an .npy or .npz file of codes or tokens, to write the pictures of.
+    decode: an .npy or .npz file of codes, tokens or projected latents, to draw, walk through, mix or move.
+    directions: writes instead a sheet of moves along the `count` main directions, or towards the class `label`.
     checkpoint, trust_code: as for `load`.
     """
-    asked = {"per_class": per_class, "interpolate": interpolate, "encode": encode, "mix": mix}
+    out = files.absolute(out)
+    is_video = out.lower().endswith(video.SUFFIX) and not files.names_in(out)
+    asked = {
+        "per_class": per_class,
+        "interpolate": interpolate,
+        "encode": encode,
+        "mix": mix,
+        "directions": directions,
+    }
+    if is_video:
+        asked["interpolate"] = interpolate and not per_class
+        _refuse_with("a video", encode=encode, mix=mix, directions=directions, grid=grid, project=project)
+        video.library()
     views = [name for name, wanted in asked.items() if wanted]
     if len(views) > 1 or (encode and grid):
         raise UserError(f"Give only one of --{' and --'.join([*views, 'grid'] if grid else views)}.")
-    if project and (views or prediction or truncation != 1):
-        other = views[0] if views else "prediction" if prediction else "truncation"
-        raise UserError(f"Give only one of --project and --{other}.")
-    others = {"data": data, "project": project, "prediction": prediction, "truncation": truncation != 1}
-    if decode is not None and (given := [*views, *filter(others.get, others)]):
-        raise UserError(f"Give only one of --decode and --{given[0]}.")
+    is_truncated, has_indices = truncation != 1, indices is not None
+    if project:
+        _refuse_with(
+            "--project", **asked, prediction=prediction, truncation=is_truncated, indices=has_indices
+        )
+    if decode is not None:
+        _refuse_with(
+            "--decode", per_class=per_class, encode=encode, data=data, project=project, prediction=prediction
+        )
+        _refuse_with("--decode", truncation=is_truncated and not has_indices)
+    if has_indices:
+        _refuse_with(
+            "--indices",
+            count=count is not None and not directions,
+            data=data,
+            encode=encode,
+            prediction=prediction,
+        )
     if crossover is not None and not mix:
         raise UserError("--crossover is for --mix.")
-    view = views[0] if views else "grid" if grid else "each"
     if count is not None and whole_number("--count", count, 1) > MAX_COUNT:
         raise UserError(f"--count is limited to {MAX_COUNT:,}. For more, use tpugan.load(...).generate.")
     if data and not isinstance(data, str | os.PathLike):
         raise UserError(f"`data` takes a path or a source's name, not a {type(data).__name__}.")
-    files.require_folder(out := files.absolute(out), "--out")
+    index = None if indices is None else _numbers(indices)
+    folder, name = os.path.split(out) if is_video else (out, None)
+    files.require_folder(folder, "--out")
+
     run = TrainedRun(model_dir, trust_code)
-    if run.setup.capabilities.next_frame and view == "each" and not (prediction or decode):
+    can, view = run.setup.capabilities, views[0] if views else "grid" if grid else "each"
+    if can.next_frame and view == "each" and not (prediction or decode):
         view = "rollout"
+    view = "interpolate" if is_video and view == "each" else view
+    if has_indices and not can.makes_samples:
+        raise UserError(
+            f"--indices chooses new samples, and this {type(run.setup.model).__name__} makes none."
+        )
+    source, rows = os.fspath(data) if data else None, None if directions else count
     if count is None and (not (data or decode) or view not in ("each", "encode")):
         count = _DEFAULT_COUNTS[view]
     runner = Runner(run, checkpoint)
-    source = os.fspath(data) if data else None
     # Another count, or a later step of the same run, gives a new version of the same files.
-    choices = [
-        _identity(run),
-        run.setup.seed if seed is None else seed,
-        label,
-        float(truncation),
-        checkpoint,
-        view,
-    ]
+    facts: dict[str, Any] = {
+        "seed": run.setup.seed if seed is None else seed,
+        "truncation": float(truncation),
+    }
+    choices = [_identity(run), facts["seed"], label, facts["truncation"], checkpoint, view]
     choices += [prediction, resize, crossover, project, source and run.settings_for(source).source]
     choices.append(decode and files.absolute(decode))
-    destination = Destination(out, digest(*map(str, choices)), reading(run, source))
-    request = (runner, destination, view, seed, label, whole_number("--frames", frames, 2))
+    if index is not None and view != "each":  # There each has a file of its own.
+        choices.append(index.tolist())
+    facts = {"run": os.path.basename(run.folder), "step": runner.step, **facts, "seed": int(facts["seed"])}
+    destination = Destination(folder, digest(*map(str, choices)), reading(run, source), facts, name)
+    label = _classes(label, run)
+
+    def request(stops: int = 0) -> tuple[Runner, Destination, str, int | None, Any, int]:
+        length = (
+            (_FRAMES_A_STOP * stops or _FRAMES) if frames is None else whole_number("--frames", frames, 2)
+        )
+        return runner, destination, view, seed, label, length
+
+    if project:
+        return Projected(
+            *request(), run, source, count, whole_number("--project_steps", project_steps, 1)
+        ).write()
+    stored = None
     if decode is not None:
         with StoredCodes(files.absolute(decode)) as codes:
-            return FromCodes(*request, codes, count).write()
-    if project:
-        steps = whole_number("--project_steps", project_steps, 1)
-        return Projected(*request, run, source, count, steps).write()
-    if mix and not run.setup.capabilities.styles:
-        raise UserError(f"This {runner.model_name} has no styles to mix. A StyleGAN2 has.")
-    if count and run.setup.capabilities.makes_samples and not (data or encode or prediction):
-        return FromNoise(*request, np.arange(count), truncation, crossover).write()
-    if run.setup.capabilities.sample:
+            is_code = codes.kind == TOKENS or (codes.kind == CODE and not can.sample)
+            if is_code and view in ("each", "grid") and not has_indices:
+                return FromCodes(*request(), codes, count).write()
+            stored = points.of_file(runner, codes, None if np.ndim(label) or directions else label, rows)
+    director = Director(
+        runner, lambda x, stops=0: FromPoints(*request(stops), x), seed, label, truncation, index, stored
+    )
+    if directions:
+        return director.move(count or 0, source)
+    if stored or (can.makes_samples and not (data or encode or prediction)):
+        if view == "mix":
+            return director.mix(count or 0, crossover)
+        if view == "interpolate" or is_video:
+            return (director.class_walk if per_class else director.walk)(count or 0)
+        if chosen := stored and director.chosen():
+            return director.writer(chosen).write()
+        return FromNoise(*request(), np.arange(count or 0) if index is None else index, truncation).write()
+    if can.sample:
         raise UserError(
             f"This {runner.model_name} draws from noise and takes no pictures. "
             "Leave out --data, --encode and --prediction, or find the pictures' latents with --project."
         )
-    if per_class or mix or truncation != 1:
+    if mix and not can.makes_samples:
+        raise UserError(f"This {runner.model_name} has no styles to mix. A StyleGAN2 has.")
+    if per_class or mix or is_truncated:
         raise UserError(
             "--mix, --per_class and --truncation are for new samples, not for those made from pictures."
         )
-    return FromExamples(*request, run, source, count, prediction, resize).write()
+    return FromExamples(*request(), run, source, count, prediction, resize).write()
+
+
+def _refuse_with(chosen: str, **others: Any) -> None:
+    if given := [name for name, value in others.items() if value]:
+        raise UserError(f"Give only one of {chosen} and --{given[0]}.")
+
+
+def _numbers(indices: str | Iterable[int]) -> np.ndarray:
+    given = indices.replace(",", " ").split() if isinstance(indices, str) else list(indices)
+    numbers = [int(x) if isinstance(x, str) and re.fullmatch(r"[0-9]{1,18}", x) else x for x in given]
+    if not 0 < len(numbers) <= MAX_COUNT:
+        raise UserError(f"--indices takes from 1 to {MAX_COUNT:,} samples' numbers, such as 3,17,42.")
+    return np.array([whole_number("Each of --indices", x, 0) for x in numbers], np.int64)
+
+
+def _classes(label: Any, run: TrainedRun) -> Any:
+    """Text with commas lists several, unless a class has that name."""
+    if isinstance(label, str) and "," in label and label not in run.setup.data.class_names:
+        return [name.strip() for name in label.split(",")]
+    return label
 
 
 def _identity(run: TrainedRun) -> str:

@@ -13,15 +13,14 @@ _CAPTION_HEIGHT = 12
 _MARGIN = 4
 
 
-def round_trip(keyframes: np.ndarray, frames: int, spherical: bool) -> Iterator[np.ndarray]:
-    """For each frame, the points [N, ...] on the way through `keyframes` [S, N, ...] and back to the first."""
+def legs(stops: int, frames: int) -> Iterator[tuple[int, int, float]]:
+    """For each frame of a round trip: the stop behind it, the stop ahead, and the share of the way between them."""
     for frame in range(frames):
-        segment, offset = divmod(frame * len(keyframes), frames)
-        start, end, t = keyframes[segment], keyframes[(segment + 1) % len(keyframes)], offset / frames
-        yield _slerp(start, end, t) if spherical else (1 - t) * start + t * end
+        leg, offset = divmod(frame * stops, frames)
+        yield leg, (leg + 1) % stops, offset / frames
 
 
-def _slerp(start: np.ndarray, end: np.ndarray, t: float) -> np.ndarray:
+def slerp(start: np.ndarray, end: np.ndarray, t: float) -> np.ndarray:
     """Spherical interpolation (White, 2016, arXiv:1609.04468), which stays near the sphere of normal latents."""
     lengths = np.linalg.norm(start, axis=-1, keepdims=True) * np.linalg.norm(end, axis=-1, keepdims=True)
     angle = np.arccos(np.clip(np.sum(start * end, -1, keepdims=True) / np.maximum(lengths, 1e-12), -1, 1))
@@ -37,17 +36,21 @@ def rgb_image(picture: np.ndarray) -> Image.Image:
     return Image.fromarray(in_form(picture, Form(None, 3)))
 
 
-def captioned_rows(rows: Sequence[np.ndarray], captions: Sequence[str]) -> np.ndarray:
-    """A sheet with one row for each array of pictures, and its caption to the left."""
-    strips = [pictures.sheet(row, len(row)) for row in rows]
-    height, width = strips[0].shape[:2]
+def captioned_rows(rows: Sequence[np.ndarray], captions: Sequence[str], footers: Sequence[str]) -> np.ndarray:
+    """A sheet with one row for each array of pictures, its caption to the left, and a footer under each column."""
+    height = rows[0].shape[1]
+    strips = [pictures.sheet(row, len(row), footers) for row in rows]
+    strips = [*(strip[:height] for strip in strips[:-1]), strips[-1]]
+    width = strips[0].shape[1]
     # Pillow's default font has little beyond ASCII.
     captions = [text[:_CAPTION_CHARACTERS].encode("ascii", "replace").decode() for text in captions]
     captions = [" ".join(text.split()) for text in captions]
     measure = ImageDraw.Draw(Image.new("RGB", (1, 1)))
     left = int(max(map(measure.textlength, captions))) + 2 * _MARGIN
     pitch = max(height, _CAPTION_HEIGHT) + 1
-    canvas = Image.new("RGB", (left + width, pitch * len(rows) - 1), "white")
+    canvas = Image.new(
+        "RGB", (left + width, pitch * (len(rows) - 1) + max(len(strips[-1]), pitch - 1)), "white"
+    )
     for index, (strip, caption) in enumerate(zip(strips, captions, strict=True)):
         canvas.paste(rgb_image(strip), (left, index * pitch))
         top = index * pitch + (pitch - _CAPTION_HEIGHT) // 2

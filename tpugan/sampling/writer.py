@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class Writer:
     out: Destination
     view: str
     seed: int | None
-    label: str | int | None
+    label: Any
     frames: int
 
     def are_pictures(self, shape: Sequence[int], cells: int) -> bool:
@@ -59,7 +59,7 @@ class Writer:
                 f"This model makes arrays of shape {tuple(shape)}, which are not pictures. "
                 f"Leave out --{self.view} to get them in samples.npy."
             )
-        is_animated = self.view in ("interpolate", "rollout")
+        is_animated = self.view in ("interpolate", "rollout") and not self.out.video
         pixels = cells * math.prod(shape[:2]) * (self.frames if is_animated else 1)
         if pixels > MAX_VIEW_PIXELS:
             fewer = "--count or --frames" if is_animated else "--count"
@@ -77,11 +77,19 @@ class Writer:
     def kind(self) -> str:
         return "sample"
 
+    def facts_of(self, number: int) -> Mapping[str, Any]:
+        return self.out.facts
+
     def to_levels(self, served: np.ndarray) -> np.ndarray:
         return FileFormat().levels(served, self.like.served_range)
 
     def write_in_order(
-        self, stems: Sequence[str], shape: Sequence[int], batches: Batches, labels: Sequence[str] = ()
+        self,
+        stems: Sequence[str],
+        shape: Sequence[int],
+        batches: Batches,
+        labels: Sequence[str] = (),
+        captions: Sequence[str] = (),
     ) -> Samples:
         """Results of this `shape`: a picture each or a sheet, as the view says, or else a table or an array."""
         are_pictures = self.are_pictures(shape, len(stems))
@@ -89,7 +97,9 @@ class Writer:
             return self.write_each(stems, batches)
         results = np.concatenate([batch for _, batch in batches])
         if are_pictures:
-            return self.write_one("grid.png", len(stems), pictures.sheet(self.to_levels(results)))
+            return self.write_one(
+                "grid.png", len(stems), pictures.sheet(self.to_levels(results), None, captions)
+            )
         return self.write_arrays(results, labels)
 
     def write_arrays(
@@ -123,11 +133,14 @@ class Writer:
         with console.progress_bar("Sampling", len(names), " pictures", delay=1) as bar:
             for numbers, batch in batches:
                 for number, picture in zip(numbers, batch, strict=True):
-                    folder.write(names[number], saved.levels(picture, self.like.served_range))
+                    folder.write(
+                        names[number], saved.levels(picture, self.like.served_range), self.facts_of(number)
+                    )
                 bar.update(len(batch))
         return self.result(len(folder.written), folder)
 
     def write_one(self, name: str, count: int, content: Any) -> Samples:
+        name = self.out.video or name
         folder = SampleFolder(self.out, self.view, [name])
         folder.write(name, content)
         return self.result(count, folder)

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan.data import DataSpec, Field
-from tpugan.data.levels import holds_eight_bit_levels
+from tpugan.data.levels import holds_eight_bit_levels, rescaled
 from tpugan.data.sources.base import choose, some_of
 from tpugan.errors import UserError
 
@@ -46,6 +46,11 @@ def checked(values: Any, spec: tf.TensorSpec, data: DataSpec) -> np.ndarray:
     if spec.dtype.is_integer and array.dtype.kind == "f":
         raise UserError(f"{name} must hold whole numbers, not {array.dtype}.")
     return array.astype(spec.dtype.as_numpy_dtype, copy=False)
+
+
+def served(field: Field, stored: np.ndarray) -> np.ndarray:
+    """A cache's values, in the units that a signature takes."""
+    return rescaled(stored.astype(np.float32), field.stored_range, field.range) if field.range else stored
 
 
 def class_numbers(labels: Any, data: DataSpec) -> np.ndarray:

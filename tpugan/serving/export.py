@@ -8,12 +8,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpugan import files, tf_private
+from tpugan import console, files, tf_private
 from tpugan.errors import UserError, require_known
 from tpugan.models.model import Tensors
-from tpugan.serving import onnx_export
+from tpugan.serving import any_size, onnx_export
 from tpugan.serving.runner import Runner
 from tpugan.serving.signatures import INDEX, SEED, Specs, trace
+from tpugan.serving.thresholds import NO_THRESHOLD
 
 FORMAT = 1
 DESCRIPTION_FILE = "assets.extra/tpugan.json"
@@ -33,11 +34,16 @@ def export_functions(
     """Returns the dtype and shape of each signature's `inputs` and `outputs`."""
     names = [name for name in _SIGNATURES if name in runner.signatures]
     names = [name for name in names if name != "generate" or runner.signatures[name].reads("latent")]
+    if not runner.setup.capabilities.detect:  # A table's autoencoder is first of all that.
+        names.sort(key=lambda name: name == "detect")
     if signature is not None:
         require_known("signature", [signature], (*names, "predict"))
     names = [signature] if signature else (names[:1] if format == "onnx" else names) or ["predict"]
     described = {name: _describe(runner, name) for name in names}
     image = runner.setup.data.field("image")
+    threshold = runner.threshold if "detect" in names else None
+    if names[0] == "detect" and not threshold:
+        console.warn(NO_THRESHOLD)
     description = {
         "format": FORMAT,
         "model": runner.model_name,
@@ -45,17 +51,31 @@ def export_functions(
         "class_names": list(runner.setup.data.class_names),
         **{key: list(value) for key, value in (("range", image.range), ("columns", image.columns)) if value},
         **({"table": [dataclasses.asdict(x) for x in image.typed_columns]} if image.table else {}),
+        **({"threshold": threshold["threshold"]} if threshold else {}),
         "signatures": described,
     }
     if format == "onnx":
-        onnx_export.write(out, runner, names[0], _with_named_inputs(runner, names[0]), description)
+        onnx_export.write(
+            out,
+            runner,
+            names[0],
+            _with_named_inputs(runner, names[0]),
+            _inputs(runner, names[0]),
+            description,
+        )
     else:
         _write_saved_model(out, runner, names, description)
     return described
 
 
+def _takes_raw_pictures(runner: Runner, name: str) -> bool:
+    return name == "detect" and any_size.suits(runner.setup.data.field("image"))
+
+
 def _inputs(runner: Runner, name: str) -> Specs:
     inputs = runner.signatures[name].inputs
+    if _takes_raw_pictures(runner, name):
+        return {"image": tf.TensorSpec([None] * 4, name="image")}
     return {"index": INDEX, "seed": SEED, **inputs} if name == "sample" or not inputs else inputs
 
 
@@ -77,6 +97,9 @@ def _with_named_inputs(runner: Runner, name: str) -> Callable[..., Tensors]:
         else:
             index = tf.range(tf.shape(next(iter(inputs.values())), tf.int64)[0])
             seed = tf.constant(runner.setup.seed, tf.int64)
+        if _takes_raw_pictures(runner, name):
+            field = runner.setup.data.field("image")
+            inputs["image"] = any_size.like_training(inputs["image"], field, runner.run.resize)
         return function(inputs, index, seed)
 
     call.__name__ = name

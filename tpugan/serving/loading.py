@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tpugan import console
 from tpugan.errors import UserError
 from tpugan.run.trained import TrainedRun
-from tpugan.serving import frames
+from tpugan.serving import directions, frames
 from tpugan.serving.arguments import checked, whole_number
 from tpugan.serving.runner import Runner
+from tpugan.serving.thresholds import NO_THRESHOLD, columns_off
 from tpugan.serving.tiling import Tiler
 
 
@@ -94,6 +96,23 @@ class TrainedModel:
         """The latents behind the samples that `generate` gives for the same arguments."""
         return self._runner.latents(_index(start, count), seed)
 
+    def directions(self, count: int = 8, *, data: str | os.PathLike[str] | None = None) -> np.ndarray:
+        """The main ways in which the results vary, each one standard deviation long.
+
+        Add multiples of one to an autoencoder's codes, or else to the `styles` if there are any, or to the `latents`.
+        data: the examples whose codes are looked at. By default, the run's.
+        """
+        return directions.main_directions(self._runner, count, os.fspath(data) if data else None)
+
+    def class_direction(
+        self, label: str, *, start: str | None = None, data: str | os.PathLike[str] | None = None
+    ) -> np.ndarray:
+        """What to add to an autoencoder's code to move it to the class `label`, from `start` or from all the others.
+
+        If the data has no classes, `label` names an attribute of it, such as CelebA's "Smiling".
+        """
+        return directions.class_direction(self._runner, label, start, os.fspath(data) if data else None)
+
     def encode(self, images: Any, *, variance: bool = False) -> Any:
         """An autoencoder's code for each picture. With `variance`, a VAE gives the pair (mean, variance).
 
@@ -116,9 +135,24 @@ class TrainedModel:
         """The picture for each grid of indices, which may be flattened."""
         return self._runner.call("detokenize", {"tokens": self._runner.tokens(tokens)})["output"]
 
-    def detect(self, images: Any) -> dict[str, np.ndarray]:
-        """Each picture's anomaly `score`, and a `map` [N, H, W, 1] of where it comes from."""
-        return self._runner.call("detect", {"image": images})
+    @property
+    def threshold(self) -> float | None:
+        """A detector's: the score that at most 5% of new good examples should exceed."""
+        found = self._runner.threshold if self.capabilities.detect else None
+        return found["threshold"] if found else None
+
+    def detect(self, images: Any) -> dict[str, Any]:
+        """Each example's anomaly `score`, whether it `is_anomaly`, and a `map` of where the score comes from.
+
+        For a table there is also `columns`: for each row, the names of those that made it an anomaly.
+        """
+        found: dict[str, Any] = self._runner.call("detect", {"image": images})
+        field = self.data.field("image")
+        if self.threshold is None:
+            console.warn(NO_THRESHOLD)
+        elif field.columns and found["map"].shape[1:] == field.shape:
+            found["columns"] = columns_off(field, found["map"], found["is_anomaly"], self.threshold)
+        return found
 
     def reconstruct(self, images: Any, **fields: Any) -> Any:
         """What an autoencoder gives back for each picture. `fields` are any others that it reads."""

@@ -20,6 +20,7 @@ from tpugan.serving import coding, frames
 from tpugan.serving.arguments import checked, class_numbers, whole_number
 from tpugan.serving.preparer import Preparer
 from tpugan.serving.signatures import Signature, Signatures
+from tpugan.serving.thresholds import Threshold, measured_threshold, stored_threshold
 from tpugan.serving.truncation import candidate_count, contrast, most_typical, thumbnails, truncated
 from tpugan.state import OPTIMIZERS, STEP, State
 
@@ -40,12 +41,22 @@ class Runner:
         wanted = {k: v for k, v in self.state.variables.items() if k.partition("/")[0] not in run.left_out}
         check_same_variables(weights, wanted, run.folder)
         self.state.assign(weights)
-        self.signatures = Signatures(self.state)
+        self.signatures = Signatures(
+            self.state, lambda: self.threshold["threshold"] if self.threshold else None
+        )
+        self.run = run
         pictures = [x.name for x in self.setup.data.fields if x.is_picture and is_picture_shape(x.shape)]
         self.preparers = {name: Preparer(run, name) for name in pictures}
-        self._written_for, self._centres = run.experiment.written_for, functools.cache(self._typical_latents)
+        self._centres = functools.cache(self._typical_latents)
         pixels = math.prod(self.setup.data.image_shape[:2])
         self.batch_size = min(max(_BATCH_PIXELS // pixels, 1), _BATCH_ROWS)
+
+    @functools.cached_property
+    def threshold(self) -> Threshold | None:
+        """A detector's. Training stores that of its last checkpoint, and any other's is measured when asked for."""
+        return stored_threshold(self.run, self.step) or measured_threshold(
+            self.run, self.step, lambda examples: self.call("score", {"image": examples})["score"]
+        )
 
     def generate(
         self, index: np.ndarray, seed: int | None, label: Any, truncation: float = 1.0, latent: Any = None
@@ -57,11 +68,9 @@ class Runner:
             return self.synthesize(self.styles(index, seed, label, truncation, latent), index, seed)
         signature = self.latent_signature()
         latent = self.latents(index, seed, label) if latent is None else latent
-        latent = checked(latent, signature.inputs["latent"], self.setup.data)
-        if truncation < 1 and not self._shrinks_latents:
-            latent = self._truncated(latent, index, label, truncation)
-        else:
-            latent = latent * np.float32(truncation)
+        latent = self.truncated(
+            checked(latent, signature.inputs["latent"], self.setup.data), index, label, truncation
+        )
         return self._draw("generate", {"latent": latent}, index, seed, label)["output"]
 
     def latent_signature(self) -> Signature:
@@ -170,7 +179,7 @@ class Runner:
     def _shrinks_latents(self) -> bool:
         """Whether truncation is towards zero, where a VAE has its mean picture."""
         return not self.state.capabilities.sample or shrinks_latents(
-            self._written_for, self.step, self._fades
+            self.run.experiment.written_for, self.step, self._fades
         )
 
     def _fades(self) -> bool:
@@ -182,16 +191,25 @@ class Runner:
         usual, at_zero = (contrast(self.generate(index, None, None, latent=x)) for x in (latent, 0 * latent))
         return at_zero.mean() < 0.75 * usual.mean()
 
-    def _truncated(self, latent: np.ndarray, index: np.ndarray, label: Any, truncation: float) -> np.ndarray:
+    def truncated(self, latent: np.ndarray, index: np.ndarray, label: Any, truncation: float) -> np.ndarray:
+        _check_truncation(truncation)
+        if truncation >= 1 or self._shrinks_latents:
+            return latent * np.float32(truncation)
         self.check_label("generate", label)
         if len(latent) != len(index) or not len(index):
             return latent  # `call` deals with both.
-        classes = [None] * len(index)
-        if self.state.capabilities.is_conditional:
-            classes = np.resize(
-                class_numbers(self._labels(index, label), self.setup.data), len(index)
-            ).tolist()
-        return truncated(latent, np.stack([self._centres(x) for x in classes]), truncation)
+        classes = self.classes(index, label)
+        centres = map(self._centres, [None] * len(index) if classes is None else classes.tolist())
+        return truncated(latent, np.stack([*centres]), truncation)
+
+    def classes(self, index: np.ndarray, label: Any) -> np.ndarray | None:
+        """That of each sample of a conditional model. With no `label`, they take turns."""
+        if not self.state.capabilities.is_conditional:
+            return None
+        numbers = class_numbers(self._labels(index, label), self.setup.data)
+        if numbers.ndim and len(numbers) != len(index):
+            raise UserError(f"label has {len(numbers)} rows, for {len(index)} examples. Give one for each.")
+        return np.resize(numbers, len(index))
 
     def _typical_latents(self, label: int | None) -> np.ndarray:
         """They come from the run's own seed, so that a latent is truncated alike in every call."""

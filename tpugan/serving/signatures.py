@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tpugan import tf_private, tpu_random
+from tpugan import step_context, tf_private, tpu_random
 from tpugan.errors import UserError
 from tpugan.layers.paths import layers_by_path
 from tpugan.models import units
@@ -71,10 +71,13 @@ class Signature:
 
 
 class Signatures:
-    """The functions for a model's capabilities, by name, each traced when first asked for."""
+    """The functions for a model's capabilities, by name, each traced when first asked for.
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    threshold: gives a detector's, and may run the signature `score` to find it.
+    """
+
+    def __init__(self, state: State, threshold: Callable[[], float | None] = lambda: None) -> None:
+        self._state, self._threshold = state, threshold
         self._traced: dict[str, Signature] = {}
         self.of_shape = functools.lru_cache(8)(self._of_shape)
         model, can = state.setup.model, state.capabilities
@@ -93,6 +96,12 @@ class Signatures:
             if latent:
                 self._methods["generate"] = sample, {**latent, **labels}
                 self._methods["latents"] = self._draw_latents, labels
+            if latent and labels:
+                weights = tf.TensorSpec([None, state.setup.data.class_count], name="class_weights")
+                self._methods["blend"] = _between_classes(sample), {**latent, **labels, weights.name: weights}
+            if can.latent_layers:
+                shape = [None, can.latent_layers(state.setup.data), can.latent_size]
+                self._methods["mix"] = sample, {"latent": tf.TensorSpec(shape, name="latent"), **labels}
         if (styles := can.styles) and (mean := can.mean_style) and (synthesize := can.synthesize):
             self._methods["styles"] = (
                 lambda nets, batch: {"styles": styles(nets, batch), "mean_style": mean(nets, batch)},
@@ -113,7 +122,7 @@ class Signatures:
             )
             self._methods["detokenize"] = self._output(lambda nets, x: detokenize(nets, x["tokens"])), {}
         if detect := can.detect:
-            self._methods["detect"] = (
+            self._methods["score"] = self._methods["detect"] = (
                 lambda nets, x: dict(zip(("score", "map"), detect(nets, x["image"]), strict=True)),
                 self.specs(["image"]),
             )
@@ -138,6 +147,10 @@ class Signatures:
             if name in _TAKES_OUTPUT:
                 source, output = _TAKES_OUTPUT[name]
                 inputs = {output: self[source].outputs[output]}
+            # A table's own predictions have no heat map to scale.
+            draws_heat = name in ("predict", "shown") and self._state.setup.capabilities.detect
+            if (name == "detect" or draws_heat) and (threshold := self._threshold()) is not None:
+                method = _with_threshold(method, threshold, gives_verdict=name == "detect")
             self._leave_graph_mode()
             try:
                 self._traced[name] = Signature(self._state, method, inputs)
@@ -187,6 +200,25 @@ class Signatures:
     def specs(self, names: Iterable[str]) -> Specs:
         fields = map(self._state.setup.data.field, names)
         return {x.name: tf.TensorSpec([None, *x.shape], x.served_dtype, x.name) for x in fields}
+
+
+def _between_classes(method: Method) -> Method:
+    """A network that makes its own use of the label has only the nearer class to go by."""
+
+    def call(networks: Networks, batch: Batch) -> Mapping[str, tf.Tensor]:
+        with step_context.changed(class_weights=batch["class_weights"]):
+            return method(networks, batch)
+
+    return call
+
+
+def _with_threshold(method: Method, threshold: float, gives_verdict: bool) -> Method:
+    @functools.wraps(method)
+    def call(networks: Networks, batch: Batch) -> Mapping[str, tf.Tensor]:
+        results = method(networks, {**batch, "threshold": tf.constant(threshold)})
+        return {**results, "is_anomaly": results["score"] > threshold} if gives_verdict else results
+
+    return call
 
 
 def sample_method(state: State) -> Callable[[Networks, Batch], tf.Tensor]:

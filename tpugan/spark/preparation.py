@@ -130,6 +130,10 @@ class _Summary:
         return self
 
     def require_usable(self, data: Data) -> None:
+        if data.group_duplicates:
+            raise UserError(
+                "group_duplicates compares all pictures, which Spark does not. Give the rows a split."
+            )
         if self.errors:
             raise UserError(self.errors[0])
         self.unreadable = dict(sorted(self.unreadable.items()))

@@ -9,25 +9,27 @@ from tpugan import tpu_random
 from tpugan.data.spec import MASK, POSITION
 from tpugan.errors import UserError
 from tpugan.models import units
+from tpugan.models.frozen import with_codes
 from tpugan.models.model import Batch
-from tpugan.state import Setup
+from tpugan.state import State
 
 Features = Mapping[str, tf.Tensor]
 
 
 @contextlib.contextmanager
-def model_batch(setup: Setup, features: Features, seed: int | tf.Tensor, mode: str) -> Iterator[Batch]:
+def model_batch(state: State, features: Features, seed: int | tf.Tensor, mode: str) -> Iterator[Batch]:
     """Scales the values, and points `tpu_random` at these rows.
 
     Positions come from tpugan's own stream, in order. Offsets come from a user's input, in any order.
     """
+    setup = state.setup
     batch = {name: units.to_model(setup.model, setup.data, name, x) for name, x in features.items()}
     batch.pop(MASK, None)
     consecutive = tpu_random.OFFSET_FEATURE not in batch
     if not consecutive:
         batch[POSITION] = batch.pop(tpu_random.OFFSET_FEATURE)
     with tpu_random.at_offsets(batch.get(POSITION), seed=seed, mode=mode, consecutive=consecutive):
-        yield batch
+        yield with_codes(setup.model, state.networks, batch)
 
 
 def row_count(features: Features) -> int | tf.Tensor:

@@ -34,7 +34,7 @@ def predict_step(state: State, features: Features) -> Tensors:
     setup = state.setup
     if setup.evaluates:
         return eval_step(state, features)
-    method = setup.generate if setup.generates else setup.model.predict
+    method = setup.encode if setup.encodes else setup.generate if setup.generates else setup.model.predict
     return infer(state, method, features, setup.seed, "predict")
 
 
@@ -44,7 +44,7 @@ def infer(state: State, method: Method, features: Features, seed: int | tf.Tenso
     with (
         as_written_for(state.setup.written_for),
         step_context.changed(step=tf.convert_to_tensor(state.step), training=False),
-        model_batch(state.setup, features, seed, mode) as batch,
+        model_batch(state, features, seed, mode) as batch,
     ):
         tensors = method(state.networks, batch)
     if not isinstance(tensors, Mapping):

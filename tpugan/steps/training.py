@@ -101,7 +101,7 @@ def _step(
                     scalars[name].append(value)
                 else:
                     logs[name] = value
-        with model_batch(state.setup, parts[-1], state.setup.seed, "after_step") as batch:
+        with model_batch(state, parts[-1], state.setup.seed, "after_step") as batch:
             model.after_step(state.networks, batch)
     state.step.assign_add(1)
     return {**logs, **{name: tf.reduce_mean(values) for name, values in scalars.items()}}
@@ -154,7 +154,7 @@ def _statistics(
     def extra_pass(objective: str, sampled: bool) -> tf.Tensor:
         with (
             step_context.changed(learning=frozenset(), updates_state=False, records_layers=True),
-            model_batch(state.setup, features, state.setup.seed, "train") as batch,
+            model_batch(state, features, state.setup.seed, "train") as batch,
         ):
             if not sampled:
                 results = model.losses(state.networks, batch, objectives)
@@ -184,7 +184,7 @@ def _gradients(
     """Gradients and logs for rows that make up `fraction` of the update's batch."""
     model = state.setup.model
     with (
-        model_batch(state.setup, features, state.setup.seed, "train") as batch,
+        model_batch(state, features, state.setup.seed, "train") as batch,
         tf.GradientTape(persistent=len(objectives) > 1, watch_accessed_variables=False) as tape,
     ):
         for objective in objectives:

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tpugan import console
+from tpugan.data import Prepared
 from tpugan.engines.engine import Engine, Logs, training_input
 from tpugan.engines.inference import Inference
 from tpugan.errors import RunError
@@ -56,6 +57,7 @@ class TrainingLoop:
     def __init__(
         self,
         job: Job,
+        examples: Prepared,
         engine: Engine,
         setup: Setup,
         step: int,
@@ -75,7 +77,7 @@ class TrainingLoop:
         self._checkpoints = Checkpoints(folder)
         self._saved_at = time.monotonic()
         self._total = job.total_steps
-        self._stream_from = functools.partial(training_input, job.prepared, setup)
+        self._stream_from = functools.partial(training_input, examples, setup)
         examples_per_step = experiment.batch_size * len(experiment.model.schedule())
         self.progress = Progress(step, self._total, examples_per_step, cluster.is_chief, resumed)
         if cluster.is_chief:
@@ -84,7 +86,8 @@ class TrainingLoop:
             self._book.forget_after(step)
             self._diversity = DiversityHistory(folder, logs.read_metrics(folder))
             self._logs = logs.RunLogs(folder, step)
-            ours = CollapseWatcher(self._diversity), ReportWriter(Report(folder, self._book))
+            self._report = Report(folder, self._book)
+            ours = CollapseWatcher(self._diversity), ReportWriter(self._report)
             self._callbacks = (*ours, *callbacks)
             runner = Inference(setup, cluster, engine, experiment.batch_size)
             self._validator = Validator(job, runner, self._logs, self._book)
@@ -107,6 +110,9 @@ class TrainingLoop:
                     self.stopped_by, self._run.is_stopping = stop, True
                 if self._cluster.is_chief:
                     self._record(overdue)
+                    preview = None if stop or self.step == self._total else self._validator.preview
+                    if preview and preview.refresh():
+                        self._report.refresh(has_new_scores=True)
         except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
             raise self._failure("a worker or device was lost", error) from error
         except tf.errors.ResourceExhaustedError as error:
@@ -119,6 +125,9 @@ class TrainingLoop:
             if self._cluster.is_chief:  # The curves matter most when a run has failed.
                 with contextlib.suppress(RunError):
                     self._logs.flush()
+                if self._validator.preview:
+                    with contextlib.suppress(tf.errors.OpError):
+                        self._validator.preview.discard()
                 self._tell("on_end")
         if self._cluster.is_chief:
             self._logs.close()

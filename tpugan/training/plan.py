@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tpugan.models.frozen import frozen_settings
 from tpugan.run.resuming import describe
 from tpugan.run.warm_start import WARM_START_FILE, WarmStart
 from tpugan.training.job import Job
@@ -18,12 +19,14 @@ def describe_plan(job: Job, start: Start) -> str:
     splits = ", ".join(f"{count:,} {split}" for split, count in prepared.counts.items() if count)
     shape = "x".join(map(str, prepared.spec.image_shape))
     resuming = f"resuming at {step:,}, " if step else ""
+    frozen = frozen_settings(experiment.model)
     rows = [
         ("Model", f"{type(experiment.model).__name__}, {sum(counts.values()):,} parameters ({networks})"),
         ("Data", f"{experiment.data.source}, {shape}: {splits}"),
         ("Devices", f"{cluster.description}, {cluster.engine_name} engine, {experiment.precision}"),
         ("Steps", f"{resuming}up to {job.total_steps:,} at batch {experiment.batch_size}"),
         ("Output", folder),
+        *(("Frozen", f"{name} is step {x.step:,} of {x.source}") for name, x in frozen.items()),
         *(_warm_start_rows(warm) if warm else ()),
         *([("Branch", "of {model_dir} at step {step:,}".format(**start.parent))] if start.parent else ()),
         *(("Changed", describe(change)) for change in start.changes),

@@ -9,11 +9,14 @@ from tpugan import files
 from tpugan.errors import UserError
 from tpugan.experiment import Recipe
 from tpugan.models.carrying import refitted
+from tpugan.models.frozen import frozen_settings
 from tpugan.report import REPORT_FILE
 from tpugan.run.branching import Source, branched
+from tpugan.run.bundles import THRESHOLD_FILE
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.code import CODE_FILE, RunCode
-from tpugan.run.logs import METRICS_FILE, read_metrics, sheet_paths
+from tpugan.run.frozen_runs import with_frozen_weights
+from tpugan.run.logs import METRICS_FILE, PREVIEW_FILE, read_metrics, sheet_paths
 from tpugan.run.loop_state import LoopState
 from tpugan.run.record import RECORD_FILE, Change, Origin, Parent, Record
 from tpugan.run.resuming import changes_at, changes_scores, check_resumable, check_same_variables
@@ -45,7 +48,7 @@ class Start:
         checkpoints = Checkpoints(job.folder)
         checkpoints.clean_up(self.step)
         record = dataclasses.replace(
-            Record.of(recipe, job.prepared), parent=self.parent, origin=self._origin()
+            Record.of(recipe, job.prepared), parent=self.parent, origin=self._origin(job)
         )
         is_same_model = not any(changes_scores(x, job.experiment.model) for x in self.changes)
         scored = self.earlier.scored_model if self.earlier and self.is_stored and is_same_model else None
@@ -60,12 +63,14 @@ class Start:
             # From here on the run can resume without the other, and without the flag.
             checkpoints.write(self.weights, self.loop)
 
-    def _origin(self) -> Origin | None:
-        """A licence holds for all that is trained from the weights."""
-        source = Source.named(self.warm.source).folder if self.warm else None
-        if source and files.is_file(os.path.join(source, RECORD_FILE)):
-            return Record.read(source).origin
-        return self.earlier.origin if self.earlier else None
+    def _origin(self, job: Job) -> Origin | None:
+        """A licence holds for all that is trained from the weights, or holds them."""
+        if self.earlier:
+            return self.earlier.origin
+        sources = [x.source for x in (self.warm, *frozen_settings(job.experiment.model).values()) if x]
+        folders = (Source.named(source).folder for source in sources)
+        origins = (Record.read(x).origin for x in folders if files.is_file(os.path.join(x, RECORD_FILE)))
+        return next(filter(None, origins), None)
 
 
 def find_start(
@@ -105,7 +110,10 @@ def _require_no_foreign_files(folder: str, recipe: Recipe) -> None:
     if files.is_file(os.path.join(folder, RECORD_FILE)):
         Record.read(folder)
         return
-    paths = [os.path.join(folder, name) for name in (METRICS_FILE, REPORT_FILE, WARM_START_FILE, CODE_FILE)]
+    paths = [
+        os.path.join(folder, name)
+        for name in (METRICS_FILE, REPORT_FILE, WARM_START_FILE, CODE_FILE, THRESHOLD_FILE, PREVIEW_FILE)
+    ]
     for path in filter(files.is_file, [*paths, *sheet_paths(folder).values()]):
         if not (recipe.file and files.read_bytes(path) == recipe.file.code):
             raise UserError(f"A run would overwrite {path}. Move it, or choose another --model_dir.")
@@ -128,25 +136,37 @@ def _begin(job: Job, warm_start: str | os.PathLike[str] | None) -> Start:
     weights, warm = (
         warm_started(state.setup, state.read(), warm_start) if warm_start else (state.read(), None)
     )
-    return Start(state, with_data_weights(weights, job.experiment.model, job.prepared), warm=warm)
+    weights = with_frozen_weights(weights, job.experiment.model)
+    return Start(state, _with_data_weights(job, state, weights), warm=warm)
+
+
+def _with_data_weights(job: Job, state: State, weights: Weights) -> Weights:
+    return with_data_weights(weights, job.experiment.model, job.training_data(state.setup, weights))
 
 
 def _branch(job: Job, recipe: Recipe, source: Source) -> Start:
     earlier, stored = Record.read(source.folder), source.weights("--branch_from")
     step, state = int(stored[STEP]), _initial_state(job, strict=True)
-    initial = with_data_weights(state.read(), job.experiment.model, job.prepared)
+    changes = _changes(job, recipe, step, earlier, source.folder)
+    # The parent has its own copy of each frozen run, unless the branch names another.
+    changed = {x["setting"].split(".")[1] for x in changes if x["setting"].startswith("model.")}
+    frozen = frozen_settings(job.experiment.model)
+    others = [name for name in frozen if name in changed or name not in earlier.experiment["model"]]
+    initial = with_frozen_weights(state.read(), job.experiment.model, others)
+    stored = {name: x for name, x in stored.items() if name.partition("/")[0] not in others}
+    stored |= {name: x for name, x in initial.items() if name.partition("/")[0] in others}
+    initial |= {name: x for name, x in stored.items() if name.partition("/")[0] in frozen and name in initial}
+    initial = _with_data_weights(job, state, initial)
     stored, notes = refitted(
         initial, stored, job.experiment.model.carry_over(job.prepared.spec, initial, stored)
     )
     weights, more_notes = branched(initial, stored)
     notes += more_notes
-    if earlier.data_fingerprint != job.prepared.fingerprint:  # The parent's statistics are of other data.
-        weights = with_data_weights(weights, job.experiment.model, job.prepared)
+    # The parent's statistics are of other data, or of other codes.
+    if others or earlier.data_fingerprint != job.prepared.fingerprint:
+        weights = _with_data_weights(job, state, weights)
     theirs = LoopState.read(Checkpoints(source.folder).prefix(step))
-    changes, parent = (
-        _changes(job, recipe, step, earlier, source.folder),
-        Parent(model_dir=source.folder, step=step),
-    )
+    parent = Parent(model_dir=source.folder, step=step)
     return Start(
         state, weights, earlier, False, changes, LoopState(theirs.sums, theirs.counts), None, parent, notes
     )

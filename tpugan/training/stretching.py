@@ -3,6 +3,7 @@
 from tpugan.config.overrides import apply_override
 from tpugan.config.serialization import walk
 from tpugan.experiment import Experiment
+from tpugan.models.frozen import frozen_settings
 from tpugan.optimizers import CosineDecay, LinearDecay, Optimizer
 
 # A decay that ends above this share of its peak leads to a rate that is meant to be trained at.
@@ -14,10 +15,10 @@ def stretched(experiment: Experiment, steps: int, planned: int) -> tuple[Experim
 
     planned: the experiment's own length. A decay to a rate above 0 that ends before it is meant to.
     """
-    notes = []
+    notes, frozen = [], frozen_settings(experiment.model)
     for path, optimizer in walk(experiment.model, "model"):
         decay = optimizer.learning_rate if isinstance(optimizer, Optimizer) else None
-        if not isinstance(decay, LinearDecay | CosineDecay):
+        if not isinstance(decay, LinearDecay | CosineDecay) or path.split(".")[1] in frozen:
             continue
         start = max(decay.start, decay.warmup)
         end = start + decay.steps

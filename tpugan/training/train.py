@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tpugan import files
 from tpugan.data import Data
 from tpugan.data.checksums import refusing_damage
 from tpugan.engines.debug import DebugCluster
@@ -14,12 +15,18 @@ from tpugan.engines.placement import Placement
 from tpugan.engines.selection import open_cluster
 from tpugan.errors import UserError, brief
 from tpugan.experiment import Experiment, Recipe
+from tpugan.metrics.detection import ENOUGH_HELD_OUT
 from tpugan.pretrained.network import pinned
 from tpugan.run.branching import Source
+from tpugan.run.checkpoints import Checkpoints
+from tpugan.run.frozen_runs import with_frozen_runs
 from tpugan.run.lock import training_lock
 from tpugan.run.logs import last_validation
 from tpugan.run.loop_state import LoopState
+from tpugan.run.trained import TrainedRun
 from tpugan.run.warm_start import WarmStart
+from tpugan.serving.runner import Runner
+from tpugan.serving.thresholds import store_threshold
 from tpugan.shapes import has_shape
 from tpugan.training.callbacks import Callback
 from tpugan.training.finding import find_data, find_folder, find_recipe, stored_record
@@ -93,13 +100,16 @@ def train(
     source = Source.named(branch_from) if branch_from else None
     folder = find_folder(experiment, model_dir, source)
     is_new = stored_record(folder) is None
-    if is_new and (origin := warm_start or branch_from):  # Before a download, or an hour of preparing data.
-        Source.named(origin).require_checkpoint("--warm_start" if warm_start else "--branch_from")
+    if is_new and (named := warm_start or branch_from):  # Before a download, or an hour of preparing data.
+        Source.named(named).require_checkpoint("--warm_start" if warm_start else "--branch_from")
     recipe, earlier = find_recipe(experiment, folder, source, cluster, trust_code)
     changed = recipe.experiment.overridden(
         data=data, steps=steps, epochs=epochs, batch_size=batch_size, seed=seed, overrides=overrides
     )
     changed.require_even_shards(cluster.replicas)
+    origin = (source.folder if source and is_new else folder) if earlier else None
+    whole = with_frozen_runs(dataclasses.replace(recipe, experiment=changed), trust_code, origin)
+    changed = whole.experiment
     if folder == changed.data.located().source:
         raise UserError(
             f"{folder} holds the data, and the run's files would join it. Choose another --model_dir."
@@ -110,11 +120,11 @@ def train(
     examples = prepared.counts["train"]
     planned = max(recipe.experiment.total_steps(examples), recipe.planned_steps or 0)
     changed, notes = stretched(changed, changed.total_steps(examples), planned)
-    if changed.written_for and recipe.file:
+    if changed.written_for and whole.file:
         notes.append("Your code runs with the defaults and rules that the run began with. See the changelog.")
     lock = training_lock(folder) if cluster.is_chief else contextlib.nullcontext()
     with gpu_settings(where), lock, refusing_damage():
-        recipe = dataclasses.replace(recipe, experiment=changed)
+        recipe = dataclasses.replace(whole, experiment=changed)
         return _train(
             Job(changed, prepared, cluster, folder), recipe, minutes, warm_start, source, callbacks, notes
         )
@@ -132,6 +142,7 @@ def _train(
     cluster, folder, total = job.cluster, job.folder, job.total_steps
     start = find_start(job, recipe, warm_start, source)
     step, setup, resumed, warm = start.step, start.state.setup, start.loop, start.warm
+    is_detector = bool(start.state.capabilities.detect)
     if cluster.total(step) != step * cluster.total(1):
         raise UserError(
             f"The workers found different checkpoints in {folder}. It must be a folder that all share."
@@ -145,12 +156,14 @@ def _train(
     if step >= total and not cluster.total(is_unfinished):
         if cluster.is_chief and step == total:
             tidy_finished_run(job)
+            _store_threshold(job, is_detector)
         job.say(f"{folder} is already at step {step}. Raise --steps to train on.")
         cluster.wait_for_all()
         return TrainResult(step, None, folder, metrics=last_validation(folder))
     start.notes += notes
     job.say(describe_plan(job, start))
     weights = start.weights
+    examples = job.training_data(setup, weights)
     del start  # A large model is then held once, by the engine.
 
     with (
@@ -159,8 +172,27 @@ def _train(
     ):
         engine.load(weights)
         del weights
-        loop = TrainingLoop(job, engine, setup, step, resumed, callbacks)
+        loop = TrainingLoop(job, examples, engine, setup, step, resumed, callbacks)
         loop.run(requests)
         cluster.wait_for_all()  # No worker leaves while the chief still saves.
+    if cluster.is_chief and not loop.stopped_by.startswith("SIG"):
+        _store_threshold(job, is_detector)
     seconds = loop.progress.seconds_per_step
     return TrainResult(loop.step, seconds, folder, loop.stopped_by, last_validation(folder), warm)
+
+
+def _store_threshold(job: Job, is_detector: bool) -> None:
+    """By the very function that will serve, in float32, so that the run then needs none of its data."""
+    if not (is_detector and Checkpoints(job.folder).steps()):
+        return
+    with files.on_this_host():
+        runner = Runner(TrainedRun(job.folder, experiment=job.experiment), "latest")
+        if not (found := runner.threshold):
+            return
+    store_threshold(job.folder, runner.step, found)
+    few = f" With under {ENOUGH_HELD_OUT}, it may reject over 5% of good ones." * (
+        found["examples"] < ENOUGH_HELD_OUT
+    )
+    job.say(
+        f"The threshold for anomalies is {found['threshold']:.4g}, from {found['examples']:,} held-out examples.{few}"
+    )

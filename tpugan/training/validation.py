@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from tpugan.run.record import Record
 from tpugan.run.scores import PROVISIONAL, Result, ScoreBook
 from tpugan.state import Setup
 from tpugan.steps.logs import SCALAR
+from tpugan.training import preview
 from tpugan.training.job import Job
 from tpugan.training.learned_score import DISTANCE, LearnedScore
 
@@ -61,6 +62,7 @@ class Validator:
         )
         self._criterion = parse_criterion(experiment.best_by) if experiment.best_by else None
         self._has_chosen_ranking = False
+        self.preview = preview.Preview(folder, self._draw_preview) if _has_sheet(runner.setup) else None
         self._learned = None
         if self._scores_samples:
             field = prepared.spec.field(image_sets.real_field(prepared, runner.setup))
@@ -73,6 +75,8 @@ class Validator:
         The row is written last, so a validation that has one is whole.
         """
         scores = self._sample(step) if _has_sheet(self._runner.setup) else NO_SCORES
+        if self.preview:
+            self.preview.discard()
         if not self._examples:
             return {}
         metric_fn = self._experiment.metric_fn
@@ -92,18 +96,12 @@ class Validator:
     def _sample(self, step: int) -> Scores:
         """Writes the sheet and scores the samples, in one pass if it can, as Estimator builds a graph for each."""
         setup, scored = self._runner.setup, self._examples if self._scores_samples else 0
-        capabilities, split = setup.capabilities, inference.held_out_split(self._prepared)
         # A sheet cycles through the classes, while a score needs the data's own mix of them.
-        one_pass = not capabilities.is_conditional
-        cells = _SHEET_CELLS // len(capabilities.shown)
-        cells = cells if capabilities.sample else min(cells, self._prepared.counts[split])
-        count = max(cells, scored) if one_pass else cells
-        if capabilities.sample:
-            stream = inference.noise_stream(setup, count)
-        else:
-            stream = functools.partial(eval_stream, self._prepared, split, limit=count)
-        with contextlib.closing(self._runner.predictions(stream, count)) as batches:
-            first = self._write_sheet(step, batches, cells)
+        one_pass = not setup.capabilities.is_conditional
+        cells = self._examples_on(_SHEET_CELLS)
+        with contextlib.closing(self._predictions(max(cells, scored) if one_pass else cells)) as batches:
+            sheet, first = self._sheet(batches, cells)
+            self._logs.write_sheet(step, sheet)
             if scored and one_pass:
                 return self._score(lambda: itertools.chain(first, batches))
             next(batches, None)  # A TPU's session ends cleanly only once its input is exhausted.
@@ -112,15 +110,32 @@ class Validator:
         labelled = image_sets.sample_stream(setup, self._prepared, _SPLIT, scored, scored)
         return self._score(lambda: self._runner.predictions(labelled, scored))
 
-    def _write_sheet(self, step: int, batches: Iterator[Arrays], cells: int) -> list[Arrays]:
-        """Returns the batches that it consumed."""
+    def _draw_preview(self) -> np.ndarray:
+        cells = self._examples_on(preview.CELLS)
+        return self._sheet(iter([*self._predictions(cells)]), cells)[0]
+
+    def _examples_on(self, cells: int) -> int:
+        """How many a sheet of that many cells shows."""
+        can, held_out = self._runner.setup.capabilities, inference.held_out_split(self._prepared)
+        count = max(cells // len(can.shown), 1)
+        return count if can.sample else min(count, self._prepared.counts[held_out])
+
+    def _predictions(self, count: int) -> Generator[Arrays, None, None]:
+        if self._runner.setup.capabilities.sample:
+            return self._runner.predictions(inference.noise_stream(self._runner.setup, count), count)
+        split = inference.held_out_split(self._prepared)
+        return self._runner.predictions(
+            functools.partial(eval_stream, self._prepared, split, limit=count), count
+        )
+
+    def _sheet(self, batches: Iterator[Arrays], cells: int) -> tuple[np.ndarray, list[Arrays]]:
+        """Also returns the batches that it consumed."""
         setup, taken = self._runner.setup, [next(batches)]
         shown = setup.capabilities.shown
         while sum(len(batch[shown[0]]) for batch in taken) < cells:
             taken.append(next(batches))
         arrays = [np.concatenate([batch[name] for batch in taken])[:cells] for name in shown]
-        self._logs.write_sheet(step, inference.sample_sheet(setup.model, arrays))
-        return taken
+        return inference.sample_sheet(setup.model, arrays, bool(setup.capabilities.sample)), taken
 
     def _score(self, predictions: Callable[[], Iterable[Arrays]]) -> Scores:
         setup = self._runner.setup
