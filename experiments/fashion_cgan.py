@@ -3,7 +3,7 @@
 tpugan-train --experiment=fashion_cgan
 
 It is `fashion_gan` with labels: a projection discriminator, and AC-GAN's classifier beside it. The classifier keeps
-similar classes apart, such as coats and pullovers. A lower weight gives a better Fréchet distance, and more mix-ups.
+similar classes apart, such as coats and pullovers. A higher weight gives fewer mix-ups, and less varied samples.
 """
 
 from tpugan.experiments import fashion_gan
@@ -11,7 +11,7 @@ from tpugan.experiments import fashion_gan
 from tpugan import ConditionalGAN, Experiment
 
 experiment = Experiment(
-    ConditionalGAN(**fashion_gan.experiment.model.settings(), classifier=5.0),
+    ConditionalGAN(**fashion_gan.experiment.model.settings(), classifier=1.0),
     fashion_gan.experiment.data,
     batch_size=32,
     steps=4500,

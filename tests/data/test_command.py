@@ -26,7 +26,7 @@ def test_it_reports_dumps_draws_and_copies(write, tmp_path, capsys):
     }
     assert {name: (pixels.shape, pixels.max()) for name, pixels in dumped.items()} == {
         name: ((2, 3, 1), level)
-        for name, level in [("cat/a.jpg.png", 10), ("cat/a.png.png", 20), ("dog/é.png.png", 30)]
+        for name, level in [("cat/a.jpg.png", 10), ("cat/a.png.png", 20), ("dog/é.png", 30)]
     }
     assert set(read_picture(tmp_path / "sheet.png").ravel()) == {10, 20, 30, 255}
     assert main([f"--data={tmp_path}/out"]) == 0

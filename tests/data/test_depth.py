@@ -58,7 +58,7 @@ def test_every_level_survives_the_cache_the_stream_and_the_dump(channels, write,
     np.testing.assert_array_equal(
         next(iter(train_stream(prepared, seed=0, batch_size=1)))["image"][0], levels
     )
-    dumped = tf.io.decode_png((tmp_path / "dump" / "a.png.png").read_bytes(), dtype=tf.uint16)
+    dumped = tf.io.decode_png((tmp_path / "dump" / "a.png").read_bytes(), dtype=tf.uint16)
     np.testing.assert_array_equal(dumped, levels)
 
 

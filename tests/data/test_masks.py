@@ -64,8 +64,8 @@ def test_masks_are_copied_dumped_and_kept_with_their_class(write, tmp_path):
     data = Data(write(parts(*LAYOUTS[0])))
     assert marked(prepare_data(data, out=tmp_path / "copy", dump=tmp_path / "dump")) == EXPECTED
     assert [x.name for x in sorted(tmp_path.glob("dump/*/*.mask.png"))] == [
-        "0.png.mask.png",
-        "1.png.mask.png",
+        "0.mask.png",
+        "1.mask.png",
     ]
     assert marked(prepare(data.replace(keep_classes=("bad",)))) == {20: 1, 21: 2}
 

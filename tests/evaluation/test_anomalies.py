@@ -76,7 +76,7 @@ def test_the_scores_the_ranking_and_the_report(parts, run_eval, tmp_path):
     (sheet,) = (parts / "run" / "scores").glob("*.png")
     first = np.asarray(Image.open(sheet)).astype(int)[:16, 17:33]
     heat = first[..., 0] - first[..., 2]
-    assert heat[10:14, 2:6].min() > 100 > 30 > heat[:8].max()
+    assert np.median(heat[10:14, 2:6]) > 100 and not heat[:8].any()
     assert run_eval(*flags)["stored"]
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from using import runs
 
 import tpugan
-from tpugan import Data, RectifiedFlow, tpu_random
+from tpugan import Data, RectifiedFlow
 from tpugan.data import prepare
 from tpugan.data.tables import columns
 from tpugan.layers.base import Composite
@@ -78,13 +78,14 @@ def test_rows_become_normal_numbers_and_one_hot_vectors_and_come_back(table):
     rows = np.float32((stored - spec.mean) / spec.deviation)
     space = RowSpace(spec, 0)
     space.quantiles.value.assign(RowSpace.fit(spec, rows)["quantiles/value"])
-    with tpu_random.at_offsets(tf.range(2000, dtype=tf.int64), seed=0, mode="train", consecutive=True):
-        points = space.points(tf.constant(rows)).numpy()
+    points = space.points(tf.constant(rows)).numpy()
     # pay, gain and age; then town, rooms, gain's spike, age's missing cells and owns.
     assert points.shape == (2000, 3 + 3 + 3 + 2 + 2 + 2)
     normal = [NormalDist().inv_cdf(x) for x in (0.05, 0.25, 0.5, 0.75, 0.95)]
     for column in points[:, :3].T:
-        np.testing.assert_allclose(np.quantile(column, [0.05, 0.25, 0.5, 0.75, 0.95]), normal, atol=0.1)
+        np.testing.assert_allclose(
+            np.quantile(column[column > -4], [0.05, 0.25, 0.5, 0.75, 0.95]), normal, atol=0.1
+        )
     back = space.examples(tf.constant(points)).numpy() * spec.deviation + spec.mean
     found, expected = (columns.decode(spec.field("image").table, x) for x in (back, stored))
     pd.testing.assert_frame_equal(found, expected, atol=0.011)

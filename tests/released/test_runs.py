@@ -67,6 +67,8 @@ def assert_same_arrays(found, expected):
 
 
 def assert_same_files(found, expected):
+    """A picture's name has since lost the ending of its original."""
+    expected = {name.replace(".png.png", ".png"): values for name, values in expected.items()}
     assert found.keys() == expected.keys()
     assert_same_arrays(found, expected)
 
@@ -124,7 +126,9 @@ def test_it_samples_and_evaluates_and_writes_only_scores(name, stored_run):
         signatures = observe.plain(run.export())
         assert observe.without_additions(signatures, expected["export"]) == expected["export"]
         assert next(iter(signatures)) == next(iter(expected["export"]))  # The first is the default.
-        assert_same_files(run.sample(grid=True), released_arrays(name, "grid"))
+        # A row of samples has since gained their numbers below it.
+        sheets = released_arrays(name, "grid")
+        assert_same_files({key: x[: len(sheets[key])] for key, x in run.sample(grid=True).items()}, sheets)
     assert snapshot(run.model_dir) == before
 
     evaluation = run.evaluate(rescore=True)

@@ -119,7 +119,7 @@ def test_resuming_leaves_samples_that_were_written_into_the_run(tmp_path):
     assert kept.exists()
 
 
-@pytest.mark.parametrize("name", ["walk.mp4", "weights.safetensors", "Sheet.PNG"])
+@pytest.mark.parametrize("name", ["walk.gif", "weights.safetensors", "Sheet.PNG"])
 def test_a_file_s_name_does_not_become_a_folder(name, run, tmp_path):
     for write in (
         lambda out: tpugan.sample(run("dense_gan"), out),

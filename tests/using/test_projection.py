@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from tiny import latest_weights
+from tiny import latest_weights, small_gan
 from using import runs
 from using.runs import levels, png
 
@@ -15,6 +15,7 @@ from tpugan import UserError
 from tpugan.cli import sample as command
 from tpugan.data import pictures
 from tpugan.networks import StyleGAN2Discriminator, StyleGAN2Generator
+from tpugan.pretrained import Pretrained
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.sampling.projection import multi_scale_error
 
@@ -62,7 +63,7 @@ def test_the_command_finds_the_latents_that_made_the_pictures(run, tmp_path, cap
     assert command.main([*flags, "--project", "--project_steps=150"]) == 0
     *reconstructions, found = json.loads(capsys.readouterr().out)["files"]
     found = dict(np.load(found))
-    assert (found.keys(), list(found["name"])) == ({"latent", "error", "name"}, names)
+    assert (found.keys(), list(found["name"])) == ({"latent", "error", "loss", "name"}, names)
     np.testing.assert_allclose(found["latent"], latents, atol=0.02)
     np.testing.assert_array_equal(
         [*map(png, reconstructions)], levels(model.generate(latent=found["latent"]))
@@ -111,7 +112,7 @@ def test_a_mixing_sheet_has_coarse_styles_by_row_and_fine_by_column(styled, tmp_
     for row in (0, 1):
         mixed = [np.concatenate([styles[row, :1], styles[column, 1:]])[None] for column in (2, 3)]
         cells += [samples[row], *(model.synthesize(x, start=row)[0] for x in mixed)]
-    expected = pictures.sheet(levels(np.array(cells)), 3)
+    expected = pictures.sheet(levels(np.array(cells)), 3, ["", "2", "3", "0", "", "", "1", "", ""])
     np.testing.assert_allclose(png(tmp_path / "mixing.png").astype(int), expected, atol=1)
 
 
@@ -152,3 +153,23 @@ def test_refusals(run, name, options, message, tmp_path):
     with pytest.raises(UserError, match=message):
         tpugan.sample(run(name), tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_the_search_lowers_a_perceptual_distance_beside_the_error(model_hub, tmp_path):
+    data, pixels = tpugan.Data("toy_faces:20", size=(32, 32), channels=3), runs.some_pixels(1, (32, 32, 3))
+    folder = runs.save_run(tmp_path / "run", small_gan(), data)
+    Image.fromarray(pixels[0]).save(tmp_path / "a.png")
+    found = np.load(
+        tpugan.sample(folder, tmp_path / "out", project=True, data=tmp_path / "a.png", project_steps=3).files[
+            1
+        ]
+    )
+    features = Pretrained().layer(3)
+    maps = (
+        features(np.float32(x)) for x in (pixels / 255, tpugan.load(folder).generate(latent=found["latent"]))
+    )
+    units = ([x / np.linalg.norm(x, axis=-1, keepdims=True) for x in side] for side in maps)
+    distance = sum(np.square(a - b).sum(-1).mean() for a, b in zip(*units, strict=True))
+    # Pixels from -1 to 1 make the weight four times 0.02.
+    assert found["loss"][0] - found["error"][0] == pytest.approx(0.08 * distance, rel=1e-3)

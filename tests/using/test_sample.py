@@ -10,7 +10,7 @@ import tpugan
 from tpugan.cli import sample as command
 from tpugan.data import pictures, read_picture
 from tpugan.run.trained import TrainedRun
-from tpugan.sampling.views import round_trip
+from tpugan.sampling.views import legs, slerp
 from tpugan.serving.loading import load
 
 OWN = ["b/2.jpg", "b/10.jpg", "c.png"]
@@ -68,8 +68,8 @@ def test_latents_travel_along_the_sphere():
     stops = np.array([[[2.0, 0.0]], [[0.0, 2.0]]])
     angles = np.radians([0, 30, 60, 90, 60, 30])
     expected = 2 * np.stack([np.cos(angles), np.sin(angles)], -1)[:, None]
-    np.testing.assert_allclose(list(round_trip(stops, 6, spherical=True)), expected, atol=1e-9)
-    np.testing.assert_allclose(list(round_trip(stops[[0, 0]], 4, spherical=True)), stops[[0] * 4])
+    np.testing.assert_allclose([slerp(stops[a], stops[b], t) for a, b, t in legs(2, 6)], expected, atol=1e-9)
+    np.testing.assert_allclose(slerp(stops[0], stops[0], 0.25), stops[0])
 
 
 def test_an_autoencoder_is_given_held_out_pictures(run, tmp_path):
@@ -87,10 +87,10 @@ def test_own_pictures_are_reconstructed_encoded_and_interpolated(run, own, tmp_p
     expected = levels(autoencoder.reconstruct(pixels)).astype(int)
     tpugan.sample(model_dir, tmp_path, data=folder)
     assert "broken.png" in capsys.readouterr().err
-    assert contents(tmp_path).keys() == {f"{name}.png" for name in OWN}
-    np.testing.assert_allclose([png(tmp_path / f"{name}.png") for name in OWN], expected, atol=1)
+    assert contents(tmp_path).keys() == set(made := ["b/2.png", "b/10.png", "c.png"])
+    np.testing.assert_allclose([png(tmp_path / name) for name in made], expected, atol=1)
     tpugan.sample(model_dir, tmp_path, data=folder / "c.png")
-    assert contents(tmp_path).keys() == {"c.png-2.png", *(f"{name}.png" for name in OWN)}
+    assert contents(tmp_path).keys() == {"c-2.png", *made}
 
     for _ in range(2):
         with np.load(tpugan.sample(model_dir, tmp_path, data=folder, encode=True).files[0]) as codes:

@@ -253,10 +253,10 @@ def _maps(tensors: Arrays) -> np.ndarray | None:
 
 
 def _sheet(worst: list[_Worst], threshold: float | None) -> bytes:
-    """Each picture, with the outline of any mask, beside its heat map."""
+    """Each picture, with the outline of any mask, beside its heat map. With no threshold, each map's peak is red."""
     shown, maps = np.stack([x.picture for x in worst]) / np.float32(255), np.stack([x.map for x in worst])
     with files.on_this_host():
-        heated = with_heat(shown, maps, threshold).numpy()
+        heated = with_heat(shown, maps, threshold or maps.max((1, 2, 3), keepdims=True) / 2).numpy()
     cells = np.stack([np.broadcast_to(shown[..., :3], heated.shape), heated], 1)
     for cell, example in zip(cells, worst, strict=True):
         if example.mask is not None:

@@ -155,19 +155,19 @@ class RectifiedFlow(Model, kw_only=True):
             time = tpu_random.uniform([None], "time")
         else:
             time = tf.sigmoid(tpu_random.normal([None], "time"))
-        inputs = {
-            "values": start + tf.reshape(time, [-1, *[1] * len(space.shape)]) * (end - start),
-            "time": time,
-        }
+        points = start + tf.reshape(time, [-1, *[1] * len(space.shape)]) * (end - start)
+        inputs = {**space.inputs(points, time), "time": time}
         if self.conditional:
             is_kept = tpu_random.uniform([None, 1], "label_dropout") >= self.label_dropout
             inputs["classes"] = one_hot(batch["label"], space.classes) * tf.cast(is_kept, tf.float32)
         return inputs, start, end
 
     def _velocity(self, networks: Networks, points: tf.Tensor, time: tf.Tensor, classes: Any) -> tf.Tensor:
+        space, flow = networks.space.layer, self._sampler(networks)
+        inputs = {**space.inputs(points, time), "time": time}
+
         def given(**condition: tf.Tensor) -> tf.Tensor:
-            outputs = self._sampler(networks)({"values": points, "time": time, **condition})
-            return networks.space.layer.velocity(outputs, points, time)
+            return space.velocity(flow({**inputs, **condition}), points, time)
 
         velocity = given(classes=classes) if self.conditional else given()
         if not self._is_guided:

@@ -10,19 +10,24 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tpugan import tpu_random
 from tpugan.data.spec import DataSpec, Field
 from tpugan.data.tables.columns import Column
 from tpugan.layers.base import Composite
 from tpugan.layers.stored import Stored
 from tpugan.losses import mean_per_example
+from tpugan.models.model import Tensors
 
 _QUANTILES = 1000
 # Values this close count as one, so that rounding cannot move a value that many rows share to either end of them.
 _TIE = 1e-5
 _MOST_LEVELS = 20
-# A one-hot vector of this length stands out from the noise about halfway along.
-_ONE = 2.0
+# Most of a number's error is noise that no network could foresee, which would drown the choices' gradients.
+_NUMBER_WEIGHT = 0.15
+# Below the normal value of any rank.
+_FLAGGED = -4.0
+# A longer one-hot vector stands out from the noise sooner. Columns that are settled one after another agree better.
+_SHORTEST, _LONGEST = 0.35, 3.0
+_FREQUENCIES = np.geomspace(1.5, 24, 8).astype(np.float32)
 
 
 class Space(Composite):
@@ -45,6 +50,9 @@ class Space(Composite):
 
     def examples(self, points: tf.Tensor) -> tf.Tensor:
         return points * self.deviation.read() + self.mean.read()
+
+    def inputs(self, points: tf.Tensor, time: tf.Tensor) -> Tensors:
+        return {"values": points}
 
     def velocity(self, outputs: tf.Tensor, points: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
         return outputs
@@ -79,6 +87,10 @@ class RowSpace(Composite):
         slots = [*numbers, *(x.place + slot for x in choices for slot in range(x.options.shape[1]))]
         self._order = np.argsort(slots).astype(np.int32)
         self.shape, self.classes = tf.TensorShape([self._sizes.sum()]), classes
+        self._is_number = np.arange(self._sizes.sum()) < len(numbers)
+        # Steps of the golden ratio keep neighbouring columns far apart.
+        lengths = _SHORTEST * (_LONGEST / _SHORTEST) ** (np.arange(1, len(choices) + 1) * 0.618 % 1)
+        self._lengths = np.repeat([1, *lengths], self._sizes).astype(np.float32)
         self.quantiles = Stored((len(numbers), _QUANTILES)) if numbers else None
 
     @staticmethod
@@ -100,10 +112,8 @@ class RowSpace(Composite):
         parts = [self._normal(rows)] if len(self._places) else []
         for place, options in self._choices:
             gaps = rows[:, None, place : place + options.shape[1]] - options
-            parts.append(
-                tf.one_hot(tf.argmin(tf.reduce_sum(gaps**2, 2), 1, tf.int32), len(options), _ONE, 0.0)
-            )
-        return tf.concat(parts, 1)
+            parts.append(tf.one_hot(tf.argmin(tf.reduce_sum(gaps**2, 2), 1, tf.int32), len(options)))
+        return tf.concat(parts, 1) * self._lengths
 
     def examples(self, points: tf.Tensor) -> tf.Tensor:
         normal, *chosen = self._parts(points)
@@ -114,23 +124,38 @@ class RowSpace(Composite):
         ]
         return tf.gather(tf.concat(parts, 1), self._order, axis=1)
 
-    def velocity(self, outputs: tf.Tensor, points: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-        _, *logits = self._parts(outputs + _evidence(points, time))
-        _, *here = self._parts(points)
-        ahead = [
-            (_ONE * tf.nn.softmax(x) - y) / (1 - time[:, None]) for x, y in zip(logits, here, strict=True)
+    def inputs(self, points: tf.Tensor, time: tf.Tensor) -> Tensors:
+        """The network sees how likely each option is, and waves of each number, which fade while noise blurs them."""
+        numbers, time = points[:, : len(self._places)], time[:, None]
+        logs = tf.concat([numbers, *map(tf.nn.log_softmax, self._parts(self._evidence(points, time))[1:])], 1)
+        logs = logs[:, len(self._places) :]
+        spread = time**2 + (1 - time) ** 2
+        angles = (numbers * time / spread)[..., None] * _FREQUENCIES
+        fading = tf.exp(-((1 - time) ** 2 / spread)[..., None] * _FREQUENCIES**2 / 2)
+        waves = [
+            tf.reshape(fading * f(angles), [-1, len(self._places) * len(_FREQUENCIES)])
+            for f in (tf.sin, tf.cos)
         ]
-        return tf.concat([outputs[:, : len(self._places)], *ahead], 1)
+        return {
+            "values": tf.concat([numbers, 2 * tf.exp(logs)], 1),
+            "features": tf.concat([tf.exp(logs / 6) - 0.5, *waves], 1),
+        }
+
+    def velocity(self, outputs: tf.Tensor, points: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        numbers, *logits = self._parts(outputs + self._evidence(points, time[:, None]))
+        ends = tf.concat([numbers, *map(tf.nn.softmax, logits)], 1) * self._lengths
+        return tf.where(self._is_number, outputs, (ends - points) / (1 - time[:, None]))
 
     def error(self, outputs: tf.Tensor, start: tf.Tensor, end: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-        _, *logits = self._parts(outputs + _evidence(start + time[:, None] * (end - start), time))
-        _, *chosen = self._parts(end / _ONE)
-        errors = [
-            -tf.reduce_sum(y * tf.nn.log_softmax(x), 1, True) for x, y in zip(logits, chosen, strict=True)
-        ]
-        return mean_per_example(
-            tf.concat([tf.square(outputs - (end - start))[:, : len(self._places)], *errors], 1)
-        )
+        points = start + time[:, None] * (end - start)
+        numbers, *logits = self._parts(outputs + self._evidence(points, time[:, None]))
+        surprise = -tf.concat([numbers, *map(tf.nn.log_softmax, logits)], 1) * end / self._lengths
+        errors = tf.where(self._is_number, _NUMBER_WEIGHT * tf.square(outputs - (end - start)), surprise)
+        return tf.reduce_sum(errors, 1) / (len(self._places) + len(self._choices))
+
+    def _evidence(self, points: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
+        """The log likelihood of a point for each one-hot end, up to a constant. The network learns only the rest."""
+        return self._lengths * points * time / tf.maximum(1 - time, 0.01) ** 2
 
     def _parts(self, points: tf.Tensor) -> list[tf.Tensor]:
         """The numbers, and then each choice."""
@@ -140,9 +165,9 @@ class RowSpace(Composite):
         values = tf.transpose(tf.gather(rows, self._places, axis=1))
         rank = (self._rank(values - _TIE) + self._rank(values + _TIE)) / 2
         normal = math.sqrt(2) * tf.math.erfinv(tf.transpose(2 * rank + 1) / _QUANTILES - 1)
-        # The slot of a missing cell or a spike holds only a stand-in, which would be a spike of its own.
+        # The slot of a missing cell or a spike holds only a stand-in, which must not pass for a real value.
         is_flagged = tf.reduce_max(tf.gather(tf.pad(rows, [[0, 0], [0, 1]]), self._flags, axis=1), 2) > 0
-        return tf.where(is_flagged, tpu_random.normal([None, len(self._places)], "stand_in"), normal)
+        return tf.where(is_flagged, _FLAGGED, normal)
 
     def _numbers(self, normal: tf.Tensor) -> tf.Tensor:
         rank = ((tf.math.erf(tf.transpose(normal) / math.sqrt(2)) + 1) * _QUANTILES - 1) / 2
@@ -162,11 +187,6 @@ class RowSpace(Composite):
         flat = tf.reshape(self.quantiles.read(), [-1])
         index = lower + _QUANTILES * np.arange(len(self._places), dtype=np.int32)[:, None]
         return tf.gather(flat, index), tf.gather(flat, index + 1)
-
-
-def _evidence(points: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-    """The log likelihood of a point for each one-hot end, up to a constant. The network learns only the rest."""
-    return _ONE * points * (time / tf.maximum(1 - time, 0.01) ** 2)[:, None]
 
 
 def _layout(data: DataSpec) -> tuple[dict[int, int], list[_Choice]]:

@@ -22,7 +22,8 @@ class FlowTransformer(Architecture):
     """A transformer over a grid's patches, whose norms take their scale and shift from the time and the class, as in
     DiT (Peebles and Xie, 2023, arXiv:2212.09748). Anything but a grid is one token, and needs no attention.
 
-    It takes a dict of `values`, `time` [N] and, if there are classes, one-hot `classes`. Unlike DiT it has RMS norm,
+    It takes a dict of `values`, `time` [N] and, if there are any, one-hot `classes` and a row's further
+    `features`. Unlike DiT it has RMS norm,
     learned positions, no gates, and a path from input to output whose gain depends on the time.
 
     width, blocks: the length of a token, and the number of residual blocks.
@@ -70,7 +71,8 @@ class _Transformer(Composite):
         for layer in self.conditioning:
             condition = tf.nn.silu(layer(condition))
         patches = self._to_patches(tf.cast(inputs["values"], condition.dtype))
-        tokens = _by_example(self.embedding(_as_rows(patches)), self._tokens)
+        features = [tf.cast(inputs["features"], patches.dtype)] if "features" in inputs else []
+        tokens = _by_example(self.embedding(tf.concat([_as_rows(patches), *features], 1)), self._tokens)
         tokens = _as_rows(tokens + tf.cast(self.positions, tokens.dtype))
         for block in self.blocks:
             tokens = block([tokens, condition])
