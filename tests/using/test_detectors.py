@@ -200,3 +200,11 @@ def test_near_duplicates_are_held_out_together():
         shares[groups] = np.bincount([int(name) // 5 for name in held_out], minlength=60)
     assert set(shares[True]) == {0, 5} and 10 < np.sum(shares[True] == 5) < 26
     assert {1, 2} <= set(shares[False])
+
+
+def test_a_score_is_the_mean_of_the_largest_errors():
+    errors = np.float32([[3, 9], [1, 5]]).reshape(1, 2, 2, 1)
+    scores = [
+        tpugan.FeatureAutoencoder(peaks=x)._score_and_map(tf.constant(errors), errors)[0] for x in (1, 3, 8)
+    ]
+    np.testing.assert_allclose(np.ravel(scores), [9, 17 / 3, 4.5])

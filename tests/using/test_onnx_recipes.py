@@ -36,6 +36,7 @@ def small(experiment, folder):
     if isinstance(experiment.model, tpugan.FeatureAutoencoder):
         random_resnet(folder / "weights", stages=3)
         changes.append(f"model.features.weights_file={folder / 'weights'}")
+        changes.append("data.size=64x64")
     return experiment.overridden(overrides=changes)
 
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow as tf
 
-from tpugan import console
-from tpugan.config import Count, Size, Width
+from tpugan import console, step_context, tpu_random
+from tpugan.config import Count, NonNegative, Size, Width
 from tpugan.data.cache import Prepared
 from tpugan.data.sources.base import some_of
 from tpugan.data.spec import DataSpec
@@ -33,6 +33,8 @@ class FeatureAutoencoder(Model, kw_only=True):
     features, stages: the frozen network. The last two of its first `stages` maps are averaged over 3x3
         neighbourhoods, joined on the coarser one's grid, scaled to unit length, and standardised at each position.
     width, code_size: the units of each hidden layer, one before the code and two after, and of the code.
+    noise: the deviation of the normal noise that training adds to the features, and learns to take out.
+    peaks: a picture's score is the mean of this many of its largest errors.
     """
 
     features: Pretrained = Pretrained()
@@ -40,6 +42,8 @@ class FeatureAutoencoder(Model, kw_only=True):
     width: Width[int] = 256
     code_size: Size[int] = 64
     optimizer: Optimizer = Adam(1e-3)
+    noise: NonNegative[float] = 0.0
+    peaks: Count[int] = 1
 
     shown: ClassVar[tuple[str, ...]] = ("image", "heat_map")
 
@@ -73,7 +77,7 @@ class FeatureAutoencoder(Model, kw_only=True):
         return {"reconstruction_loss": mean_per_example(self._errors(networks, batch["image"]))}
 
     def detect(self, networks: Networks, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each picture's largest error, and the errors at the picture's size."""
+        """Each picture's score, and the errors at the picture's size."""
         return self._score_and_map(self._errors(networks, images), images)
 
     def evaluate(self, networks: Networks, batch: Batch) -> Tensors:
@@ -98,7 +102,12 @@ class FeatureAutoencoder(Model, kw_only=True):
             [tf.nn.avg_pool2d(x, 3, s, "SAME") for x, s in zip(maps, strides, strict=True)], -1
         )
         features = networks.standardize(tf.math.l2_normalize(joined, -1))
-        return tf.reduce_mean(tf.square(networks.decoder(networks.encoder(features)) - features), -1, True)
+        given = features
+        if self.noise and step_context.current().training:
+            given += tpu_random.normal(features.shape, "feature_noise", stddev=self.noise)
+        return tf.reduce_mean(tf.square(networks.decoder(networks.encoder(given)) - features), -1, True)
 
     def _score_and_map(self, errors: tf.Tensor, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.reduce_max(errors, (1, 2, 3)), tf.image.resize(errors, images.shape[1:3])
+        positions = errors.shape[1:].num_elements()
+        largest = tf.math.top_k(tf.reshape(errors, [-1, positions]), min(self.peaks, positions)).values
+        return tf.reduce_mean(largest, 1), tf.image.resize(errors, images.shape[1:3])
