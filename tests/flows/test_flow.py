@@ -92,6 +92,16 @@ def test_rows_become_normal_numbers_and_one_hot_vectors_and_come_back(table):
 
 
 @pytest.mark.slow
+def test_a_table_with_no_number_samples_and_exports(table, tmp_path):
+    data = Data.from_frame(table[["town", "rooms", "owns"]], learn_label=True)
+    run = runs.save_run(
+        tmp_path / "run", RectifiedFlow(network=FlowTransformer(4, 1), sampling_steps=2), data
+    )
+    assert set(tpugan.load(run).generate(50).rooms) == {1, 2, 7}
+    assert list(tpugan.export(run, tmp_path / "rows.onnx").signatures) == ["generate"]
+
+
+@pytest.mark.slow
 def test_a_table_s_flow_keeps_a_rare_category_and_what_goes_with_it(table, tmp_path):
     overrides = ["model.network=FlowTransformer(width=32, blocks=1)", "model.optimizer=Adam(0.01)"]
     data = Data.from_frame(table, learn_label=True)

@@ -91,6 +91,7 @@ def test_a_prior_of_one_s_own_learns_the_codes_and_decodes_in_its_own_units(auto
     np.testing.assert_allclose(tpugan.load(tmp_path / "prior").generate(1), original.decode(mean), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_run_takes_the_data_encodes_it_once_and_then_stands_alone(autoencoder, tmp_path, monkeypatch):
     stored, write, written = tiny.latest_weights(autoencoder), codes._write, []
     monkeypatch.setattr(codes, "_write", lambda *given: written.append(write(*given)))
@@ -107,6 +108,31 @@ def test_the_run_takes_the_data_encodes_it_once_and_then_stands_alone(autoencode
     data = json.loads((run / "experiment.json").read_text())["experiment"]["data"]
     assert (data["source"], data["size"]) == (tiny.FACES.source, [8, 8])
     assert tpugan.load(run).generate(2).shape == (2, 8, 8, 3)
+
+
+def test_a_run_that_fails_at_once_has_its_copy_and_may_begin_again(tmp_path):
+    class Failing(tpugan.Callback):
+        def on_start(self, run):
+            raise MemoryError
+
+    autoencoder = runs.save_run(tmp_path / "ae", tiny.dense_autoencoder(), tiny.FACES.replace(mirror=True))
+    stored = tiny.latest_weights(autoencoder)
+    for batch_size in (8, 4):
+        with pytest.raises(MemoryError):
+            train(
+                autoencoder,
+                tmp_path / "run",
+                "data.mirror=false",
+                batch_size=batch_size,
+                callbacks=[Failing()],
+            )
+        shutil.rmtree(autoencoder, ignore_errors=True)
+    copy = part(tiny.latest_weights(tmp_path / "run"))
+    np.testing.assert_equal(
+        copy, {name: x for name, x in stored.items() if name[:7] in ("encoder", "decoder")}
+    )
+    experiment = json.loads((tmp_path / "run" / "experiment.json").read_text())["experiment"]
+    assert (experiment["batch_size"], experiment["data"]["mirror"]) == (4, False)
 
 
 @pytest.mark.slow

@@ -37,6 +37,13 @@ def test_chosen_samples_are_those_of_their_numbers_and_say_where_they_came_from(
         assert json.loads(Image.open(path).text["Source"]) == {**facts, "label": runs.PETS[index % 3]}
 
 
+def test_chosen_rows_do_not_replace_a_table_of_samples(run, tmp_path):
+    (many,), (two,) = (
+        tpugan.sample(run("points_gan"), tmp_path, **x).files for x in ({"count": 9}, {"indices": "7,2"})
+    )
+    np.testing.assert_allclose(np.load(two), np.load(many)[[7, 2]], atol=1e-6)
+
+
 def test_a_sheet_has_each_number_under_its_picture(run, tmp_path):
     sheet = runs.png(tpugan.sample(run("dense_gan"), tmp_path, indices=[1, 7, 7, 1], grid=True).files[0])
     model, (height, width) = tpugan.load(run("dense_gan")), (np.array(sheet.shape[:2]) + 1) // 2
@@ -178,11 +185,14 @@ def test_an_attribute_gives_a_direction_although_training_had_no_labels(run):
         ("dense_gan", {"indices": "3", "count": 2}, "only one of --indices and --count"),
         ("dense_gan", {"indices": "3", "interpolate": True}, "two or more stops"),
         ("dense_gan", {"indices": "3,4", "mix": True}, "no styles to mix"),
+        ("dense_gan", {"indices": "3", "decode": "latents.npy"}, "go together only in a walk"),
         ("dense_autoencoder", {"indices": "3"}, "makes none"),
         ("conditional", {"indices": "1,2,3", "label": "cat,dog"}, "label has 2 rows, for 3"),
     ],
 )
-def test_refusals(run, name, options, words, tmp_path):
+def test_refusals(run, name, options, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("latents.npy", np.zeros((1, 4)))
     with pytest.raises(UserError, match=words):
         tpugan.sample(run(name), tmp_path, **options)
 

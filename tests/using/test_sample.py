@@ -87,7 +87,8 @@ def test_own_pictures_are_reconstructed_encoded_and_interpolated(run, own, tmp_p
     expected = levels(autoencoder.reconstruct(pixels)).astype(int)
     tpugan.sample(model_dir, tmp_path, data=folder)
     assert "broken.png" in capsys.readouterr().err
-    assert contents(tmp_path).keys() == set(made := ["b/2.png", "b/10.png", "c.png"])
+    made = ["b/2.png", "b/10.png", "c.png"]
+    assert contents(tmp_path).keys() == set(made)
     np.testing.assert_allclose([png(tmp_path / name) for name in made], expected, atol=1)
     tpugan.sample(model_dir, tmp_path, data=folder / "c.png")
     assert contents(tmp_path).keys() == {"c-2.png", *made}

@@ -135,6 +135,7 @@ class RowSpace(Composite):
         waves = [
             tf.reshape(fading * f(angles), [-1, len(self._places) * len(_FREQUENCIES)])
             for f in (tf.sin, tf.cos)
+            if len(self._places)
         ]
         return {
             "values": tf.concat([numbers, 2 * tf.exp(logs)], 1),

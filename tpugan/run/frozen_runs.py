@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 from tpugan import files
 from tpugan.config.serialization import code_names, from_json, to_json
@@ -23,14 +24,21 @@ from tpugan.state import Weights
 _FORM = ("size", "channels", "resize", "dtype", "range", "kind")
 
 
-def with_frozen_runs(recipe: Recipe, trust_code: bool = False, earlier: str | None = None) -> Recipe:
+def with_frozen_runs(
+    recipe: Recipe, trust_code: bool = False, earlier: str | None = None, overrides: Sequence[str] = ()
+) -> Recipe:
     """`recipe` with each `Frozen` filled in.
 
     earlier: the run that it goes on from. That has its own copy, whatever has since become of the source.
+    overrides: the user's. Those of the data hold even where they ask for a default.
     """
+    of_data = [
+        x for x in overrides if x.strip().startswith("data.") and not x.strip().startswith("data.source")
+    ]
     for name, frozen in frozen_settings(recipe.experiment.model).items():
         if not (frozen.model and frozen.spec):
             recipe = _with_run(recipe, name, frozen, trust_code, earlier)
+            recipe = dataclasses.replace(recipe, experiment=recipe.experiment.overridden(overrides=of_data))
     experiment = recipe.experiment
     if experiment.data.source == Frozen.DATA:
         raise UserError("The model has no frozen autoencoder whose data it could take. Give --data.")
@@ -101,14 +109,30 @@ def _data_like(data: Data, record: Record, frozen: Frozen) -> Data:
     return data.replace(**unset, source=theirs["source"] if takes_source else data.source)
 
 
-def with_frozen_weights(weights: Weights, model: Model, names: list[str] | None = None) -> Weights:
-    """`weights`, with those of each frozen run in place. names: the settings to read, if not all."""
+def copies_in(record: Record, weights: Weights, model: Model) -> dict[str, Weights]:
+    """Those of the model's frozen runs that another run's checkpoint holds too, by their setting."""
+    copies = {}
+    for name, frozen in frozen_settings(model).items():
+        theirs = record.experiment["model"].get(name)
+        if isinstance(theirs, dict) and (theirs.get("source"), theirs.get("step")) == (
+            frozen.source,
+            frozen.step,
+        ):
+            copies[name] = {
+                x.removeprefix(f"{name}/"): weights[x] for x in weights if x.startswith(f"{name}/")
+            }
+    return copies
+
+
+def with_frozen_weights(weights: Weights, model: Model, copies: dict[str, Weights] | None = None) -> Weights:
+    """`weights`, with those of each frozen run in place: from `copies`, or else from the run itself."""
     weights = dict(weights)
     for name, frozen in frozen_settings(model).items():
-        if names is not None and name not in names:
-            continue
-        folder = Source.named(frozen.source).folder
-        stored, bundle = Checkpoints(folder).read(frozen.step or 0), read_bundle(folder)
+        if copies and name in copies:
+            stored, bundle = copies[name], None
+        else:
+            folder = Source.named(frozen.source).folder
+            stored, bundle = Checkpoints(folder).read(frozen.step or 0), read_bundle(folder)
         for ours in [x for x in weights if x.startswith(f"{name}/")]:
             theirs = ours.removeprefix(f"{name}/")
             if theirs in stored and stored[theirs].shape == weights[ours].shape:

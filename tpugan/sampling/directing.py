@@ -34,7 +34,7 @@ class Director:
 
     def walk(self, cells: int) -> Samples:
         """Through the chosen points. With none, cell i starts as sample i, and keeps its class."""
-        if self.indices is not None and len(self.indices) == 1 and np.ndim(self.label):
+        if self.indices is not None and len(self.indices) == 1 and np.ndim(self.label) and not self.stored:
             return self.class_walk(1)
         if chosen := self.chosen():
             return self.writer(chosen, len(chosen.names)).write_walk(len(chosen.names))

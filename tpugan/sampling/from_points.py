@@ -36,7 +36,8 @@ class FromPoints(Writer):
         if stops < 2:
             raise UserError("A walk needs two or more stops. Give more --indices, or a file with --decode.")
         self.are_pictures(self._shape, cells)
-        return self.write_one("interpolation.gif", len(self.points.names), self._walk(stops, cells))
+        result = self.write_one("interpolation.gif", len(self.points.names), self._walk(stops, cells))
+        return dataclasses.replace(result, count=self.frames, kind="frame") if self.out.video else result
 
     def write_mixtures(self, columns: Points, crossover: int | None) -> Samples:
         """The points run down the left edge, and the `columns` along the top. A cell has its row's noise and class."""
@@ -83,7 +84,7 @@ class FromPoints(Writer):
     def _by_layer(self, points: Points) -> np.ndarray:
         if points.kind == CODE or (points.kind == LATENT and "mix" not in self.runner.signatures):
             raise UserError(
-                f"This {self.runner.model_name} has no styles to mix. A StyleGAN2 has, and a ModulatedGenerator."
+                f"This {self.runner.model_name} has no styles to mix. A StyleGAN2 has, and so has photo_gan."
             )
         if points.kind != LATENT:
             return points.values

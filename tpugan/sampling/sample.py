@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tpugan import files
+from tpugan.data.spec import is_picture_shape
 from tpugan.errors import UserError
 from tpugan.run.resuming import CODE_HASH
 from tpugan.run.scores import ScoreBook, digest
@@ -150,8 +151,9 @@ def sample(
     choices = [_identity(run), facts["seed"], label, facts["truncation"], checkpoint, view]
     choices += [prediction, resize, crossover, project, source and run.settings_for(source).source]
     choices.append(decode and files.absolute(decode))
-    if index is not None and view != "each":  # There each has a file of its own.
-        choices.append(index.tolist())
+    has_own_files = view == "each" and is_picture_shape(run.setup.data.image_shape)
+    choices += [index.tolist()] if index is not None and not has_own_files else []
+    choices += [frames] if is_video else []
     facts = {"run": os.path.basename(run.folder), "step": runner.step, **facts, "seed": int(facts["seed"])}
     destination = Destination(folder, digest(*map(str, choices)), reading(run, source), facts, name)
     label = _classes(label, run)
@@ -183,8 +185,12 @@ def sample(
             return director.mix(count or 0, crossover)
         if view == "interpolate" or is_video:
             return (director.class_walk if per_class else director.walk)(count or 0)
-        if chosen := stored and director.chosen():
-            return director.writer(chosen).write()
+        if stored and has_indices:
+            raise UserError(
+                "--indices and --decode go together only in a walk, a video, --mix or --directions."
+            )
+        if stored:
+            return director.writer(stored).write()
         return FromNoise(*request(), np.arange(count or 0) if index is None else index, truncation).write()
     if can.sample:
         raise UserError(

@@ -208,7 +208,9 @@ class Runner:
             return None
         numbers = class_numbers(self._labels(index, label), self.setup.data)
         if numbers.ndim and len(numbers) != len(index):
-            raise UserError(f"label has {len(numbers)} rows, for {len(index)} examples. Give one for each.")
+            raise UserError(
+                f"label has {len(numbers)} rows, for {len(index)} examples. Give one class, or one for each."
+            )
         return np.resize(numbers, len(index))
 
     def _typical_latents(self, label: int | None) -> np.ndarray:

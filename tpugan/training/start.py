@@ -15,7 +15,7 @@ from tpugan.run.branching import Source, branched
 from tpugan.run.bundles import THRESHOLD_FILE
 from tpugan.run.checkpoints import Checkpoints
 from tpugan.run.code import CODE_FILE, RunCode
-from tpugan.run.frozen_runs import with_frozen_weights
+from tpugan.run.frozen_runs import copies_in, with_frozen_weights
 from tpugan.run.logs import METRICS_FILE, PREVIEW_FILE, read_metrics, sheet_paths
 from tpugan.run.loop_state import LoopState
 from tpugan.run.record import RECORD_FILE, Change, Origin, Parent, Record
@@ -59,7 +59,7 @@ class Start:
         )
         if self.warm:
             self.warm.write(job.folder)
-        if (self.warm or self.parent) and not self.is_stored:
+        if (self.warm or self.parent or frozen_settings(job.experiment.model)) and not self.is_stored:
             # From here on the run can resume without the other, and without the flag.
             checkpoints.write(self.weights, self.loop)
 
@@ -68,7 +68,9 @@ class Start:
         if self.earlier:
             return self.earlier.origin
         sources = [x.source for x in (self.warm, *frozen_settings(job.experiment.model).values()) if x]
-        folders = (Source.named(source).folder for source in sources)
+        folders = [Source.named(source).folder for source in sources]
+        if frozen_settings(job.experiment.model):  # It may be beginning again, when the source has gone.
+            folders += [job.folder] * (not all(map(tf.io.gfile.exists, folders)))
         origins = (Record.read(x).origin for x in folders if files.is_file(os.path.join(x, RECORD_FILE)))
         return next(filter(None, origins), None)
 
@@ -77,8 +79,9 @@ def find_start(
     job: Job, recipe: Recipe, warm_start: str | os.PathLike[str] | None, branch_from: Source | None
 ) -> Start:
     folder, steps = job.folder, Checkpoints(job.folder).steps()
-    # A warm start or a branch that has saved no step of its own may be repeated, with a smaller batch for instance.
-    restarts = warm_start and steps == [0] and files.is_file(f"{folder}/{WARM_START_FILE}")
+    # A run that holds only the weights that it was given may begin again, with a smaller batch for instance.
+    was_warm = files.is_file(f"{folder}/{WARM_START_FILE}")
+    restarts = steps == [0] and (warm_start if was_warm else _began_with_frozen_run(job))
     if restarts or not (steps or tf.io.gfile.exists(os.path.join(folder, "checkpoint"))):
         _require_no_foreign_files(folder, recipe)
         return _branch(job, recipe, branch_from) if branch_from else _begin(job, warm_start)
@@ -103,6 +106,13 @@ def find_start(
     check_same_variables(weights, state.variables, folder)
     loop = LoopState.read(Checkpoints(folder).prefix(step))
     return Start(state, weights, earlier, True, changes, loop, parent=earlier.parent)
+
+
+def _began_with_frozen_run(job: Job) -> bool:
+    has_record = frozen_settings(job.experiment.model) and files.is_file(
+        os.path.join(job.folder, RECORD_FILE)
+    )
+    return bool(has_record) and not Record.read(job.folder).parent
 
 
 def _require_no_foreign_files(folder: str, recipe: Recipe) -> None:
@@ -136,8 +146,12 @@ def _begin(job: Job, warm_start: str | os.PathLike[str] | None) -> Start:
     weights, warm = (
         warm_started(state.setup, state.read(), warm_start) if warm_start else (state.read(), None)
     )
-    weights = with_frozen_weights(weights, job.experiment.model)
-    return Start(state, _with_data_weights(job, state, weights), warm=warm)
+    model, checkpoints, copies = job.experiment.model, Checkpoints(job.folder), {}
+    if frozen_settings(model) and checkpoints.steps() == [0]:
+        copies = copies_in(Record.read(job.folder), checkpoints.read(0), model)
+    return Start(
+        state, _with_data_weights(job, state, with_frozen_weights(weights, model, copies)), warm=warm
+    )
 
 
 def _with_data_weights(job: Job, state: State, weights: Weights) -> Weights:
@@ -147,19 +161,14 @@ def _with_data_weights(job: Job, state: State, weights: Weights) -> Weights:
 def _branch(job: Job, recipe: Recipe, source: Source) -> Start:
     earlier, stored = Record.read(source.folder), source.weights("--branch_from")
     step, state = int(stored[STEP]), _initial_state(job, strict=True)
-    changes = _changes(job, recipe, step, earlier, source.folder)
+    changes, model = _changes(job, recipe, step, earlier, source.folder), job.experiment.model
     # The parent has its own copy of each frozen run, unless the branch names another.
-    changed = {x["setting"].split(".")[1] for x in changes if x["setting"].startswith("model.")}
-    frozen = frozen_settings(job.experiment.model)
-    others = [name for name in frozen if name in changed or name not in earlier.experiment["model"]]
-    initial = with_frozen_weights(state.read(), job.experiment.model, others)
+    copies = copies_in(earlier, stored, model)
+    others = frozen_settings(model).keys() - copies
+    initial = _with_data_weights(job, state, with_frozen_weights(state.read(), model, copies))
     stored = {name: x for name, x in stored.items() if name.partition("/")[0] not in others}
     stored |= {name: x for name, x in initial.items() if name.partition("/")[0] in others}
-    initial |= {name: x for name, x in stored.items() if name.partition("/")[0] in frozen and name in initial}
-    initial = _with_data_weights(job, state, initial)
-    stored, notes = refitted(
-        initial, stored, job.experiment.model.carry_over(job.prepared.spec, initial, stored)
-    )
+    stored, notes = refitted(initial, stored, model.carry_over(job.prepared.spec, initial, stored))
     weights, more_notes = branched(initial, stored)
     notes += more_notes
     # The parent's statistics are of other data, or of other codes.

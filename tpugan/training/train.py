@@ -103,12 +103,13 @@ def train(
     if is_new and (named := warm_start or branch_from):  # Before a download, or an hour of preparing data.
         Source.named(named).require_checkpoint("--warm_start" if warm_start else "--branch_from")
     recipe, earlier = find_recipe(experiment, folder, source, cluster, trust_code)
+    overrides = [overrides] if isinstance(overrides, str) else list(overrides)
     changed = recipe.experiment.overridden(
         data=data, steps=steps, epochs=epochs, batch_size=batch_size, seed=seed, overrides=overrides
     )
     changed.require_even_shards(cluster.replicas)
     origin = (source.folder if source and is_new else folder) if earlier else None
-    whole = with_frozen_runs(dataclasses.replace(recipe, experiment=changed), trust_code, origin)
+    whole = with_frozen_runs(dataclasses.replace(recipe, experiment=changed), trust_code, origin, overrides)
     changed = whole.experiment
     if folder == changed.data.located().source:
         raise UserError(
