@@ -10,11 +10,12 @@ SMALL = {"network": FlowTransformer(width=4, blocks=1, patch=3), "sampling_steps
 
 
 def latent_flow(folder):
+    """Layers that start at zero hold back those before them, so it takes more steps than others."""
     model = RectifiedFlow(
         autoencoder=save_run(folder / "run", small_autoencoder()), conditional=True, ema=EMA(0.5), **SMALL
     )
     data = Data("toy_faces:64", size=(8, 8), channels=3, label="hair", mirror=True)
-    return {"model": model, "data": data, "learning_rate": 0.5, "steps": 4}
+    return {"model": model, "data": data, "learning_rate": 1.0, "steps": 8}
 
 
 def table_flow(folder):

@@ -39,14 +39,14 @@ class FlowTransformer(Architecture):
     def __call__(self, data: DataSpec) -> tf.keras.layers.Layer:
         shape = data.image_shape
         if len(shape) != 3:
-            return _Transformer(self, shape, (1, 1, math.prod(shape)), 1)
+            return ConditionedTransformer(self, shape, (1, 1, math.prod(shape)), 1)
         patch = self.patch or (2 if 4 * shape[2] <= self.width // 2 else 1)
         while not self.patch and -(-shape[0] // patch) * -(-shape[1] // patch) > _MOST_TOKENS:
             patch *= 2
-        return _Transformer(self, shape, shape, patch)
+        return ConditionedTransformer(self, shape, shape, patch)
 
 
-class _Transformer(Composite):
+class ConditionedTransformer(Composite):
     """Tokens pass as the rows of one matrix, on which a dense layer is a single product."""
 
     def __init__(
