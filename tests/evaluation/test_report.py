@@ -79,7 +79,7 @@ def test_the_page_works_alone_in_a_browser_and_names_stay_text(tmp_path, give_up
     seen = seen_in_chromium(tmp_path, give_up)
     assert seen["before"] == ["step 3 (best)", "Samples at step 3 (best)"]
     assert seen["after"] == ["step 1", "Samples at step 1"]
-    assert seen["images"] == [71, 71, 71]
+    assert seen["images"] == [103, 103, 103]  # Eight cells, each as wide as a number of two digits.
     assert (seen["scripts"], seen["overflow"]) == (1, 0)
     assert seen["classes"] == CLASSES
     assert {*CLASSES, "model.latent_size", "ConditionalGAN"} <= set(seen["settings"])
